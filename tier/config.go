@@ -1,0 +1,64 @@
+package tier
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/firn/firn/tier/store"
+	"github.com/firn/firn/tier/vfs"
+)
+
+// Config holds what all the logs of an Engine share.
+type Config struct {
+	// Dirs are the log directories. They are created if they are missing.
+	Dirs []string
+	// MinFreeBytes is the space that appends leave free on each disk.
+	MinFreeBytes int64
+	// CacheBytes bounds the memory for cold blocks, read-ahead included.
+	CacheBytes int64
+	// DeleteDelay is how long a dropped or orphaned object stays in the bucket.
+	DeleteDelay time.Duration
+	// ProducerExpiry is how long a silent producer is remembered.
+	ProducerExpiry time.Duration
+
+	// Store is the bucket.
+	Store store.Store
+	// FS is the file system under Dirs. Nil means the operating system's.
+	FS vfs.FS
+	// Logger receives faults and repairs. Nil discards them.
+	Logger *slog.Logger
+}
+
+// LogConfig holds the settings of one log. They can change while it is open.
+type LogConfig struct {
+	// A segment rolls before it would pass SegmentBytes, once it is older than
+	// SegmentAge less a random part of SegmentJitter, or when one of its
+	// indexes has reached IndexBytes.
+	SegmentBytes  int64
+	SegmentAge    time.Duration
+	SegmentJitter time.Duration
+	IndexBytes    int64
+	// IndexInterval is the number of log bytes between two index entries.
+	IndexInterval int64
+
+	// The log is synced once FlushRecords records are unsynced, or one has been
+	// for FlushAge. The largest value of either type means never.
+	FlushRecords int64
+	FlushAge     time.Duration
+
+	Tiering Tiering
+}
+
+// Tiering says what a log does with the bucket. In every mode it serves what
+// the bucket holds, and deletes from it what falls below the log start.
+type Tiering int
+
+const (
+	// Keep uploads nothing.
+	Keep Tiering = iota
+	// Upload sends closed segments to the bucket.
+	Upload
+	// Discard moves the log start up to the first local record, and then
+	// deletes all of the log's segments from the bucket.
+	Discard
+)
