@@ -1,0 +1,82 @@
+// Package status describes the state of one broker as plain values, and
+// defines the private Kafka request that carries them to the command line.
+//
+// The JSON names are a wire format: fields may be added, but not renamed.
+package status
+
+import "time"
+
+// Report is what one broker knows of its bucket, disks and partitions.
+type Report struct {
+	Broker int32 `json:"broker"`
+	// Time is the broker's clock. The other times are measured against it, so
+	// that a reader with a wrong clock still gets the right ages.
+	Time       time.Time   `json:"time"`
+	Bucket     Bucket      `json:"bucket"`
+	Disks      []Disk      `json:"disks"`
+	Partitions []Partition `json:"partitions"` // by topic, then index
+}
+
+// Bucket is the broker's object store.
+type Bucket struct {
+	URL string `json:"url"`
+	// Error says why the bucket cannot be used. It is empty while it can.
+	Error string `json:"error,omitzero"`
+}
+
+// Disk is the file system under one log directory.
+type Disk struct {
+	Path       string `json:"path"`
+	TotalBytes int64  `json:"total_bytes"`
+	FreeBytes  int64  `json:"free_bytes"`
+	// Full is set while produce requests are refused for want of space.
+	Full bool `json:"full"`
+}
+
+// Partition is the broker's replica of one partition.
+type Partition struct {
+	Topic  string `json:"topic"`
+	Index  int32  `json:"index"`
+	Leader bool   `json:"leader"`
+	// Tiered is set while closed segments are being uploaded.
+	Tiered bool `json:"tiered"`
+
+	LogStart      int64 `json:"log_start"`
+	HighWatermark int64 `json:"high_watermark"`
+
+	// Local and Remote overlap where an uploaded segment is not yet evicted.
+	Local  Extent `json:"local"`
+	Remote Extent `json:"remote"`
+
+	Pending   Backlog `json:"pending"`
+	LastError Fault   `json:"last_error,omitzero"`
+}
+
+// Extent is the part of a log that one tier holds.
+type Extent struct {
+	Start    int64 `json:"start"`
+	End      int64 `json:"end"` // exclusive; equal to Start if the tier serves no record
+	Segments int   `json:"segments"`
+	Bytes    int64 `json:"bytes"`
+}
+
+// Backlog counts the segments that are closed and not yet uploaded.
+type Backlog struct {
+	Segments int       `json:"segments"`
+	Bytes    int64     `json:"bytes"`
+	Since    time.Time `json:"since,omitzero"` // when the oldest of them closed
+}
+
+// Lag is how long the oldest segment of the backlog has waited at now.
+func (b Backlog) Lag(now time.Time) time.Duration {
+	if b.Segments == 0 || b.Since.IsZero() {
+		return 0
+	}
+	return max(0, now.Sub(b.Since))
+}
+
+// Fault is an error and when it happened.
+type Fault struct {
+	Message string    `json:"message"`
+	Time    time.Time `json:"time"`
+}
