@@ -1,0 +1,159 @@
+package harness
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Endpoint is a server of the Kafka protocol, Firn or Kafka, as clients see it.
+type Endpoint struct {
+	Addr string
+
+	t     T
+	admin *kgo.Client
+}
+
+// Client returns a client that is closed when the test ends. Unless opts say
+// otherwise it sends records uncompressed to the partition that they name,
+// retries promptly, and never resets a consumer's offset: being out of range is
+// an error.
+func (e *Endpoint) Client(opts ...kgo.Opt) *kgo.Client {
+	e.t.Helper()
+	client, err := kgo.NewClient(append([]kgo.Opt{
+		kgo.SeedBrokers(e.Addr),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+		kgo.MetadataMinAge(50 * time.Millisecond),
+		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(time.Duration(tries)*20*time.Millisecond, 250*time.Millisecond) }),
+		kgo.FetchMaxWait(500 * time.Millisecond),
+	}, opts...)...)
+	must(e.t, "make a client", err)
+	e.t.Cleanup(client.Close)
+	return client
+}
+
+func (e *Endpoint) adminClient() *kgo.Client {
+	if e.admin == nil {
+		e.admin = e.Client()
+	}
+	return e.admin
+}
+
+// Admin returns the endpoint's admin client.
+func (e *Endpoint) Admin() *kadm.Client { return kadm.NewClient(e.adminClient()) }
+
+// CreateTopic creates a topic of one replica.
+func (e *Endpoint) CreateTopic(topic string, partitions int, settings ...Settings) {
+	e.t.Helper()
+	configs := map[string]*string{}
+	for key, value := range (Settings{}).With(settings...) {
+		configs[key] = &value
+	}
+	resp, err := e.Admin().CreateTopic(Context(e.t), int32(partitions), 1, configs, topic)
+	must(e.t, fmt.Sprintf("create topic %s (%s)", topic, resp.ErrMessage), err)
+}
+
+// AlterTopic sets some of a topic's settings. An empty value removes one.
+func (e *Endpoint) AlterTopic(topic string, settings Settings) {
+	e.t.Helper()
+	var changes []kadm.AlterConfig
+	for key, value := range settings {
+		change := kadm.AlterConfig{Op: kadm.SetConfig, Name: key, Value: &value}
+		if value == "" {
+			change = kadm.AlterConfig{Op: kadm.DeleteConfig, Name: key}
+		}
+		changes = append(changes, change)
+	}
+	resps, err := e.Admin().AlterTopicConfigs(Context(e.t), changes, topic)
+	must(e.t, "alter topic "+topic, err)
+	must(e.t, fmt.Sprintf("alter topic %s (%s)", topic, resps[0].ErrMessage), resps[0].Err)
+}
+
+// TopicSettings returns the settings that a topic has of its own.
+func (e *Endpoint) TopicSettings(topic string) Settings {
+	e.t.Helper()
+	resps, err := e.Admin().DescribeTopicConfigs(Context(e.t), topic)
+	must(e.t, "describe topic "+topic, err)
+	must(e.t, "describe topic "+topic, resps[0].Err)
+	own := Settings{}
+	for _, config := range resps[0].Configs {
+		if config.Source == kmsg.ConfigSourceDynamicTopicConfig {
+			own[config.Key] = config.MaybeValue()
+		}
+	}
+	return own
+}
+
+// DeleteTopic deletes a topic.
+func (e *Endpoint) DeleteTopic(topic string) {
+	e.t.Helper()
+	_, err := e.Admin().DeleteTopic(Context(e.t), topic)
+	must(e.t, "delete topic "+topic, err)
+}
+
+// The timestamps that ListOffsets takes for places in the log.
+const (
+	Latest        = -1 // the high watermark
+	Earliest      = -2 // the log start
+	Newest        = -3 // the record with the largest timestamp
+	EarliestLocal = -4 // the first offset on the broker's disk
+	LatestTiered  = -5 // the last offset in the bucket, or -1
+)
+
+// Offsets holds an offset for each partition of a topic.
+type Offsets map[int32]int64
+
+// Offsets looks a timestamp, or one of the places above, up in every partition.
+// It retries while the answer is a retriable error.
+func (e *Endpoint) Offsets(topic string, timestamp int64) Offsets {
+	e.t.Helper()
+	var offsets Offsets
+	Eventually(e.t, fmt.Sprintf("%s lists its offsets at %d", topic, timestamp), func() (err error) {
+		ctx, cancel := context.WithTimeout(e.t.Context(), Patience)
+		defer cancel()
+		offsets, err = e.listOffsets(ctx, topic, timestamp)
+		if !kerr.IsRetriable(err) {
+			must(e.t, "list the offsets of "+topic, err)
+		}
+		return err
+	})
+	return offsets
+}
+
+func (e *Endpoint) listOffsets(ctx context.Context, topic string, timestamp int64) (Offsets, error) {
+	metadata := kmsg.NewPtrMetadataRequest()
+	metadata.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	described, err := metadata.RequestWith(ctx, e.adminClient())
+	if err != nil {
+		return nil, err
+	}
+	if err := kerr.ErrorForCode(described.Topics[0].ErrorCode); err != nil {
+		return nil, err
+	}
+	req := kmsg.NewPtrListOffsetsRequest()
+	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic}}
+	for _, described := range described.Topics[0].Partitions {
+		p := kmsg.NewListOffsetsRequestTopicPartition()
+		p.Partition, p.Timestamp = described.Partition, timestamp
+		req.Topics[0].Partitions = append(req.Topics[0].Partitions, p)
+	}
+	resp, err := req.RequestWith(ctx, e.adminClient())
+	if err != nil {
+		return nil, err
+	}
+	offsets := Offsets{}
+	for _, p := range resp.Topics[0].Partitions {
+		if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+			return nil, err
+		}
+		offsets[p.Partition] = p.Offset
+	}
+	return offsets, nil
+}

@@ -1,0 +1,76 @@
+package harness
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// KafkaVersion is the release of Apache Kafka that `make tools` installs.
+const KafkaVersion = "4.4.0"
+
+// Tool returns the path of a program from .tools, or else from PATH. Without
+// one the test is skipped.
+func Tool(t T, name string) string {
+	t.Helper()
+	if path, err := exec.LookPath(toolsPath(t, "bin", name)); err == nil {
+		return path
+	}
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Missing(t, name, err)
+	}
+	return path
+}
+
+func toolsPath(t T, elem ...string) string {
+	t.Helper()
+	root, err := moduleRoot()
+	must(t, "find the module", err)
+	return filepath.Join(root, ".tools", filepath.Join(elem...))
+}
+
+// KafkaClassPath returns the class path of Kafka's broker, tools and client.
+func KafkaClassPath(t T) string {
+	t.Helper()
+	dir := toolsPath(t, "kafka", KafkaVersion)
+	if _, err := os.Stat(dir); err != nil {
+		Missing(t, "java and Kafka's jars", err)
+	}
+	return filepath.Join(dir, "*")
+}
+
+// Java prepares a class or a .java file, with its arguments, to run on Kafka's
+// jars in a JVM that is tuned to start quickly.
+func Java(t T, args ...string) *exec.Cmd {
+	t.Helper()
+	return Command(Tool(t, "java"), append([]string{
+		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData",
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+		"-cp", KafkaClassPath(t),
+	}, args...)...)
+}
+
+// KafkaTool prepares one of the classes behind Kafka's scripts, such as
+// "TopicCommand" for kafka-topics.sh.
+func KafkaTool(t T, class string, args ...string) *exec.Cmd {
+	t.Helper()
+	return Java(t, append([]string{"org.apache.kafka.tools." + class}, args...)...)
+}
+
+// KafkaTool runs one of Kafka's tools against the server and returns what it
+// printed. The tool must succeed.
+func (e *Endpoint) KafkaTool(class string, args ...string) string {
+	e.t.Helper()
+	return Output(e.t, KafkaTool(e.t, class, append([]string{"--bootstrap-server", e.Addr}, args...)...))
+}
+
+// Kcat runs kcat against the server and returns what it printed. It must succeed.
+func (e *Endpoint) Kcat(stdin string, args ...string) string {
+	e.t.Helper()
+	// -F keeps the user's own kcat.conf out of it.
+	cmd := Command(Tool(e.t, "kcat"), append([]string{"-F", os.DevNull, "-b", e.Addr}, args...)...)
+	cmd.Stdin = strings.NewReader(stdin)
+	return Output(e.t, cmd)
+}
