@@ -1,0 +1,214 @@
+package record
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// Unbounded, as Rules.MaxBefore or MaxAfter, admits any timestamp on that side.
+const Unbounded = time.Duration(math.MaxInt64)
+
+// By default a batch may decompress to 64 MiB, or to 32 times its size if that is more. Producers
+// cap their batches far below the first, and snappy cannot reach the second.
+const (
+	defaultMaxDecompressed = 64 << 20
+	defaultMaxExpansion    = 32
+)
+
+// Rules are a topic's demands on what is produced to it. Zero means zero unless a field says otherwise.
+type Rules struct {
+	// MaxBytes caps a batch, both as sent and as stored.
+	MaxBytes int
+
+	// MaxDecompressedBytes caps what the records of a compressed batch expand to, and so the time
+	// that checking them takes. Zero means 64 MiB, or 32 times the batch's size if that is more.
+	MaxDecompressedBytes int
+
+	// MaxRecordBytes caps each record of a compressed batch. Zero means no cap of its own.
+	MaxRecordBytes int
+
+	// Recompress stores every batch in Codec. One that arrives in it is kept as sent; the others
+	// are compressed at Level, on Kafka's scale for that codec, where zero is the default.
+	Recompress bool
+	Codec      Codec
+	Level      int
+
+	// LogAppendTime stamps batches with the broker's clock. Otherwise records keep their
+	// timestamps, which may lie at most MaxBefore before and MaxAfter after that clock.
+	LogAppendTime       bool
+	MaxBefore, MaxAfter time.Duration
+}
+
+// Rejection is the error for a batch that was refused because of one of its records.
+type Rejection struct {
+	Index int32 // of the first such record
+	Err   error
+}
+
+func (r *Rejection) Error() string { return fmt.Sprintf("record %d: %v", r.Index, r.Err) }
+func (r *Rejection) Unwrap() error { return r.Err }
+
+// Validate checks what a client produced to one partition and returns the batch to store. That is
+// records itself, with its largest timestamp and timestamp type set, unless it was recompressed.
+// A refused batch is left as it was.
+func Validate(records []byte, rules Rules, now time.Time) (Batch, error) {
+	b, err := soleBatch(records)
+	if err != nil {
+		return nil, err
+	}
+	if err := rules.checkHeader(b); err != nil {
+		return nil, err
+	}
+	newest, err := rules.checkRecords(b, now.UnixMilli())
+	if err != nil {
+		return nil, err
+	}
+
+	attributes := b.attributes() &^ logAppendTimeBit
+	if rules.LogAppendTime {
+		attributes, newest = attributes|logAppendTimeBit, now.UnixMilli()
+	}
+	if rules.Recompress && rules.Codec != b.Codec() {
+		if b, err = rules.recompress(b); err != nil {
+			return nil, err
+		}
+		attributes = attributes&^codecMask | uint16(rules.Codec)
+	}
+	if attributes != b.attributes() || newest != b.MaxTimestamp() {
+		b.setAttributes(attributes)
+		b.putInt64(maxTimestampAt, newest)
+		b.seal()
+	}
+	return b, nil
+}
+
+// soleBatch checks that records are one whole batch of the current format.
+func soleBatch(records []byte) (Batch, error) {
+	if len(records) <= magicAt {
+		return nil, invalid("%d bytes hold no record batch", len(records))
+	}
+	b := Batch(records)
+	switch version := b[magicAt]; {
+	case version < magic:
+		return nil, invalid("batch has format version %d; only %d is accepted", version, magic)
+	case version > magic:
+		return nil, corrupt("batch has unknown format version %d", version)
+	case b.Size() < HeaderSize:
+		return nil, corrupt("batch claims to have %d bytes, fewer than its header", b.Size())
+	case b.Size() != len(b):
+		return nil, invalid("a partition takes exactly one batch, but the first has %d bytes of %d", b.Size(), len(b))
+	}
+	return b, nil
+}
+
+// checkHeader keeps Kafka's order, so that a batch with two faults gets the same code.
+func (r *Rules) checkHeader(b Batch) error {
+	if b.BaseOffset() != 0 {
+		return invalid("batch has base offset %d, not 0", b.BaseOffset())
+	}
+	if len(b) > r.MaxBytes {
+		return refuse(kerr.MessageTooLarge, "batch of %d bytes is over max.message.bytes (%d)", len(b), r.MaxBytes)
+	}
+	if err := b.verifyChecksum(); err != nil {
+		return err
+	}
+	switch {
+	case b.Count() <= 0 || int64(b.Count()) != b.NextOffset():
+		return invalid("batch counts %d records over %d offsets", b.Count(), b.NextOffset())
+	case b.Control():
+		return invalid("clients may not write control batches")
+	case b.ProducerID() >= 0 && b.BaseSequence() < 0:
+		return invalid("batch of producer %d has sequence %d", b.ProducerID(), b.BaseSequence())
+	case b.LogAppendTime() && r.LogAppendTime:
+		return refuse(kerr.InvalidTimestamp, "a producer may not set the timestamp type to LogAppendTime")
+	}
+	return nil
+}
+
+// checkRecords returns the largest timestamp, which some producers leave out of the header.
+func (r *Rules) checkRecords(b Batch, now int64) (newest int64, err error) {
+	s, err := openScanner(b, r.decompressedLimit(b))
+	if err != nil {
+		return 0, err
+	}
+	defer s.close()
+	if r.MaxRecordBytes > 0 && b.Codec() != None {
+		s.maxRecord = int64(r.MaxRecordBytes)
+	}
+
+	earliest, latest := r.window(now)
+	base, newest := b.int64(baseTimestampAt), int64(NoTimestamp)
+	for i := range b.Count() {
+		offsetDelta, timestampDelta, err := s.next()
+		if err != nil {
+			return 0, err
+		}
+		if offsetDelta != i {
+			return 0, &Rejection{i, invalid("offset delta is %d", offsetDelta)}
+		}
+		ts := base + timestampDelta
+		if (ts < earliest || ts > latest) && ts != NoTimestamp {
+			return 0, &Rejection{i, refuse(kerr.InvalidTimestamp, "timestamp %d is not between %d and %d", ts, earliest, latest)}
+		}
+		newest = max(newest, ts)
+	}
+	return newest, s.finish()
+}
+
+// window returns the timestamps that a record may have, both ends included.
+func (r *Rules) window(now int64) (earliest, latest int64) {
+	earliest, latest = math.MinInt64, math.MaxInt64
+	if r.LogAppendTime {
+		return earliest, latest
+	}
+	if before := r.MaxBefore.Milliseconds(); before < Unbounded.Milliseconds() {
+		earliest = now - before
+	}
+	if after := r.MaxAfter.Milliseconds(); after < Unbounded.Milliseconds() {
+		latest = now + after
+	}
+	return earliest, latest
+}
+
+func (r *Rules) decompressedLimit(b Batch) int64 {
+	if r.MaxDecompressedBytes > 0 {
+		return int64(r.MaxDecompressedBytes)
+	}
+	return max(defaultMaxDecompressed, defaultMaxExpansion*int64(len(b)))
+}
+
+// recompress returns b's header, unchanged, before its records in the rules' codec. The records
+// stream from one codec to the other, and stop once the result is too large.
+func (r *Rules) recompress(b Batch) (Batch, error) {
+	s, err := openScanner(b, r.decompressedLimit(b))
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	out := &cappedBuffer{limit: r.MaxBytes}
+	out.buf.Grow(len(b))
+	out.buf.Write(b[:HeaderSize])
+	err = r.Codec.compress(out, &s, r.Level)
+	if out.overflowed {
+		return nil, refuse(kerr.MessageTooLarge, "batch is over max.message.bytes (%d) once its compression is %v", r.MaxBytes, r.Codec)
+	}
+	return out.buf.Bytes(), err
+}
+
+type cappedBuffer struct {
+	buf        bytes.Buffer
+	limit      int
+	overflowed bool
+}
+
+func (c *cappedBuffer) Write(p []byte) (int, error) {
+	if c.buf.Len()+len(p) > c.limit {
+		c.overflowed = true
+		return 0, bytes.ErrTooLarge
+	}
+	return c.buf.Write(p)
+}
