@@ -1,0 +1,129 @@
+// Package config holds the table of Firn's settings. It reads a broker's
+// settings from a file, the environment and overrides, validates those of
+// topics, and turns both into the plain values that other packages take.
+package config
+
+import (
+	"errors"
+	"time"
+
+	"github.com/firn/firn/retention"
+	"github.com/firn/firn/tier"
+	"github.com/firn/firn/tier/store"
+)
+
+// Broker holds a broker's settings. It does not change after Load, so it is
+// safe for concurrent use.
+type Broker struct {
+	NodeID int32
+	Rack   string
+
+	// Listeners is never empty.
+	Listeners []Listener
+	// HTTPListener is a host:port, or empty if HTTP is off.
+	HTTPListener string
+	Network      Network
+	Fetch        Fetch
+
+	Etcd Etcd
+	// Tier holds plain values only: no store, file system or logger. Its
+	// directories are absolute.
+	Tier      tier.Config
+	Store     store.Config
+	Retention retention.Config
+
+	AutoCreateTopics bool
+	DeleteTopics     bool
+	// NumPartitions and ReplicationFactor shape a topic that names neither.
+	NumPartitions     int32
+	ReplicationFactor int16
+
+	// Warnings are for the operator, at start. They hold no secret.
+	Warnings []string
+
+	// static holds the broker settings that the operator set, and derived the
+	// defaults that depend on other settings. A secret's value is blank.
+	static, derived map[string]value
+	// inherited holds, for every topic setting, the value of a topic that does
+	// not set it.
+	inherited map[string]value
+}
+
+// Network holds the limits on clients' connections.
+type Network struct {
+	MaxRequestBytes int
+	// MemoryBytes bounds all requests in progress. It is at least
+	// MaxRequestBytes; the largest int64 means no limit.
+	MemoryBytes int64
+	// IdleTimeout is positive; the largest Duration means no limit.
+	IdleTimeout time.Duration
+	// SendBuffer and ReceiveBuffer are -1 to leave the size to the kernel.
+	SendBuffer, ReceiveBuffer int
+}
+
+// Fetch holds the limits on fetch requests.
+type Fetch struct {
+	MaxBytes     int
+	SessionSlots int
+}
+
+// Etcd says where the cluster's metadata is.
+type Etcd struct {
+	// Exactly one is set: the Endpoints of an external etcd, or the Dir of the
+	// embedded one.
+	Endpoints []string
+	Dir       string
+
+	Prefix         string
+	SessionTimeout time.Duration
+}
+
+// Load reads the properties file, if one is named, then the FIRN_ variables of
+// environ, then the overrides, each a key=value. The later source wins. An
+// error has a line for each setting at fault, with what to write instead.
+func Load(file string, environ, overrides []string) (*Broker, error) {
+	inputs, err := gather(file, environ, overrides)
+	if err != nil {
+		return nil, err
+	}
+	l := loader{
+		Broker: &Broker{static: map[string]value{}, derived: map[string]value{}, inherited: map[string]value{}},
+		inputs: inputs,
+	}
+	l.parse()
+	// The checks that follow would take a refused value for an absent one.
+	if len(l.faults) == 0 {
+		l.build()
+		l.guard()
+	}
+	if err := errors.Join(l.faults...); err != nil {
+		return nil, err
+	}
+	return l.Broker, nil
+}
+
+// get returns the value in force of a broker setting: its own if that is set,
+// else that of its first synonym that is set, else the first of their defaults.
+func (b *Broker) get(key string) value {
+	chain := b.chain(key)
+	if len(chain) == 0 {
+		return ""
+	}
+	return brokerSettings[chain[0].Name].inMillis(value(*chain[0].Value))
+}
+
+// chain lists the values that a broker setting could take, the winner first.
+func (b *Broker) chain(key string) []Synonym {
+	var set, defaults []Synonym
+	for _, name := range append([]string{key}, brokerSettings[key].synonyms...) {
+		if v, ok := b.static[name]; ok {
+			set = append(set, Synonym{name, new(string(v)), sourceStatic})
+		}
+		if v, ok := b.derived[name]; ok {
+			defaults = append(defaults, Synonym{name, new(string(v)), sourceDefault})
+		} else if def := brokerSettings[name].def; def != "" {
+			defaults = append(defaults, Synonym{name, &def, sourceDefault})
+		}
+	}
+	return append(set, defaults...)
+}

@@ -1,0 +1,121 @@
+package config
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// patterns are keys, and prefixes that end in a star.
+type patterns []string
+
+func (ps patterns) match(key string) bool {
+	return slices.ContainsFunc(ps, func(p string) bool {
+		prefix, wild := strings.CutSuffix(p, "*")
+		return key == p || wild && strings.HasPrefix(key, prefix)
+	})
+}
+
+// meaningless holds Kafka's keys for machinery that Firn does without: KRaft
+// and ZooKeeper, thread pools, purgatories, JMX, checkpoints and storage plugins.
+var meaningless = patterns{
+	"process.roles", "controller.listener.names", "controller.quorum.*", "controller.performance.*",
+	"controller.socket.timeout.ms", "metadata.log.*", "metadata.max.*", "internal.metadata.*", "zookeeper.*",
+	"broker.heartbeat.interval.ms", "broker.id.generation.enable", "reserved.broker.max.id",
+	"initial.broker.registration.timeout.ms", "server.max.startup.time.ms", "early.start.listeners",
+	"inter.broker.protocol.version", "log.message.format.version", "unstable.*",
+	"request.timeout.ms", "socket.connection.setup.*", "socket.listen.backlog.size",
+
+	"background.threads", "num.io.threads", "num.network.threads", "num.recovery.threads.per.data.dir",
+	"num.replica.alter.log.dirs.threads", "queued.max.requests",
+	"delete.records.purgatory.purge.interval.requests", "fetch.purgatory.purge.interval.requests",
+	"producer.purgatory.purge.interval.requests", "producer.id.expiration.check.interval.ms",
+
+	"kafka.metrics.*", "metric.reporters", "metrics.*",
+
+	"log.flush.offset.checkpoint.interval.ms", "log.flush.start.offset.checkpoint.interval.ms",
+	"replica.high.watermark.checkpoint.interval.ms", "log.initial.task.delay.ms", "log.dir.failure.timeout.ms",
+
+	"remote.log.storage.*", "remote.log.metadata.*", "remote.log.manager.*", "remote.log.reader.*",
+	"remote.log.index.*", "remote.fetch.max.wait.ms", "remote.list.offsets.request.timeout.ms",
+	"rsm.config.*", "rlmm.config.*",
+}
+
+// lacking holds Kafka's keys for features that Firn does not have. The first
+// match counts, and any match here counts before one in meaningless.
+var lacking = []struct {
+	feature string
+	keys    patterns
+}{
+	{"share groups", patterns{"group.share.*", "share.*", "errors.deadletterqueue.*"}},
+	{"consumer groups", patterns{"group.*", "offsets.*", "offset.metadata.max.bytes"}},
+	{"transactions", patterns{"transaction.*", "transactional.id.expiration.ms", "add.partitions.to.txn.*"}},
+	{"compaction", patterns{"log.cleaner.*"}},
+	{"replication", patterns{
+		"inter.broker.listener.name", "replica.fetch.*", "replica.lag.time.max.ms", "replica.selector.class",
+		"replica.socket.*", "num.replica.fetchers", "follower.fetch.last.tiered.offset.enable",
+		"auto.leader.rebalance.enable", "leader.imbalance.*", "controlled.shutdown.*", "unclean.leader.election.interval.ms",
+	}},
+	{"TLS, SASL or ACLs", patterns{
+		"ssl.*", "sasl.*", "security.*", "listener.name.*", "delegation.token.*", "principal.builder.class",
+		"connection.failed.authentication.delay.ms", "connections.max.reauth.ms",
+		"authorizer.class.name", "super.users", "allow.everyone.if.no.acl.found",
+	}},
+	{"quotas or connection limits", patterns{
+		"max.connections*", "max.connection.creation.rate", "client.quota.callback.class", "quota.window.*",
+		"controller.quota.*", "replication.quota.*", "alter.log.dirs.replication.quota.*",
+		"remote.log.manager.copy.*", "remote.log.manager.fetch.*",
+	}},
+	{"plugins", patterns{"config.providers*", "create.topic.policy.class.name", "alter.config.policy.class.name"}},
+	{"delayed uploads", patterns{"log.remote.copy.lag.*"}},
+	{"cordoned log dirs", patterns{"cordoned.log.dirs"}},
+	{"client telemetry", patterns{"telemetry.max.bytes"}},
+	{"paged topic descriptions", patterns{"max.request.partition.size.limit"}},
+}
+
+func lackingFeature(key string) string {
+	for _, group := range lacking {
+		if group.keys.match(key) {
+			return group.feature
+		}
+	}
+	return ""
+}
+
+// reportForeign warns of the keys that are not in the table. It quotes no
+// value: any of them could be a password.
+func (l *loader) reportForeign(keys []string) {
+	var ignored []string
+	byFeature := map[string][]string{}
+	for _, key := range keys {
+		switch feature := lackingFeature(key); {
+		case feature != "":
+			byFeature[feature] = append(byFeature[feature], key)
+		case meaningless.match(key):
+			ignored = append(ignored, key)
+		default:
+			l.warnf("%s is unknown, and ignored%s", l.mention(key), l.hint(key))
+		}
+	}
+	if ignored = append(ignored, l.controllerListeners()...); len(ignored) > 0 {
+		l.warnf("ignored, as having no meaning in Firn: %s", strings.Join(ignored, ", "))
+	}
+	for _, feature := range slices.Sorted(maps.Keys(byFeature)) {
+		l.warnf("%s: no effect, since this version of Firn has no %s", strings.Join(byFeature[feature], ", "), feature)
+	}
+}
+
+// hint proposes a broker setting for an unknown key, spelled for the place
+// where that key was set.
+func (l *loader) hint(key string) string {
+	name := nearest(key, brokerSettings)
+	if s, ok := topicSettings[key]; ok {
+		if name = s.broker; name == "" {
+			return "; it can be set on topics only"
+		}
+	}
+	if name != "" && l.inputs[key].layer == fromEnvironment {
+		name = envName(name)
+	}
+	return didYouMean(name)
+}

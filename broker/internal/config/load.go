@@ -1,0 +1,152 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/retention"
+)
+
+// A loader fills in a Broker. It goes on after a fault, so that one failed
+// start reports as many as it can.
+type loader struct {
+	*Broker
+	inputs map[string]input
+	faults []error
+}
+
+// stop records a fault in a key, and what to do about it.
+func (l *loader) stop(key, problem, remedy string) {
+	l.faults = append(l.faults, errors.New(l.mention(key)+": "+problem+"; "+remedy))
+}
+
+func (l *loader) warnf(format string, args ...any) {
+	l.Warnings = append(l.Warnings, fmt.Sprintf(format, args...))
+}
+
+// mention names a key and, if it was set, the place.
+func (l *loader) mention(key string) string {
+	if in, ok := l.inputs[key]; ok {
+		return fmt.Sprintf("%s (set in %s)", key, in.origin)
+	}
+	return key
+}
+
+func (l *loader) isSet(key string) bool {
+	_, ok := l.static[key]
+	return ok
+}
+
+// parse validates each key by itself.
+func (l *loader) parse() {
+	var foreign []string
+	idle := map[string][]string{}
+	for _, key := range slices.Sorted(maps.Keys(l.inputs)) {
+		s, ok := brokerSettings[key]
+		if !ok {
+			foreign = append(foreign, key)
+			continue
+		}
+		l.parseSetting(s, l.inputs[key].text)
+		if s.inert != "" {
+			idle[s.inert] = append(idle[s.inert], key)
+		}
+	}
+	for _, reason := range slices.Sorted(maps.Keys(idle)) {
+		l.warnf("%s: no effect, since %s", strings.Join(idle[reason], ", "), reason)
+	}
+	l.reportForeign(foreign)
+}
+
+func (l *loader) parseSetting(s *setting, text string) {
+	v, err := s.kind.parse(text)
+	switch {
+	case text == "" && s.def == "" && (err == nil || s.kind.typ == kmsg.ConfigTypeBoolean):
+		// An empty value takes back what an earlier layer set.
+	case err != nil:
+		l.stop(s.broker, fmt.Sprintf("%q cannot be used: %v", text, err), "write, for example, "+example(s))
+	case strings.ContainsRune(v, utf8.RuneError):
+		l.stop(s.broker, "the value is not UTF-8", "save the file as UTF-8")
+	case strings.Contains(v, "${") && l.inputs["config.providers"].text != "":
+		l.stop(s.broker, "Firn runs no config.providers to fill in ${...}", "write the value itself, or set "+envName(s.broker))
+	case s.secret:
+		l.static[s.broker] = ""
+	default:
+		l.static[s.broker] = value(v)
+	}
+}
+
+// example returns a valid line for a setting that can be invalid.
+func example(s *setting) string {
+	v := string((&Broker{}).get(s.broker))
+	switch {
+	case v != "":
+	case s.kind.typ == kmsg.ConfigTypeBoolean:
+		v = "true"
+	default:
+		v = "1"
+	}
+	return s.broker + "=" + v
+}
+
+func (l *loader) build() {
+	l.NodeID = int32(l.get("node.id").int64())
+	l.Rack = string(l.get("broker.rack"))
+	l.AutoCreateTopics = l.get("auto.create.topics.enable").bool()
+	l.DeleteTopics = l.get("delete.topic.enable").bool()
+	l.NumPartitions = int32(l.get("num.partitions").int64())
+	l.ReplicationFactor = int16(l.get("default.replication.factor").int64())
+	l.Fetch = Fetch{
+		MaxBytes:     l.get("fetch.max.bytes").int(),
+		SessionSlots: l.get("max.incremental.fetch.session.cache.slots").int(),
+	}
+	l.Retention = retention.Config{
+		CheckInterval: l.get("log.retention.check.interval.ms").duration(),
+		EvictPercent:  l.get("log.dirs.evict.percent").int(),
+	}
+	l.buildListeners()
+	l.buildHTTPListener()
+	l.buildNetwork()
+	if l.buildTier(); len(l.Tier.Dirs) > 0 {
+		l.buildEtcd()
+		l.buildStore()
+	}
+	for name, s := range topicSettings {
+		l.inherited[name] = value(s.def)
+		if s.broker != "" {
+			l.inherited[name] = l.get(s.broker)
+		}
+	}
+}
+
+func (l *loader) buildNetwork() {
+	const budget, request = "queued.max.request.bytes", "socket.request.max.bytes"
+	largest := l.get(request).int64()
+	if !l.isSet(budget) {
+		l.derived[budget] = value(strconv.FormatInt(max(l.get(budget).int64(), largest), 10))
+	}
+	l.Network = Network{
+		MaxRequestBytes: int(largest),
+		MemoryBytes:     l.get(budget).int64(),
+		IdleTimeout:     l.get("connections.max.idle.ms").duration(),
+		SendBuffer:      l.get("socket.send.buffer.bytes").int(),
+		ReceiveBuffer:   l.get("socket.receive.buffer.bytes").int(),
+	}
+	if l.Network.IdleTimeout < 0 {
+		l.Network.IdleTimeout = math.MaxInt64
+	}
+	if l.Network.MemoryBytes <= 0 {
+		l.Network.MemoryBytes = math.MaxInt64
+	}
+	if l.Network.MemoryBytes < largest {
+		l.stop(budget, "it leaves no room for a request of "+request, fmt.Sprintf("write %s=%d, or lower %s", budget, largest, request))
+	}
+}

@@ -1,0 +1,166 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// A setting is one row of the table. A row with both names is a topic setting
+// together with the broker setting that is its default.
+type setting struct {
+	broker string
+	topic  string
+	kind   kind
+	// def is the default. A broker setting whose default is empty has no
+	// value until it is set.
+	def string
+	// synonyms name the broker settings that stand in for this one when it is
+	// not set, in order of precedence.
+	synonyms []string
+	// millis is the length of the setting's unit, if that is longer than a
+	// millisecond.
+	millis int64
+	secret bool
+	// inert, if set, is why the setting is stored and described but changes
+	// nothing.
+	inert string
+	doc   string
+}
+
+// A kind is a type with a range.
+type kind struct {
+	typ kmsg.ConfigType
+	// expect completes the sentence "It must be ...".
+	expect string
+	// normalize returns the one spelling of a value that Firn stores. Its
+	// error is errRange, or says why Firn refuses a value that Kafka takes.
+	normalize func(value string) (string, error)
+}
+
+var errRange = errors.New("out of range")
+
+// parse normalizes a value. Its error reads on from a mention of the value.
+func (k kind) parse(value string) (string, error) {
+	value, err := k.normalize(strings.TrimSpace(value))
+	if errors.Is(err, errRange) {
+		return "", errors.New("it must be " + k.expect)
+	}
+	return value, err
+}
+
+var text = kind{kmsg.ConfigTypeString, "text", func(v string) (string, error) { return v, nil }}
+
+var boolean = oneOf("true", "false").as(kmsg.ConfigTypeBoolean)
+
+var list = kind{kmsg.ConfigTypeList, "a list, with commas", func(v string) (string, error) {
+	return strings.Join(split(v), ","), nil
+}}
+
+var ratio = kind{kmsg.ConfigTypeDouble, "a number from 0 to 1", func(v string) (string, error) {
+	if f, err := strconv.ParseFloat(v, 64); err == nil && f >= 0 && f <= 1 {
+		return strconv.FormatFloat(f, 'g', -1, 64), nil
+	}
+	return "", errRange
+}}
+
+var cleanupPolicy = kind{kmsg.ConfigTypeList, "delete, or empty", func(v string) (string, error) {
+	policies := slices.Compact(split(strings.ToLower(v)))
+	if slices.Contains(policies, "compact") {
+		return "", errors.New("this version of Firn does not compact logs")
+	}
+	if v = strings.Join(policies, ","); v != "" && v != "delete" {
+		return "", errRange
+	}
+	return v, nil
+}}
+
+var replicaPairs = regexp.MustCompile(`^(\*|\d+:\d+(,\d+:\d+)*)?$`)
+
+var replicaList = kind{kmsg.ConfigTypeList, "* or a list of partition:broker", func(v string) (string, error) {
+	if v = strings.Join(split(v), ","); replicaPairs.MatchString(v) {
+		return v, nil
+	}
+	return "", errRange
+}}
+
+func shortFrom(least int64) kind { return between(least, math.MaxInt16).as(kmsg.ConfigTypeShort) }
+
+func intFrom(least int64) kind { return between(least, math.MaxInt32) }
+
+func longFrom(least int64) kind {
+	k := between(least, math.MaxInt64).as(kmsg.ConfigTypeLong)
+	k.expect = "a whole number"
+	if least > math.MinInt64 {
+		k.expect += fmt.Sprintf(" from %d up", least)
+	}
+	return k
+}
+
+func between(least, most int64) kind {
+	expect := fmt.Sprintf("a whole number from %d to %d", least, most)
+	return kind{kmsg.ConfigTypeInt, expect, func(v string) (string, error) {
+		n, err := strconv.ParseInt(v, 10, 64)
+		if err != nil || n < least || n > most {
+			return "", errRange
+		}
+		return strconv.FormatInt(n, 10), nil
+	}}
+}
+
+// oneOf takes its choices in any letter case.
+func oneOf(choices ...string) kind {
+	last := len(choices) - 1
+	expect := strings.Join(choices[:last], ", ") + " or " + choices[last]
+	return kind{kmsg.ConfigTypeString, expect, func(v string) (string, error) {
+		for _, choice := range choices {
+			if strings.EqualFold(v, choice) {
+				return choice, nil
+			}
+		}
+		return "", errRange
+	}}
+}
+
+func (k kind) as(typ kmsg.ConfigType) kind {
+	k.typ = typ
+	return k
+}
+
+func (k kind) orMinusOne() kind {
+	return kind{k.typ, "-1 or " + k.expect, func(v string) (string, error) {
+		if v == "-1" {
+			return v, nil
+		}
+		return k.normalize(v)
+	}}
+}
+
+// only narrows a kind to the values that ask for what Firn does anyway, so
+// that a tool which copies a topic with all of Kafka's defaults still works.
+func (k kind) only(reason string, values ...string) kind {
+	return kind{k.typ, strings.Join(values, " or "), func(v string) (string, error) {
+		v, err := k.normalize(v)
+		if err == nil && !slices.Contains(values, v) {
+			return "", errors.New(reason)
+		}
+		return v, err
+	}}
+}
+
+// split returns the items of a list, trimmed, without the empty ones.
+func split(value string) []string {
+	var items []string
+	for item := range strings.SplitSeq(value, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}

@@ -1,0 +1,123 @@
+package config
+
+import (
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/firn/firn/tier"
+	"github.com/firn/firn/tier/store"
+)
+
+// embedded, as etcd.endpoints, runs etcd inside the broker.
+const embedded = "embedded"
+
+func (l *loader) buildTier() {
+	l.Tier = tier.Config{
+		Dirs:           l.logDirs(),
+		MinFreeBytes:   l.get("log.dirs.min.free.bytes").int64(),
+		CacheBytes:     l.get("remote.storage.cache.bytes").int64(),
+		DeleteDelay:    l.get("remote.storage.delete.delay.ms").duration(),
+		ProducerExpiry: l.get("producer.id.expiration.ms").duration(),
+	}
+}
+
+// logDirs returns the absolute log dirs, or nil after a fault.
+func (l *loader) logDirs() []string {
+	key := l.chain("log.dirs")[0].Name
+	remedy := "write, for example, " + key + "=/var/lib/firn"
+	var dirs []string
+	for _, dir := range l.get("log.dirs").list() {
+		abs, err := filepath.Abs(dir)
+		if err != nil {
+			l.stop(key, err.Error(), remedy)
+			return nil
+		}
+		if i := slices.IndexFunc(dirs, func(other string) bool { return within(abs, other) || within(other, abs) }); i >= 0 {
+			l.stop(key, fmt.Sprintf("%s and %s overlap", dirs[i], abs), "write "+key+"="+strings.Join(dirs, ","))
+			return nil
+		}
+		dirs = append(dirs, abs)
+	}
+	if len(dirs) == 0 {
+		l.stop(key, "it names no directory", remedy)
+	}
+	return dirs
+}
+
+func within(path, dir string) bool {
+	rel, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(rel)
+}
+
+func (l *loader) buildEtcd() {
+	const key = "etcd.endpoints"
+	l.Etcd = Etcd{
+		Prefix:         string(l.get("etcd.prefix")),
+		SessionTimeout: l.get("broker.session.timeout.ms").duration(),
+	}
+	if strings.Trim(l.Etcd.Prefix, "/") == "" {
+		l.stop("etcd.prefix", "it would claim every key of etcd", "write etcd.prefix=/firn")
+	}
+	if strings.EqualFold(string(l.get(key)), embedded) {
+		l.Etcd.Dir = filepath.Join(l.Tier.Dirs[0], "_etcd")
+		l.derived["offsets.topic.replication.factor"] = "1"
+		l.derived["transaction.state.log.replication.factor"] = "1"
+		l.derived["transaction.state.log.min.isr"] = "1"
+		return
+	}
+	l.Etcd.Endpoints = l.get(key).list()
+	if len(l.Etcd.Endpoints) == 0 || slices.ContainsFunc(l.Etcd.Endpoints, badEndpoint) {
+		l.stop(key, "it must be the one word embedded, or a list of addresses with ports and no password",
+			"write etcd.endpoints=embedded or, for example, etcd.endpoints=http://etcd-1:2379,http://etcd-2:2379")
+	}
+}
+
+func badEndpoint(endpoint string) bool {
+	if !strings.Contains(endpoint, "://") {
+		endpoint = "http://" + endpoint
+	}
+	u, err := url.Parse(endpoint)
+	return err != nil || u.Scheme != "http" && u.Scheme != "https" || u.User != nil || u.Port() == ""
+}
+
+func (l *loader) buildStore() {
+	const key, accessKey, secretKey = "remote.storage.url", "remote.storage.access.key", "remote.storage.secret.key"
+	switch {
+	case l.isSet(key):
+	case l.Etcd.Dir == "":
+		l.stop(key, "brokers on an external etcd share one bucket, so there is no default", "write, for example, "+key+"=s3://bucket/prefix")
+	default:
+		dir := filepath.Join(l.Tier.Dirs[0], "_bucket")
+		l.derived[key] = value((&url.URL{Scheme: "file", Path: filepath.ToSlash(dir)}).String())
+		l.warnf("%s is not set, so the bucket is %s: it shares the log's disk, and tiering frees no space", key, dir)
+	}
+	l.derived["remote.storage.path.style"] = value(strconv.FormatBool(l.isSet("remote.storage.endpoint")))
+	l.Store = store.Config{
+		URL:          string(l.get(key)),
+		Endpoint:     string(l.get("remote.storage.endpoint")),
+		Region:       string(l.get("remote.storage.region")),
+		AccessKey:    l.inputs[accessKey].text,
+		SecretKey:    l.inputs[secretKey].text,
+		PathStyle:    l.get("remote.storage.path.style").bool(),
+		CreateBucket: l.get("remote.storage.create.bucket").bool(),
+		StallTimeout: l.get("remote.storage.stall.timeout.ms").duration(),
+		MinFreeBytes: l.Tier.MinFreeBytes,
+	}
+
+	// These two are logged and described, so they must carry no password.
+	for _, key := range []string{key, "remote.storage.endpoint"} {
+		if address := string(l.get(key)); strings.Contains(address, "@") && !strings.HasPrefix(strings.ToLower(address), "file:") {
+			l.stop(key, "an address may not hold credentials", "write them as "+accessKey+"=... and "+secretKey+"=...")
+		}
+	}
+	if l.isSet(accessKey) && !l.isSet(secretKey) {
+		l.stop(accessKey, "its secret is missing", "write "+secretKey+"=..., or set "+envName(secretKey))
+	}
+	if l.isSet(secretKey) && !l.isSet(accessKey) {
+		l.stop(secretKey, "its key id is missing", "write "+accessKey+"=..., or set "+envName(accessKey))
+	}
+}
