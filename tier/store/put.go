@@ -1,0 +1,126 @@
+package store
+
+import (
+	"context"
+	"crypto/md5" //nolint:gosec // The S3 protocol's checksum, not a signature.
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/url"
+	"sync"
+)
+
+// cheapDigestBytes is the size up to which a body always carries Content-MD5.
+//
+// MD5 takes a whole core at some 600 MB/s, so a larger body carries it only
+// where it buys something: on a network without TLS, on a retry, or to a store
+// that insists. No body is hashed for the signature or given any other checksum,
+// as many stores refuse those.
+const cheapDigestBytes = 1 << 20
+
+// unprotected reports whether bytes sent to endpoint could change on the way
+// unnoticed.
+func unprotected(endpoint *url.URL) bool {
+	if endpoint == nil || endpoint.Scheme == "https" {
+		return false
+	}
+	host := endpoint.Hostname()
+	return host != "localhost" && !net.ParseIP(host).IsLoopback()
+}
+
+// Put implements [Store]. It may read any part of body more than once, and
+// several parts at a time, but none after it has returned.
+func (b *Bucket) Put(ctx context.Context, key string, body *io.SectionReader, class Class) error {
+	if err := checkKey(key); err != nil {
+		return err
+	}
+	d, err := b.driver()
+	if err != nil {
+		return err
+	}
+	if s, ok := d.(service); ok && body.Size() > b.partSize {
+		return b.putParts(ctx, s, key, body)
+	}
+	return b.send(ctx, key, body, func(ctx context.Context, p payload) error {
+		return d.put(ctx, b.loc.prefix+key, p, class)
+	})
+}
+
+// send makes a request that carries body, which is an object or a part.
+func (b *Bucket) send(ctx context.Context, key string, body *io.SectionReader, put func(context.Context, payload) error) error {
+	var attempts int
+	var digested bool
+	try := func(ctx context.Context, _ driver) error {
+		attempts++
+		digested = b.transport != nil && (body.Size() <= cheapDigestBytes || attempts > 1 || b.digestAll.Load())
+		src := &source{body: body, attempt: attemptOf(ctx)}
+		defer src.close()
+		p, err := src.payload(digested)
+		if err != nil {
+			return err
+		}
+		return put(ctx, p)
+	}
+	err := b.request(ctx, opPut, key, try)
+	// Stores word their demand for Content-MD5 in many ways, so try and see.
+	if r, ok := errors.AsType[*refusal](err); ok && r.Status == http.StatusBadRequest && !digested {
+		if err = b.request(ctx, opPut, key, try); err == nil {
+			b.digestAll.Store(true)
+		}
+	}
+	if err == nil {
+		b.counters.putBytes.Add(body.Size())
+	}
+	return err
+}
+
+// source lends the caller's bytes to one attempt. Each read is progress, and a
+// failed one ends the attempt with the caller's own error.
+type source struct {
+	attempt *attempt
+
+	mu   sync.Mutex
+	body *io.SectionReader // nil once closed: net/http may read on after it has answered
+}
+
+func (s *source) payload(digest bool) (payload, error) {
+	size := s.body.Size()
+	p := payload{SectionReader: io.NewSectionReader(s, 0, size)}
+	if digest {
+		sum := md5.New() //nolint:gosec // As above.
+		if _, err := io.Copy(sum, io.NewSectionReader(s, 0, size)); err != nil {
+			return p, err
+		}
+		p.md5 = base64.StdEncoding.EncodeToString(sum.Sum(nil))
+	}
+	return p, nil
+}
+
+func (s *source) ReadAt(p []byte, offset int64) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.body == nil {
+		return 0, fs.ErrClosed
+	}
+	if err := s.attempt.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := s.body.ReadAt(p, offset)
+	if n < len(p) {
+		err = permanent{fmt.Errorf("reading what was to be stored: %w", unexpected(err))}
+		s.attempt.fail(err)
+		return n, err
+	}
+	s.attempt.moved()
+	return n, nil
+}
+
+func (s *source) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.body = nil
+}

@@ -1,0 +1,119 @@
+package store
+
+import (
+	"cmp"
+	"encoding/xml"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// idleConnections lets a full window of read-ahead and the uploads beside
+	// it all find a warm connection.
+	idleConnections = 128
+	idleTimeout     = 30 * time.Second
+	maxUnsentBytes  = 256 << 10
+	maxRefusalBytes = 64 << 10
+)
+
+var errNoCredentials = errors.New("no credentials found")
+
+// transport carries the requests of both SDKs. It reports progress and faults
+// straight to the attempt, so they mean the same under either. (Left to itself,
+// minio-go turns any 404 into "no such key".)
+type transport struct {
+	pool    *http.Transport
+	secrets []string // never to be repeated from an answer
+}
+
+func newTransport(cfg Config) *transport {
+	// With a dialer of its own the pool stays on HTTP/1.1, where parallel
+	// requests get a connection each. Stores limit the rate per connection.
+	t := &transport{pool: &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 2 * cfg.StallTimeout, Control: limitUnsent}).DialContext,
+		TLSHandshakeTimeout: 2 * cfg.StallTimeout, // a dial outlives the attempt that began it
+		MaxIdleConnsPerHost: idleConnections,
+		IdleConnTimeout:     idleTimeout,
+		DisableCompression:  true,
+	}}
+	if cfg.SecretKey != "" {
+		t.secrets = []string{cfg.SecretKey, cfg.AccessKey}
+	}
+	return t
+}
+
+// limitUnsent keeps the kernel from taking megabytes of an upload at once and
+// draining them out of sight, which on a slow link would look like a stall.
+func limitUnsent(_, _ string, conn syscall.RawConn) error {
+	return conn.Control(func(fd uintptr) {
+		// A kernel without the option still carries the upload.
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsentBytes)
+	})
+}
+
+// RoundTrip implements [http.RoundTripper].
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	a := attemptOf(req.Context())
+	resp, err := t.exchange(a, req)
+	if err != nil {
+		a.fail(err)
+	}
+	return resp, err
+}
+
+func (t *transport) exchange(a *attempt, req *http.Request) (*http.Response, error) {
+	if req.Header.Get("Authorization") == "" {
+		// minio-go goes on unsigned when its chain comes up empty.
+		return nil, permanent{errNoCredentials}
+	}
+	resp, err := t.pool.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	a.moved()
+	resp.Body = watchedBody{resp.Body, a}
+	switch {
+	case resp.StatusCode >= http.StatusMultipleChoices:
+		err = t.readRefusal(resp)
+	case resp.StatusCode == http.StatusPartialContent && resp.Header.Get("Content-Range") == "":
+		err = errors.New("the store sent part of an object without saying which")
+	default:
+		return resp, nil
+	}
+	_ = resp.Body.Close()
+	return nil, err
+}
+
+func (t *transport) readRefusal(resp *http.Response) *refusal {
+	r := &refusal{Status: resp.StatusCode}
+	// The status stands by itself if the body is broken, or is no document.
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusalBytes))
+	_ = xml.Unmarshal(body, r)
+	r.Region = cmp.Or(r.Region, resp.Header.Get("X-Amz-Bucket-Region"))
+	for _, secret := range t.secrets {
+		r.Message = strings.ReplaceAll(r.Message, secret, "[hidden]")
+	}
+	return r
+}
+
+// watchedBody counts each read of a response as progress.
+type watchedBody struct {
+	io.ReadCloser
+	attempt *attempt
+}
+
+func (w watchedBody) Read(p []byte) (int, error) {
+	n, err := w.ReadCloser.Read(p)
+	if n > 0 {
+		w.attempt.moved()
+	}
+	return n, err
+}
