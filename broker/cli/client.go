@@ -1,0 +1,231 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/firn/firn/broker/internal/status"
+)
+
+// contactTimeout bounds the first exchange with a broker. An address that is
+// silent for this long is far more likely wrong than busy.
+const contactTimeout = 5 * time.Second
+
+var errInterrupted = errors.New("interrupted")
+
+// client is a command's connection to a cluster, and its output.
+type client struct {
+	servers []string
+	timeout time.Duration
+
+	kafka *kgo.Client
+	admin *kadm.Client
+
+	in       io.Reader
+	out, log io.Writer
+}
+
+// action is the body of a command that talks to a broker.
+type action func(ctx context.Context, c *client, args []string) error
+
+// streaming gives cmd the flags that find a broker, and runs act once one has
+// answered. It is for act to bound each of its waits by the client's timeout.
+func streaming(cmd *cobra.Command, act action) *cobra.Command {
+	c := &client{timeout: 30 * time.Second}
+	cmd.Flags().SortFlags = false
+	cmd.Flags().StringSliceVarP(&c.servers, "bootstrap-server", "b", []string{"127.0.0.1:9092"}, "`host:port` of a broker, or several with commas")
+	cmd.Flags().Var((*timeoutFlag)(&c.timeout), "timeout", "how long to wait for an answer")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		c.in, c.out, c.log = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
+		if err := c.connect(cmd.Context()); err != nil {
+			return err
+		}
+		defer c.kafka.Close()
+		return c.explain(act(cmd.Context(), c, args))
+	}
+	return cmd
+}
+
+// brief is streaming for a command that the timeout bounds as a whole.
+func brief(cmd *cobra.Command, act action) *cobra.Command {
+	return streaming(cmd, func(ctx context.Context, c *client, args []string) error {
+		ctx, cancel := context.WithTimeout(ctx, c.timeout)
+		defer cancel()
+		return act(ctx, c, args)
+	})
+}
+
+// open returns a new Kafka client, which has not yet connected.
+func (c *client) open(opts ...kgo.Opt) (*kgo.Client, error) {
+	versions := kversion.Stable()
+	versions.SetMaxKeyVersion(status.Key, status.MaxVersion)
+	return kgo.NewClient(slices.Concat([]kgo.Opt{
+		kgo.SeedBrokers(c.servers...),
+		kgo.ClientID("firn"),
+		kgo.MaxVersions(versions),
+		kgo.DialTimeout(contactTimeout),
+		kgo.RequestRetries(3),
+		// This is also how long kadm answers from metadata that it has cached.
+		kgo.MetadataMinAge(100 * time.Millisecond),
+		kgo.DisableClientMetrics(),
+	}, opts)...)
+}
+
+func (c *client) connect(ctx context.Context) (err error) {
+	for i, server := range c.servers {
+		// Kafka's tools take an address as the listeners setting has it.
+		c.servers[i] = strings.TrimPrefix(strings.TrimSpace(server), "PLAINTEXT://")
+	}
+	if c.kafka, err = c.open(); err != nil {
+		return usagef("--bootstrap-server takes host:port: %v", err)
+	}
+	c.admin = kadm.NewClient(c.kafka)
+	c.admin.SetTimeoutMillis(int32(c.timeout.Milliseconds()))
+
+	patience := min(c.timeout, contactTimeout*time.Duration(len(c.servers)))
+	contact, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err = c.kafka.Ping(contact); err == nil {
+		return nil
+	}
+	c.kafka.Close()
+
+	reason := err.Error()
+	switch {
+	case ctx.Err() != nil:
+		return errInterrupted
+	case contact.Err() != nil:
+		reason = "no answer in " + formatDuration(patience.Milliseconds())
+	case errors.Is(err, syscall.ECONNREFUSED):
+		reason = "connection refused"
+	}
+	return fmt.Errorf("cannot reach a broker at %s: %s\nStart one with 'firn serve', or give its Kafka listener with --bootstrap-server",
+		strings.Join(c.servers, ", "), reason)
+}
+
+// explain adds what to do to the errors that any request can end in.
+func (c *client) explain(err error) error {
+	var op *net.OpError
+	switch {
+	case errors.Is(err, context.Canceled):
+		return errInterrupted
+	case errors.As(err, &op) && op.Op == "dial":
+		return fmt.Errorf("%w\nThe broker has stopped, or its advertised.listeners setting names an address that cannot be reached from here", err)
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("no answer in %s; see the broker's log, or wait longer with --timeout", formatDuration(c.timeout.Milliseconds()))
+	}
+	return err
+}
+
+// topic looks a topic up, and never creates it.
+func (c *client) topic(ctx context.Context, name string) (kadm.TopicDetail, error) {
+	topics, err := c.topics(ctx, name)
+	return topics[name], err
+}
+
+// topics looks up the named topics, which must exist, or else all of them.
+func (c *client) topics(ctx context.Context, names ...string) (kadm.TopicDetails, error) {
+	topics, err := c.admin.ListTopics(ctx, names...)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		if err := topics[name].Err; err != nil {
+			return nil, refusal("find", name, err, "")
+		}
+	}
+	return topics, nil
+}
+
+// refusal words a failure to do something to a topic. The message is the
+// broker's own, if it sent one.
+func refusal(verb, topic string, err error, message string) error {
+	var code *kerr.Error
+	switch {
+	case errors.Is(err, kerr.UnknownTopicOrPartition):
+		return fmt.Errorf("topic %q does not exist; see 'firn topic list', or make it with 'firn topic create'", topic)
+	case errors.Is(err, kerr.TopicAlreadyExists) && message == "":
+		message = "it already exists"
+	case !errors.As(err, &code):
+		return fmt.Errorf("cannot %s topic %q: %w", verb, topic, err)
+	case message == "":
+		message = code.Description
+	}
+	return fmt.Errorf("cannot %s topic %q: %s", verb, topic, printable(message))
+}
+
+func parsePartition(text string) (int32, error) {
+	index, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31)
+	if err != nil {
+		return 0, errors.New("partitions are numbered from 0")
+	}
+	return int32(index), nil
+}
+
+func checkPartition(topic kadm.TopicDetail, index int32) error {
+	if _, ok := topic.Partitions[index]; !ok {
+		return fmt.Errorf("topic %q has no partition %d; it has %s, numbered from 0", topic.Topic, index, count(len(topic.Partitions), "partition"))
+	}
+	return nil
+}
+
+// bounds are the offsets that a consumer can read in one partition.
+type bounds struct {
+	start int64
+	end   int64 // exclusive; the high watermark
+	err   error // why they are unknown
+}
+
+func (c *client) bounds(ctx context.Context, topic kadm.TopicDetail) (map[int32]bounds, error) {
+	// Both only rise, so asking in this order keeps start <= end.
+	starts, startErr := c.admin.ListStartOffsets(ctx, topic.Topic)
+	ends, endErr := c.admin.ListEndOffsets(ctx, topic.Topic)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	all := make(map[int32]bounds, len(topic.Partitions))
+	for index := range topic.Partitions {
+		start, hasStart := starts.Lookup(topic.Topic, index)
+		end, hasEnd := ends.Lookup(topic.Topic, index)
+		err := cmp.Or(start.Err, end.Err)
+		if !hasStart || !hasEnd {
+			err = cmp.Or[error](startErr, endErr, kerr.LeaderNotAvailable)
+		}
+		all[index] = bounds{start.Offset, end.Offset, err}
+	}
+	return all, nil
+}
+
+// timeoutFlag is a duration within the limits that the Kafka client accepts.
+type timeoutFlag time.Duration
+
+func (*timeoutFlag) Type() string     { return "duration" }
+func (t *timeoutFlag) String() string { return time.Duration(*t).String() }
+
+func (t *timeoutFlag) Set(text string) error {
+	ms, err := durations.parse(text)
+	if err != nil {
+		return err
+	}
+	if ms < second || ms > math.MaxInt32 {
+		return errors.New("it must be between 1s and 24d")
+	}
+	*t = timeoutFlag(time.Duration(ms) * time.Millisecond)
+	return nil
+}

@@ -1,0 +1,196 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// The values of --from that are not offsets, as ListOffsets numbers them.
+const (
+	fromEnd   = -1
+	fromStart = -2
+)
+
+type consumer struct {
+	from       int64
+	partitions []int32 // empty: all
+	count      int64   // 0: no limit
+	untilEnd   bool
+	printer    recordPrinter
+}
+
+func consumeCommand() *cobra.Command {
+	r := consumer{from: fromStart}
+	cmd := &cobra.Command{
+		Use:   "consume TOPIC",
+		Short: "Print a topic's records, one on each line",
+		Long: `Print a topic's records, one on each line, and then wait for more.
+
+It joins no group and commits nothing. If records are deleted before it has read
+them, it fails and says so; it never skips ahead.`,
+		Example: `  firn consume orders --until-end
+  firn consume orders --partition 2 --from 1500 --count 10 --show-keys
+  firn consume orders --from end`,
+		Args: oneTopic,
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			r.printer.keys = r.printer.keys || cmd.Flags().Changed("key-separator")
+			r.printer.separator = unescapeSeparator(r.printer.separator)
+			return atLeastOne(cmd, "count")
+		},
+	}
+	cmd.Flags().Func("from", "`where` to begin in each partition: start, end or an offset (default start)", r.setFrom)
+	cmd.Flags().FuncP("partition", "p", "read only the partitions with these `numbers`, as in 0,2", r.addPartitions)
+	cmd.Flags().Int64VarP(&r.count, "count", "n", 0, "stop after this `number` of records")
+	cmd.Flags().BoolVarP(&r.untilEnd, "until-end", "e", false, "stop where the topic ends now")
+	cmd.Flags().BoolVar(&r.printer.offsets, "show-offsets", false, "begin each line with the partition and the offset")
+	cmd.Flags().BoolVar(&r.printer.keys, "show-keys", false, "print each key before its value")
+	cmd.Flags().StringVar(&r.printer.separator, "key-separator", "\t", "show keys, with this `text` between key and value")
+	return streaming(cmd, r.run)
+}
+
+func (r *consumer) setFrom(text string) error {
+	switch text = strings.ToLower(strings.TrimSpace(text)); text {
+	case "start", "beginning", "earliest":
+		r.from = fromStart
+	case "end", "latest":
+		r.from = fromEnd
+	default:
+		offset, err := strconv.ParseUint(text, 10, 63)
+		if err != nil {
+			return errors.New("write start, end or an offset")
+		}
+		r.from = int64(offset)
+	}
+	return nil
+}
+
+func (r *consumer) addPartitions(list string) error {
+	for text := range strings.SplitSeq(list, ",") {
+		index, err := parsePartition(text)
+		if err != nil {
+			return err
+		}
+		r.partitions = append(r.partitions, index)
+	}
+	return nil
+}
+
+func (r *consumer) run(ctx context.Context, c *client, args []string) error {
+	topic, unread, err := r.locate(ctx, c, args[0])
+	if err != nil || len(unread) == 0 {
+		return err
+	}
+	offsets := make(map[int32]kgo.Offset, len(unread))
+	for index, b := range unread {
+		offsets[index] = kgo.NewOffset().At(b.start)
+	}
+	kafka, err := c.open(
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic.Topic: offsets}),
+		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+		kgo.KeepControlRecords(), // a log may end in one
+	)
+	if err != nil {
+		return err
+	}
+	defer kafka.Close()
+
+	r.printer.out, r.printer.escape = bufio.NewWriterSize(c.out, 64<<10), isTerminal(c.out)
+	f := feed{consumer: r, client: c, fetcher: kafka, topic: topic, unread: unread}
+	return f.run(ctx)
+}
+
+// locate returns the offsets from which, and with --until-end up to which, each
+// partition is to be read.
+func (r *consumer) locate(ctx context.Context, c *client, name string) (kadm.TopicDetail, map[int32]bounds, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	topic, err := c.topic(ctx, name)
+	if err != nil {
+		return topic, nil, err
+	}
+	held, err := c.bounds(ctx, topic)
+	if err != nil {
+		return topic, nil, err
+	}
+	if len(r.partitions) == 0 {
+		r.partitions = slices.Sorted(maps.Keys(held))
+	}
+
+	unread := make(map[int32]bounds)
+	for _, index := range r.partitions {
+		if err := checkPartition(topic, index); err != nil {
+			return topic, nil, err
+		}
+		b, err := r.begin(held[index])
+		if err != nil {
+			return topic, nil, fmt.Errorf("cannot read partition %d of topic %q: %w", index, name, err)
+		}
+		if !r.untilEnd || b.start < b.end {
+			unread[index] = b
+		}
+	}
+	return topic, unread, nil
+}
+
+// begin applies --from to the offsets that a partition holds.
+func (r *consumer) begin(b bounds) (bounds, error) {
+	switch {
+	case b.err != nil:
+		return b, b.err
+	case r.from == fromStart:
+	case r.from == fromEnd:
+		b.start = b.end
+	case r.from < b.start || r.from > b.end:
+		return b, fmt.Errorf("it has no offset %d; give --from an offset between %d and %d, or choose another --partition", r.from, b.start, b.end)
+	default:
+		b.start = r.from
+	}
+	return b, nil
+}
+
+// recordPrinter writes each record as one line.
+type recordPrinter struct {
+	out           *bufio.Writer // keeps the first error for Flush to return
+	offsets, keys bool
+	separator     string
+	escape        bool // a pipe or a file gets the exact bytes, a terminal only text
+}
+
+func (p *recordPrinter) print(r *kgo.Record) {
+	if p.offsets {
+		fmt.Fprintf(p.out, "%d\t%d\t", r.Partition, r.Offset)
+	}
+	if p.keys {
+		p.field(r.Key, p.separator)
+	}
+	p.field(r.Value, "\n")
+}
+
+func (p *recordPrinter) field(data []byte, end string) {
+	if p.escape {
+		data = []byte(printable(string(data)))
+	}
+	_, _ = p.out.Write(data)
+	_, _ = p.out.WriteString(end)
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
+}

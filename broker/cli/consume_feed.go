@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// quietCheck is how long a consumer goes without records before it looks for a
+// reason. The Kafka client retries in silence, so to it a dead broker, a
+// deleted topic and a quiet one are all alike.
+const quietCheck = 3 * time.Second
+
+// feed is a consumer at work.
+type feed struct {
+	*consumer
+	client  *client
+	fetcher *kgo.Client
+	topic   kadm.TopicDetail
+
+	// unread holds the partitions still being read. The start of each is the
+	// next offset to print, and the end is as it was when the command began.
+	unread  map[int32]bounds
+	printed int64
+
+	answered time.Time // when a broker last did
+	warned   string    // the last warning, until records come again
+}
+
+func (f *feed) run(ctx context.Context) error {
+	f.answered = time.Now()
+	for !f.finished() {
+		poll, cancel := context.WithTimeout(ctx, quietCheck)
+		fetches := f.fetcher.PollFetches(poll)
+		cancel()
+
+		var err error
+		if errors.Is(fetches.Err0(), context.DeadlineExceeded) {
+			err = f.checkQuiet(ctx)
+		} else {
+			err = f.take(fetches)
+		}
+		if ctx.Err() != nil && !f.untilEnd && f.count == 0 {
+			return nil // a signal is the only way to end it
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *feed) finished() bool {
+	return len(f.unread) == 0 || f.count > 0 && f.printed == f.count
+}
+
+// take prints the records of one poll, and then reports its errors.
+func (f *feed) take(fetches kgo.Fetches) error {
+	for r := range fetches.RecordsAll() {
+		if f.finished() {
+			break
+		}
+		f.advance(r)
+	}
+	f.answered, f.warned = time.Now(), ""
+	if err := f.printer.out.Flush(); err != nil || f.finished() {
+		return err
+	}
+
+	for _, failure := range fetches.Errors() {
+		b, reading := f.unread[failure.Partition]
+		switch {
+		case failure.Partition < 0:
+			return failure.Err
+		case !reading:
+		case errors.Is(failure.Err, kerr.OffsetOutOfRange):
+			return fmt.Errorf("offset %d of partition %d is no longer in topic %q: it was deleted before it could be read; see 'firn topic describe' for what is left",
+				b.start, failure.Partition, f.topic.Topic)
+		default:
+			return fmt.Errorf("cannot read partition %d of topic %q at offset %d: %w", failure.Partition, f.topic.Topic, b.start, failure.Err)
+		}
+	}
+	return nil
+}
+
+func (f *feed) advance(r *kgo.Record) {
+	b, reading := f.unread[r.Partition]
+	if !reading {
+		return
+	}
+	if !r.Attrs.IsControl() && (!f.untilEnd || r.Offset < b.end) {
+		f.printer.print(r)
+		f.printed++
+	}
+	b.start = r.Offset + 1
+	f.unread[r.Partition] = b
+	if f.untilEnd && b.start >= b.end {
+		delete(f.unread, r.Partition)
+		f.fetcher.PauseFetchPartitions(map[string][]int32{r.Topic: {r.Partition}})
+	}
+}
+
+// checkQuiet fails if no more records can come, and warns if some are overdue.
+// A consumer without an end outlasts any outage of the broker.
+func (f *feed) checkQuiet(ctx context.Context) error {
+	ask, cancel := context.WithTimeout(ctx, min(f.client.timeout, contactTimeout))
+	defer cancel()
+	topics, err := f.client.admin.ListTopics(ask, f.topic.Topic)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err != nil {
+		if f.untilEnd && time.Since(f.answered) >= f.client.timeout {
+			return fmt.Errorf("lost the broker after %s: %w", count(f.printed, "record"), err)
+		}
+		f.warn("The broker does not answer; still trying.")
+		return nil
+	}
+	f.answered = time.Now()
+
+	now := topics[f.topic.Topic]
+	if errors.Is(now.Err, kerr.UnknownTopicOrPartition) || now.Err == nil && now.ID != f.topic.ID {
+		return fmt.Errorf("topic %q was deleted", f.topic.Topic)
+	}
+	for _, b := range f.unread {
+		if b.start < b.end {
+			f.warn("Still waiting for records that the topic holds. If the bucket is at fault, 'firn tier status' says why.")
+			break
+		}
+	}
+	return nil
+}
+
+func (f *feed) warn(message string) {
+	if message != f.warned {
+		f.warned = message
+		fmt.Fprintln(f.client.log, message)
+	}
+}

@@ -1,0 +1,207 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync/atomic"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	// batchOverhead covers a batch's header and the framing of one record.
+	batchOverhead = 96
+	// The client takes no smaller batch limit than minBatch, and a batch of
+	// maxBatch still fits the largest request that a broker takes by default.
+	minBatch = 512
+	maxBatch = 96 << 20
+	// maxBuffered bounds the bytes read ahead of the broker's acknowledgements.
+	maxBuffered = 32 << 20
+)
+
+type producer struct {
+	partition int32  // -1: by key, or in turn
+	key       []byte // nil: none
+	separator []byte // nil: lines hold no key
+	acks      kgo.Acks
+}
+
+func produceCommand() *cobra.Command {
+	p := producer{partition: -1, acks: kgo.AllISRAcks()}
+	cmd := &cobra.Command{
+		Use:   "produce TOPIC",
+		Short: "Send each line of standard input as a record",
+		Long: `Send each line of standard input as a record, without its line ending.
+
+A record goes to --partition if that is given, else to the partition that the
+Java client picks for its key, else to each partition in turn. The command stops
+at the first line that cannot be sent, and succeeds only if all were.`,
+		Example: `  firn produce orders < orders.jsonl
+  echo 'alice:paid' | firn produce orders --key-separator :`,
+		Args: oneTopic,
+		PreRunE: func(*cobra.Command, []string) error {
+			if p.key != nil && p.separator != nil {
+				return usagef("give either --key or --key-separator")
+			}
+			return nil
+		},
+	}
+	cmd.Flags().FuncP("partition", "p", "send every record to the partition with this `number`", func(text string) (err error) {
+		p.partition, err = parsePartition(text)
+		return err
+	})
+	cmd.Flags().FuncP("key", "k", "give every record this `key`", func(text string) error {
+		p.key = []byte(text)
+		return nil
+	})
+	cmd.Flags().Func("key-separator", "take a line's key from before the first `text` in it (\\t is a tab)", p.setSeparator)
+	cmd.Flags().Func("acks", "the `replicas` that must have a record: 0, 1 or all (default all)", p.setAcks)
+	return streaming(cmd, p.run)
+}
+
+func (p *producer) setSeparator(text string) error {
+	if text == "" {
+		return errors.New("it cannot be empty")
+	}
+	p.separator = []byte(unescapeSeparator(text))
+	return nil
+}
+
+func (p *producer) setAcks(text string) error {
+	switch strings.ToLower(text) {
+	case "0":
+		p.acks = kgo.NoAck()
+	case "1":
+		p.acks = kgo.LeaderAck()
+	case "all", "-1":
+		p.acks = kgo.AllISRAcks()
+	default:
+		return errors.New("write 0, 1 or all")
+	}
+	return nil
+}
+
+func (p *producer) run(ctx context.Context, c *client, args []string) error {
+	topic := args[0]
+	batchLimit, err := p.inspect(ctx, c, topic)
+	if err != nil {
+		return err
+	}
+	kafka, err := c.open(p.options(c, topic, batchLimit)...)
+	if err != nil {
+		return err
+	}
+	defer kafka.Close()
+
+	read, stored, err := p.send(ctx, kafka, &lines{in: c.in, limit: max(0, batchLimit-batchOverhead-len(p.key))})
+	outcome := "acknowledged"
+	if p.acks == kgo.NoAck() {
+		outcome = "sent"
+	}
+	if err != nil {
+		return fmt.Errorf("%v\n%d of %s %s", c.explain(err), stored, count(read, "record"), outcome) //nolint:errorlint // explained already
+	}
+	fmt.Fprintf(c.log, "%s %s.\n", count(stored, "record"), outcome)
+	return nil
+}
+
+// inspect checks the destination before any input is consumed, and returns the
+// size of the largest batch that it takes.
+func (p *producer) inspect(ctx context.Context, c *client, name string) (batchLimit int, err error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	topic, err := c.topic(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	if p.partition >= 0 {
+		if err := checkPartition(topic, p.partition); err != nil {
+			return 0, err
+		}
+	}
+	s, err := c.settings(ctx, name)
+	return int(min(s.number(keyMaxBatch), maxBatch)), err
+}
+
+func (p *producer) options(c *client, topic string, batchLimit int) []kgo.Opt {
+	opts := []kgo.Opt{
+		kgo.DefaultProduceTopic(topic),
+		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(p.partitioner)),
+		kgo.RequiredAcks(p.acks),
+		kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.ProducerBatchMaxBytes(int32(max(batchLimit, minBatch))),
+		kgo.MaxBufferedBytes(max(batchLimit, maxBuffered)),
+		kgo.ProduceRequestTimeout(c.timeout),
+		kgo.RecordDeliveryTimeout(c.timeout),
+	}
+	if batchLimit < minBatch {
+		opts = append(opts, kgo.MaxBufferedRecords(1))
+	}
+	if p.acks == kgo.AllISRAcks() {
+		// Or else a record in flight to a dead broker would be awaited for ever.
+		return append(opts, kgo.AllowIdempotentProduceCancellation())
+	}
+	return append(opts, kgo.DisableIdempotentWrite())
+}
+
+func (p *producer) partitioner(topic string) func(*kgo.Record, int) int {
+	byKey := kgo.StickyKeyPartitioner(nil).ForTopic(topic) // Java's murmur2
+	// Were every run to begin at 0, runs of one line would all land there.
+	turn := rand.IntN(1 << 20)
+	return func(r *kgo.Record, partitions int) int {
+		switch {
+		case p.partition >= 0:
+			return int(p.partition)
+		case r.Key != nil:
+			return byKey.Partition(r, partitions)
+		}
+		turn++
+		return turn % partitions
+	}
+}
+
+// send produces the input until it ends, a record fails or ctx ends. In each
+// case it waits for the outcome of every record that it has handed over.
+func (p *producer) send(ctx context.Context, kafka *kgo.Client, input *lines) (read, stored int64, err error) {
+	delivering, fail := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer fail(nil)
+	reading, stop := context.WithCancel(delivering)
+	defer stop()
+	defer context.AfterFunc(ctx, stop)()
+
+	var acknowledged atomic.Int64
+	for line := range input.all(reading) {
+		number := read + 1
+		var record *kgo.Record
+		if record, err = p.record(number, line); err != nil {
+			break
+		}
+		read++
+		kafka.Produce(delivering, record, func(_ *kgo.Record, err error) {
+			if err != nil {
+				fail(fmt.Errorf("line %d was not acknowledged: %w", number, err))
+				return
+			}
+			acknowledged.Add(1)
+		})
+	}
+	flushErr := kafka.Flush(context.WithoutCancel(ctx))
+	return read, acknowledged.Load(), cmp.Or(context.Cause(delivering), err, input.err, flushErr)
+}
+
+func (p *producer) record(number int64, line []byte) (*kgo.Record, error) {
+	if p.separator == nil {
+		return &kgo.Record{Key: p.key, Value: line}, nil
+	}
+	key, value, ok := bytes.Cut(line, p.separator)
+	if !ok {
+		return nil, fmt.Errorf("line %d has no key separator %q", number, p.separator)
+	}
+	return &kgo.Record{Key: key, Value: value}, nil
+}

@@ -1,0 +1,7 @@
+package cli
+
+import "github.com/spf13/cobra"
+
+func tierCommand() *cobra.Command {
+	return group("tier", "Look into tiered storage", tierStatusCommand())
+}

@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/firn/firn/broker/internal/status"
+)
+
+func TestTierStatusOfTwoBrokersWithOneBucketProblem(t *testing.T) {
+	now := time.Unix(1_700_000_000, 0)
+	bucket := status.Bucket{URL: "s3://logs/firn", Error: "access denied"}
+	reports := []status.Report{
+		{Broker: 1, Time: now, Bucket: bucket, Partitions: []status.Partition{
+			{
+				Topic: "orders", Index: 0, Leader: true, Tiered: true,
+				Local:     status.Extent{Start: 80, End: 130, Segments: 3, Bytes: 3 << 20},
+				Remote:    status.Extent{Start: 0, End: 100, Segments: 5, Bytes: 5 << 20},
+				Pending:   status.Backlog{Segments: 1, Bytes: 1 << 20, Since: now.Add(-90 * time.Second)},
+				LastError: status.Fault{Message: "upload: access denied", Time: now.Add(-2 * time.Second)},
+			},
+			{Topic: "orders", Index: 2, Local: status.Extent{End: 7, Segments: 1, Bytes: 70}},
+		}},
+		{Broker: 2, Time: now, Bucket: bucket, Disks: []status.Disk{{Path: "/data", FreeBytes: 1 << 20, Full: true}}, Partitions: []status.Partition{
+			{Topic: "orders", Index: 1, Leader: true, LastError: status.Fault{Message: "bad\x1b[2J\nnews", Time: now}},
+		}},
+	}
+	topics := kadm.TopicDetails{"orders": {Topic: "orders", Partitions: kadm.PartitionDetails{0: {}, 1: {Partition: 1}, 2: {Partition: 2}}}}
+
+	var out strings.Builder
+	writeStorage(&out, reports)
+	if err := tierTable(topics, reports).write(&out); err != nil {
+		t.Fatal(err)
+	}
+	const want = `Bucket: s3://logs/firn
+PROBLEM: the bucket cannot be used: access denied
+PROBLEM: broker 2 refuses produce requests: the disk of /data has only 1.0 MiB free
+TOPIC   PARTITION  LOCAL OFFSETS  LOCAL SIZE             REMOTE OFFSETS  REMOTE SIZE            UPLOAD LAG                 LAST ERROR
+orders  0          80-129         3.0 MiB in 3 segments  0-99            5.0 MiB in 5 segments  1 segment, 1.0 MiB, 1m30s  2s ago: the bucket's problem, above
+orders  1          -              -                      -               -                      not uploading              0s ago: bad\x1b[2J\nnews
+orders  2          ?              ?                      ?               ?                      ?                          no leader answered
+`
+	if out.String() != want {
+		t.Errorf("got\n%s\nwant\n%s", &out, want)
+	}
+}

@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+
+	"github.com/spf13/cobra"
+)
+
+type topicCreator struct {
+	partitions int32 // 0: the broker's default
+	replicas   int16 // likewise
+	changes    changes
+}
+
+func topicCreateCommand() *cobra.Command {
+	t := topicCreator{changes: changes{}}
+	cmd := &cobra.Command{
+		Use:     "create TOPIC",
+		Short:   "Create a topic",
+		Long:    "Create a topic, and print what will become of its records.\n\n" + unitsHelp,
+		Example: "  firn topic create orders --partitions 6 --retention 30d --local-retention 2h --segment-size 128MiB",
+		Args:    oneTopic,
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			return atLeastOne(cmd, "partitions", "replication-factor")
+		},
+	}
+	cmd.Flags().Int32VarP(&t.partitions, "partitions", "p", 0, "the `number` of partitions (default: the broker's)")
+	cmd.Flags().Int16VarP(&t.replicas, "replication-factor", "r", 0, "the `number` of copies of each partition (default: the broker's)")
+	t.changes.addFlags(cmd)
+	return brief(cmd, t.run)
+}
+
+func (t *topicCreator) run(ctx context.Context, c *client, args []string) error {
+	name := args[0]
+	maps.DeleteFunc(t.changes, func(_ string, value *string) bool { return value == nil })
+	created, err := c.admin.CreateTopic(ctx, cmp.Or(t.partitions, -1), cmp.Or(t.replicas, -1), t.changes, name)
+	if err != nil {
+		return refusal("create", name, err, created.ErrMessage)
+	}
+	fmt.Fprintf(c.out, "Created topic %s with %s and replication factor %d.\n\n",
+		printable(name), count(created.NumPartitions, "partition"), created.ReplicationFactor)
+	return settings(created.Configs).policy().explain().write(c.out)
+}

@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+)
+
+func topicDeleteCommand() *cobra.Command {
+	return brief(&cobra.Command{
+		Use:   "delete TOPIC...",
+		Short: "Delete topics and their records, from both tiers",
+		Args:  someTopics,
+	}, deleteTopics)
+}
+
+func deleteTopics(ctx context.Context, c *client, names []string) error {
+	// With one name mistyped the others are in doubt too, so nothing is deleted.
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	if _, err := c.topics(ctx, names...); err != nil {
+		return err
+	}
+	for _, name := range names {
+		if deleted, err := c.admin.DeleteTopic(ctx, name); err != nil {
+			return refusal("delete", name, err, deleted.ErrMessage)
+		}
+		fmt.Fprintf(c.out, "Deleted topic %s.\n", printable(name))
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+const unitsHelp = `Write durations like 30d, 1h30m or 2w, and sizes like 128MiB or 1.5GB. A limit
+can be 'forever'. The value 'default' leaves a setting to the broker.`
+
+// changes holds the topic settings that a command line names, by Kafka's key.
+// A nil value returns a setting to the broker's default.
+type changes map[string]*string
+
+// put refuses a second, different value: one of the two was not meant.
+func (c changes) put(key string, value *string) error {
+	if old, ok := c[key]; ok && old != value && (old == nil || value == nil || *old != *value) {
+		return fmt.Errorf("%s is given twice, with different values", key)
+	}
+	c[key] = value
+	return nil
+}
+
+func (c changes) sets(key, value string) bool {
+	return c[key] != nil && strings.EqualFold(*c[key], value)
+}
+
+// addFlags gives cmd the flags that create and alter share.
+func (c changes) addFlags(cmd *cobra.Command) {
+	for _, f := range []struct {
+		name, key string
+		measure   measure
+		endless   bool
+		usage     string
+	}{
+		{"retention", keyRetentionAge, durations, true, "delete records, from both tiers, after this `duration`"},
+		{"retention-size", keyRetentionSize, sizes, true, "delete a partition's oldest records beyond this `size`"},
+		{"local-retention", keyLocalAge, durations, true, "evict uploaded records from local disk after this `duration`"},
+		{"local-retention-size", keyLocalSize, sizes, true, "evict a partition's oldest uploaded records beyond this `size`"},
+		{"segment-size", keySegmentSize, sizes, false, "close a segment at this `size`"},
+		{"segment-age", keySegmentAge, durations, false, "close a segment after this `duration`"},
+	} {
+		cmd.Flags().Func(f.name, f.usage, func(text string) error {
+			return c.putAmount(f.key, f.measure, f.endless, text)
+		})
+	}
+	cmd.Flags().Func("tiering", "the `mode` of uploading: on, off, or paused (the bucket keeps what it has)", c.putTiering)
+	cmd.Flags().FuncP("config", "c", "any Kafka topic setting, as `key=value` (repeatable)", c.putPair)
+}
+
+func (c changes) putAmount(key string, m measure, endless bool, text string) error {
+	if strings.EqualFold(strings.TrimSpace(text), "default") {
+		return c.put(key, nil)
+	}
+	n, err := m.parse(text)
+	if err != nil {
+		return err
+	}
+	if n == unlimited && !endless {
+		return fmt.Errorf("a segment needs a limit, such as %s", m.examples)
+	}
+	return c.put(key, new(decimal(n)))
+}
+
+func (c changes) putTiering(mode string) error {
+	var enable, pause *string
+	switch strings.ToLower(strings.TrimSpace(mode)) {
+	case "on", "true", "yes":
+		enable = new("true")
+	case "off", "false", "no":
+		enable = new("false")
+	case "paused":
+		enable, pause = new("true"), new("true")
+	case "default":
+	default:
+		return errors.New("write on, off, paused or default")
+	}
+	return errors.Join(c.put(keyTiering, enable), c.put(keyPaused, pause))
+}
+
+func (c changes) putPair(pair string) error {
+	key, value, ok := strings.Cut(pair, "=")
+	if key = strings.TrimSpace(key); !ok || key == "" {
+		return errors.New("write key=value, as in compression.type=zstd")
+	}
+	return c.put(key, new(strings.TrimSpace(value)))
+}
+
+// atLeastOne checks the named flags, if they were given. Kafka's requests take
+// -1 for the broker's default, so only a flag that was left out may mean that.
+func atLeastOne(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		value := cmd.Flags().Lookup(name).Value.String()
+		if cmd.Flags().Changed(name) && (value == "0" || value[0] == '-') {
+			return usagef("--%s must be at least 1", name)
+		}
+	}
+	return nil
+}

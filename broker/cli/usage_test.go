@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"net"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+)
+
+func TestMistakesAreNamedBeforeAnyBrokerIsAsked(t *testing.T) {
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+
+	for line, advice := range map[string]string{
+		"topics":                                 "did you mean 'firn topic'?",
+		"topic craete orders --retention 1d":     "did you mean 'firn topic create'?",
+		"topic create":                           "name a topic",
+		"topic create orders --retention 30":     "30 needs a unit",
+		"topic create orders --retention 3 days": "needs a unit",
+		"topic create orders extra":              "needs quotes",
+		"topic create orders -p 0":               "--partitions must be at least 1",
+		"topic create orders -r -1":              "--replication-factor must be at least 1",
+		"topic create orders --tiering maybe":    "write on, off, paused or default",
+		"topic create orders -c retention.ms":    "write key=value",
+		"topic create o --segment-size forever":  "a segment needs a limit",
+		"topic alter orders":                     "nothing to change",
+		"topic alter orders --delete-remote":     "goes with --tiering off",
+		"topic list orders":                      "unexpected argument",
+		"topic list --timeout 10ms":              "between 1s and",
+		"topic list -b 127.0.0.1:port":           "takes host:port",
+		"produce orders --acks 2":                "write 0, 1 or all",
+		"produce orders -p -1":                   "numbered from 0",
+		"produce orders -k a --key-separator :":  "either --key or --key-separator",
+		"consume orders --from -5":               "write start, end or an offset",
+		"consume orders -n 0":                    "--count must be at least 1",
+		"serve a.properties node.id=2":           "its own --override",
+
+		"topic alter o --retention 1d -c retention.ms=5":    "retention.ms is given twice",
+		"topic alter o --retention 1d --reset retention.ms": "retention.ms is given twice",
+	} {
+		args := strings.Fields(line)
+		if args[0] != "serve" {
+			args = append(args, "-b", silent.Addr().String())
+		}
+		var stdout, stderr strings.Builder
+		code := run(t.Context(), args, nil, &stdout, &stderr)
+		if code != exitUsage || stdout.Len() > 0 || !strings.Contains(stderr.String(), advice) {
+			t.Errorf("firn %s: exit %d, output %q, errors %q; want advice with %q", line, code, &stdout, &stderr, advice)
+		}
+	}
+}
+
+func TestEveryCommandAndFlagIsDocumented(t *testing.T) {
+	page, err := os.ReadFile("../../docs/cli.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	flagName := regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[a-z-]+)`)
+	var check func(*cobra.Command)
+	check = func(cmd *cobra.Command) {
+		names := []string{cmd.CommandPath()}
+		for _, match := range flagName.FindAllStringSubmatch(cmd.Flags().FlagUsages(), -1) {
+			names = append(names, match[1])
+		}
+		for _, name := range names {
+			if !regexp.MustCompile("`" + name + "[` ]").Match(page) {
+				t.Errorf("docs/cli.md lacks %s, of %s", name, cmd.CommandPath())
+			}
+		}
+		for _, sub := range cmd.Commands() {
+			check(sub)
+		}
+	}
+	check(rootCommand())
+}

@@ -1,0 +1,49 @@
+package status
+
+import (
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"pgregory.net/rapid"
+)
+
+func TestRequestSurvivesTheWireOnlyWhole(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		sent := Request{Topics: rapid.SliceOf(rapid.String()).Draw(t, "topics")}
+		body := sent.AppendTo(nil)
+		var got Request
+		if err := got.ReadFrom(body); err != nil || !slices.Equal(got.Topics, sent.Topics) {
+			t.Errorf("got %q, %v", got.Topics, err)
+		}
+		if cut := rapid.IntRange(0, len(body)-1).Draw(t, "cut"); got.ReadFrom(body[:cut]) == nil {
+			t.Errorf("%d of %d bytes made a request", cut, len(body))
+		}
+	})
+}
+
+// The bytes are spelled out because a command line must read the reports of
+// brokers that are older or newer than itself.
+func TestResponseFormatIsStable(t *testing.T) {
+	const report = `{"broker":1,"time":"2026-01-02T03:04:05Z","a_later_field":true,
+		"bucket":{"url":"s3://b","error":"denied"},
+		"disks":[{"path":"/d","total_bytes":9,"free_bytes":1,"full":true}],
+		"partitions":[{"topic":"t","index":2,"leader":true,"tiered":true,"log_start":1,"high_watermark":8,
+			"local":{"start":4,"end":9,"segments":2,"bytes":50},"remote":{"start":1,"end":4,"segments":1,"bytes":30},
+			"pending":{"segments":1,"bytes":20,"since":"2026-01-02T03:04:05Z"},
+			"last_error":{"message":"oops","time":"2026-01-02T03:04:05Z"}}]}`
+	at := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
+	want := Response{ErrorCode: 31, Report: Report{
+		Broker: 1, Time: at, Bucket: Bucket{"s3://b", "denied"}, Disks: []Disk{{"/d", 9, 1, true}},
+		Partitions: []Partition{{"t", 2, true, true, 1, 8, Extent{4, 9, 2, 50}, Extent{1, 4, 1, 30}, Backlog{1, 20, at}, Fault{"oops", at}}},
+	}}
+
+	for _, body := range [][]byte{kbin.AppendBytes([]byte{0, 31}, []byte(report)), want.AppendTo(nil)} {
+		var got Response
+		if err := got.ReadFrom(body); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("got %+v, %v\nwant %+v", got, err, want)
+		}
+	}
+}
