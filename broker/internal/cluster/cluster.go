@@ -1,0 +1,139 @@
+// Package cluster keeps the cluster's state in etcd: a watched mirror to read
+// it from, this broker's membership, and fenced writes.
+//
+// Reads never wait on etcd. A write is planned against the mirror, commits only
+// if what it relied on is unchanged, and is planned again otherwise. While etcd
+// is away it keeps trying until its context ends.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/firn/firn/broker/internal/meta"
+)
+
+// ErrClosed is what calls return after Close.
+var ErrClosed = errors.New("the connection to etcd is closed")
+
+// Config says where the cluster's state is.
+type Config struct {
+	Endpoints      []string // none: run etcd in this process, in Dir
+	Dir            string
+	Prefix         string
+	ClusterID      string        // the id in the log dirs; empty if they are new
+	SessionTimeout time.Duration // the lease, rounded up to whole seconds
+	Logger         *slog.Logger
+}
+
+// Cluster is one broker's connection to the cluster's state.
+type Cluster struct {
+	etcd   *etcd
+	prefix string // ends in a slash
+	ttl    time.Duration
+	log    *slog.Logger
+
+	ctx   context.Context // ends with ErrClosed or a fatal fault
+	stop  context.CancelCauseFunc
+	wg    sync.WaitGroup
+	close sync.Once
+
+	view atomic.Pointer[view]
+	away atomic.Bool // the last call failed, and the log says so
+
+	self  atomic.Pointer[meta.Broker] // as this process registered; nil before
+	lease atomic.Int64
+
+	producers producerBlock
+}
+
+// Connect loads the cluster's state, and creates the cluster if both etcd and
+// the log dirs are new. It waits for an etcd that is down until ctx ends.
+func Connect(ctx context.Context, cfg Config) (*Cluster, error) {
+	log := cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	etcd, err := openEtcd(ctx, cfg, log)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{
+		etcd:      etcd,
+		prefix:    strings.TrimSuffix(cfg.Prefix, "/") + "/",
+		ttl:       max(time.Second, (cfg.SessionTimeout + time.Second - 1).Truncate(time.Second)),
+		log:       log,
+		producers: producerBlock{turn: make(chan struct{}, 1)},
+	}
+	c.ctx, c.stop = context.WithCancelCause(context.Background())
+	c.view.Store(&view{image: meta.Empty(), changed: make(chan struct{})})
+	if err = c.load(ctx); err == nil {
+		c.wg.Go(c.mirror)
+		err = c.identify(ctx, cfg.ClusterID)
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+// identify makes sure that etcd holds the cluster that the log dirs belong to.
+func (c *Cluster) identify(ctx context.Context, want string) error {
+	_, err := c.update(ctx, func(im *meta.Image, _ bool) (meta.Change, error) {
+		switch have := im.Cluster.ID; {
+		case have == "" && want == "":
+			return meta.CreateCluster(), nil
+		case have == "":
+			return meta.Change{}, fmt.Errorf("the log dirs belong to cluster %s, but %s holds no cluster under %s: "+
+				"set etcd.endpoints and etcd.prefix to where that cluster's metadata is, or log.dirs to empty directories for a new cluster",
+				want, c.etcd.name, c.prefix)
+		case want != "" && have != want:
+			return meta.Change{}, fmt.Errorf("the log dirs belong to cluster %s, but %s holds cluster %s under %s: "+
+				"check log.dirs, etcd.endpoints and etcd.prefix", want, c.etcd.name, have, c.prefix)
+		}
+		return meta.Change{}, nil
+	})
+	return err
+}
+
+// Done is closed by Close or by a fault that the broker must stop for: another
+// process took its id, or etcd holds what this process cannot follow.
+func (c *Cluster) Done() <-chan struct{} { return c.ctx.Done() }
+
+// Err returns the fault that closed Done, if one did.
+func (c *Cluster) Err() error {
+	if err := context.Cause(c.ctx); !errors.Is(err, ErrClosed) {
+		return err
+	}
+	return nil
+}
+
+// Close gives up the lease, so that the others need not wait it out, and stops
+// an embedded etcd.
+func (c *Cluster) Close() (err error) {
+	c.close.Do(func() {
+		c.stop(ErrClosed)
+		c.wg.Wait()
+		c.revoke(c.lease.Load())
+		err = c.etcd.close()
+	})
+	return err
+}
+
+// revoke is a courtesy: a lease that it fails to end runs out by itself.
+func (c *Cluster) revoke(lease int64) {
+	if lease == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), c.ttl)
+	defer cancel()
+	if _, err := c.etcd.Revoke(ctx, clientv3.LeaseID(lease)); err != nil {
+		c.log.Debug("the lease is left to expire", "error", err)
+	}
+}

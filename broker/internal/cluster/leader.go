@@ -1,0 +1,45 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+
+	"github.com/firn/firn/broker/internal/meta"
+)
+
+var (
+	// ErrFenced refuses the write of a leader that no longer is one.
+	ErrFenced = meta.ErrFenced
+	// ErrOvertaken says that a commit went unanswered and that a later leader
+	// has moved the pointer since, with or without it.
+	ErrOvertaken = errors.New("a later commit hides whether this one happened")
+)
+
+// CommitPointer moves a partition's pointer from prev to next, if epoch is still
+// its leader epoch. It returns nil if the pointer is next, even from an earlier
+// call, and ErrFenced if this call has not committed. After any other error the
+// outcome is unknown.
+func (c *Cluster) CommitPointer(ctx context.Context, id meta.TopicID, partition, epoch int32, prev, next meta.Pointer) error {
+	_, err := c.update(ctx, func(im *meta.Image, resent bool) (meta.Change, error) {
+		if p := im.TopicByID(id).Partition(partition); p != nil {
+			if p.Pointer == next {
+				return meta.Change{}, nil
+			}
+			if resent && p.Pointer.Sequence > next.Sequence {
+				return meta.Change{}, ErrOvertaken
+			}
+		}
+		return im.MovePointer(id, partition, epoch, prev, next)
+	})
+	return err
+}
+
+// CommitLogStart raises a partition's log start to at least offset, if epoch is
+// still its leader epoch. After an error, even ErrFenced, the mirror alone
+// tells where the log starts.
+func (c *Cluster) CommitLogStart(ctx context.Context, id meta.TopicID, partition, epoch int32, offset int64) error {
+	_, err := c.update(ctx, func(im *meta.Image, _ bool) (meta.Change, error) {
+		return im.RaiseLogStart(id, partition, epoch, offset)
+	})
+	return err
+}

@@ -1,0 +1,155 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/firn/firn/broker/internal/meta"
+)
+
+// Registration is what a starting broker says of itself.
+type Registration = meta.Registration
+
+// Register makes this process the broker r.NodeID and keeps it live until
+// Close. The caller holds the locks on r.Directories, and calls it once.
+//
+// When it returns, Image shows the registration, and no image from then on
+// shows this broker leading in an epoch that an earlier process led in.
+func (c *Cluster) Register(ctx context.Context, r Registration) (meta.Member, error) {
+	if err := c.outwait(ctx, r); err != nil {
+		return meta.Member{}, err
+	}
+	var self *meta.Broker
+	err := c.join(ctx, r.NodeID, func(im *meta.Image, lease int64) (change meta.Change, err error) {
+		if b := rival(im, r); b != nil {
+			return change, taken(b)
+		}
+		self, change = im.Register(r, lease)
+		return change, nil
+	})
+	if err != nil {
+		return meta.Member{}, err
+	}
+	c.self.Store(self)
+	c.wg.Go(func() { c.keepAlive(self) })
+	return self.Member(), nil
+}
+
+// rival returns the live broker that has r's id on other directories, or nil.
+func rival(im *meta.Image, r Registration) *meta.Broker {
+	if b := im.Broker(r.NodeID); b != nil && b.Live && !b.SharesDirectory(r.Directories) {
+		return b
+	}
+	return nil
+}
+
+// outwait gives a rival's lease time to run out: it may be this broker's own
+// last process, which died and whose disks were replaced.
+func (c *Cluster) outwait(ctx context.Context, r Registration) error {
+	b := rival(c.Image(), r)
+	if b == nil {
+		return nil
+	}
+	var lease *clientv3.LeaseTimeToLiveResponse
+	err := c.retry(ctx, func(ctx context.Context) (err error) {
+		lease, err = c.etcd.TimeToLive(ctx, clientv3.LeaseID(b.Lease))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	// etcd rounds the remainder down, and looks for expired leases twice a second.
+	expired := time.After(time.Duration(lease.TTL+2) * time.Second)
+	for {
+		changed := c.Changed()
+		if rival(c.Image(), r) == nil {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-expired:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// join takes a lease and commits the change that makes broker id live under it.
+func (c *Cluster) join(ctx context.Context, id int32, plan func(im *meta.Image, lease int64) (meta.Change, error)) error {
+	for {
+		err := c.retry(ctx, func(ctx context.Context) error {
+			granted, err := c.etcd.Grant(ctx, int64(c.ttl/time.Second))
+			if err == nil {
+				c.lease.Store(int64(granted.ID))
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		lease := c.lease.Load()
+		revision, err := c.update(ctx, func(im *meta.Image, _ bool) (meta.Change, error) {
+			if b := im.Broker(id); b != nil && b.Lease == lease {
+				return meta.Change{}, nil
+			}
+			return plan(im, lease)
+		})
+		if err == nil {
+			_, err = c.await(ctx, revision)
+		}
+		if !errors.Is(err, rpctypes.ErrLeaseNotFound) {
+			return err
+		}
+	}
+}
+
+// keepAlive renews the lease, and takes a new one if it is lost. Only etcd can
+// say that it is: after an outage of its own it extends every lease.
+func (c *Cluster) keepAlive(self *meta.Broker) {
+	for sleep(c.ctx, c.ttl/4) {
+		err := c.retry(c.ctx, func(ctx context.Context) error {
+			// A renewal that hangs must leave time for another.
+			ctx, cancel := context.WithTimeout(ctx, c.ttl/2)
+			defer cancel()
+			_, err := c.etcd.KeepAliveOnce(ctx, clientv3.LeaseID(c.lease.Load()))
+			return err
+		})
+		if b := c.Image().Broker(self.ID); c.ctx.Err() != nil || err == nil && b != nil && b.Lease == c.lease.Load() {
+			continue
+		}
+		c.log.Warn("this broker's lease in etcd ran out; registering again")
+		err = c.join(c.ctx, self.ID, func(im *meta.Image, lease int64) (meta.Change, error) {
+			if !registered(im, self) {
+				return meta.Change{}, replaced(self)
+			}
+			return im.Revive(im.Broker(self.ID), lease), nil
+		})
+		if err != nil {
+			c.stop(err)
+		}
+	}
+}
+
+// registered reports whether self is its broker's latest process in im.
+func registered(im *meta.Image, self *meta.Broker) bool {
+	b := im.Broker(self.ID)
+	return b != nil && b.Start == self.Start
+}
+
+func taken(b *meta.Broker) error {
+	where := ""
+	for _, e := range b.Endpoints {
+		where = max(where, fmt.Sprintf(" at %s:%d", e.Host, e.Port))
+	}
+	return fmt.Errorf("another broker with id %d is running%s: give this one its own node.id, or stop the other", b.ID, where)
+}
+
+func replaced(self *meta.Broker) error {
+	return fmt.Errorf("another process has registered as broker %d and replaced this one: give each broker its own node.id", self.ID)
+}
