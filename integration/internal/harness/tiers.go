@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -18,7 +19,9 @@ func SegmentPerBatch() Settings {
 func EvictAtOnce() Settings { return Settings{"local.retention.bytes": "0"} }
 
 // LogDirs returns the broker's log directories.
-func (b *Broker) LogDirs() []string { return strings.Split(b.Settings["log.dirs"], ",") }
+func (b *Broker) LogDirs() []string {
+	return strings.Split(cmp.Or(b.Settings["log.dirs"], filepath.Join(b.Dir, "firn-data")), ",")
+}
 
 // LocalFiles returns, in order of name, the paths of a partition's files whose
 // names match a pattern such as "*.index".
