@@ -1,0 +1,104 @@
+// Package metatest commits changes as etcd would, in memory, for tests of what
+// plans on an image.
+package metatest
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/firn/firn/broker/internal/meta"
+)
+
+// Store is a key space with its mirror. It panics on what etcd or the mirror
+// would refuse outright. It is not safe for concurrent use.
+type Store struct {
+	Image  *meta.Image
+	Events []meta.Event // every one so far
+	keys   map[string]meta.Event
+}
+
+// New returns a store that holds a new cluster.
+func New() *Store {
+	s := &Store{Image: meta.Empty(), keys: map[string]meta.Event{}}
+	s.Commit(meta.CreateCluster())
+	return s
+}
+
+// Commit applies c and reports true, if its conditions hold.
+func (s *Store) Commit(c meta.Change) bool {
+	if n := max(len(c.Conditions), len(c.Writes)); n > meta.MaxOperations {
+		panic(fmt.Sprintf("a transaction of %d operations", n))
+	}
+	for _, condition := range c.Conditions {
+		if s.keys[condition.Key].Revision != condition.Revision {
+			return false
+		}
+	}
+	first, revision := len(s.Events), s.Image.Revision+1
+	for _, w := range c.Writes {
+		s.write(w, revision)
+	}
+	im, err := s.Image.Apply(s.Events[first:], revision)
+	if err != nil {
+		panic(err)
+	}
+	s.Image = im
+	return true
+}
+
+func (s *Store) write(w meta.Write, revision int64) {
+	if w.Op == meta.Put {
+		e := meta.Event{Key: w.Key, Value: w.Value, Created: revision, Revision: revision, Lease: w.Lease}
+		if old, ok := s.keys[w.Key]; ok {
+			e.Created = old.Created
+		}
+		s.keys[w.Key] = e
+		s.Events = append(s.Events, e)
+		return
+	}
+	for _, e := range s.Keys() {
+		if e.Key == w.Key || w.Op == meta.DeletePrefix && strings.HasPrefix(e.Key, w.Key) {
+			delete(s.keys, e.Key)
+			s.Events = append(s.Events, meta.Event{Key: e.Key, Deleted: true, Revision: revision})
+		}
+	}
+}
+
+// Keys returns what a load would: every key, in order.
+func (s *Store) Keys() []meta.Event {
+	return slices.SortedFunc(maps.Values(s.keys), func(a, b meta.Event) int { return strings.Compare(a.Key, b.Key) })
+}
+
+// Start registers a process of broker id on the directory that it always has.
+func (s *Store) Start(id int32, clean bool) *meta.Broker {
+	r := meta.Registration{NodeID: id, Directories: []string{fmt.Sprint("dir-", id)}}
+	if old := s.Image.Broker(id); clean && old != nil {
+		r.CleanIncarnation = old.Incarnation
+	}
+	_, change := s.Image.Register(r, s.Image.Revision)
+	s.Commit(change)
+	return s.Image.Broker(id)
+}
+
+// Expire ends the lease of broker id.
+func (s *Store) Expire(id int32) {
+	var c meta.Change
+	for _, e := range s.Keys() {
+		if b := s.Image.Broker(id); b != nil && b.Live && e.Lease == b.Lease {
+			c.Writes = append(c.Writes, meta.Write{Op: meta.Delete, Key: e.Key})
+		}
+	}
+	s.Commit(c)
+}
+
+// Create adds a topic with a partition for each replica list.
+func (s *Store) Create(name string, replicas ...[]int32) *meta.Topic {
+	change, err := s.Image.CreateTopic(meta.NewTopicID(), name, replicas, nil)
+	if err != nil {
+		panic(err)
+	}
+	s.Commit(change)
+	return s.Image.Topic(name)
+}
