@@ -109,7 +109,10 @@ func (b *Broker) get(key string) value {
 	if len(chain) == 0 {
 		return ""
 	}
-	return brokerSettings[chain[0].Name].inMillis(value(*chain[0].Value))
+	if chain[0].Name == key {
+		return value(*chain[0].Value)
+	}
+	return chain[0].inMillis()
 }
 
 // chain lists the values that a broker setting could take, the winner first.

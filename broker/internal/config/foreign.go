@@ -36,7 +36,8 @@ var meaningless = patterns{
 	"log.flush.offset.checkpoint.interval.ms", "log.flush.start.offset.checkpoint.interval.ms",
 	"replica.high.watermark.checkpoint.interval.ms", "log.initial.task.delay.ms", "log.dir.failure.timeout.ms",
 
-	"remote.log.storage.*", "remote.log.metadata.*", "remote.log.manager.*", "remote.log.reader.*",
+	"remote.log.storage.system.enable", "remote.log.storage.manager.*", "remote.log.metadata.*",
+	"remote.log.manager.*", "remote.log.reader.*",
 	"remote.log.index.*", "remote.fetch.max.wait.ms", "remote.list.offsets.request.timeout.ms",
 	"rsm.config.*", "rlmm.config.*",
 }

@@ -28,16 +28,16 @@ func (l *loader) guardCluster() {
 	if l.isSet("etcd.endpoints") {
 		return
 	}
-	controllers := max(len(split(l.inputs[voters].text)), len(split(l.inputs[servers].text)))
-	key := ""
+	count := func(key string) int { return len(split(l.inputs[key].text)) }
+	var key string
 	switch {
-	case l.inputs["zookeeper.connect"].text != "":
+	case count("zookeeper.connect") > 0:
 		key = "zookeeper.connect"
-	case len(split(l.inputs[voters].text)) > 1:
+	case count(voters) > 1:
 		key = voters
-	case controllers > 1:
+	case count(servers) > 1:
 		key = servers
-	case controllers == 1 && roles == "broker":
+	case count(voters)+count(servers) > 0 && roles == "broker":
 		key = "process.roles"
 	default:
 		return
@@ -46,15 +46,16 @@ func (l *loader) guardCluster() {
 		"write etcd.endpoints=http://HOST:2379 to share an etcd, or etcd.endpoints=embedded for a single broker")
 }
 
-// guardBucket keeps a broker that tiered to an object store under Kafka from
-// tiering to its own disk under Firn.
+// guardBucket keeps a broker that is meant to tier to an object store from
+// tiering to its own disk.
 func (l *loader) guardBucket() {
 	if l.isSet("remote.storage.url") {
 		return
 	}
+	signs := patterns{"remote.storage.endpoint", "rsm.config.*", "remote.log.storage.manager.class.name"}
 	for _, key := range slices.Sorted(maps.Keys(l.inputs)) {
-		if strings.HasPrefix(key, "rsm.config.") || key == "remote.log.storage.manager.class.name" {
-			l.stop(key, "it sets up a storage plugin of Kafka's, and Firn would tier to the local disk instead",
+		if signs.match(key) && l.inputs[key].text != "" {
+			l.stop(key, "it points to an object store, but with no remote.storage.url Firn would tier to the local disk",
 				"write, for example, remote.storage.url=s3://bucket/prefix")
 			return
 		}
@@ -88,10 +89,11 @@ func (l *loader) guardSynonyms() {
 		l.stop("broker.id", "it differs from "+l.mention("node.id"), fmt.Sprintf("remove one, or write broker.id=%s", id))
 	}
 	// Kafka ranks synonyms by name alone, so a file can beat a flag.
-	for _, key := range slices.Sorted(maps.Keys(l.static)) {
-		for _, synonym := range brokerSettings[key].synonyms {
-			if l.isSet(synonym) && l.inputs[synonym].layer > l.inputs[key].layer && l.get(synonym) != l.get(key) {
-				l.warnf("%s has no effect, since %s takes precedence", l.mention(synonym), l.mention(key))
+	for _, key := range slices.Sorted(maps.Keys(brokerSettings)) {
+		chain := l.chain(key)
+		for _, s := range chain {
+			if winner := chain[0]; l.inputs[s.Name].layer > l.inputs[winner.Name].layer && s.Source == sourceStatic && s.inMillis() != winner.inMillis() {
+				l.warnf("%s has no effect, since %s takes precedence", l.mention(s.Name), l.mention(winner.Name))
 			}
 		}
 	}
@@ -102,7 +104,7 @@ func (l *loader) guardRetention() {
 		l.stop(key, "it would delete every topic's records at once", "write "+key+"=-1 to keep them for ever, or a time of 1 or more")
 	}
 	defaults := topicView{l.inherited, nil}
-	if err := defaults.checkCompactionLag(); err != nil {
+	if defaults.checkCompactionLag() != nil {
 		l.stop("log.cleaner.min.compaction.lag.ms", "it is above log.cleaner.max.compaction.lag.ms", "write log.cleaner.min.compaction.lag.ms=0")
 	}
 	for _, limit := range limits {

@@ -90,6 +90,7 @@ func (l *loader) buildStore() {
 	case l.isSet(key):
 	case l.Etcd.Dir == "":
 		l.stop(key, "brokers on an external etcd share one bucket, so there is no default", "write, for example, "+key+"=s3://bucket/prefix")
+		return
 	default:
 		dir := filepath.Join(l.Tier.Dirs[0], "_bucket")
 		l.derived[key] = value((&url.URL{Scheme: "file", Path: filepath.ToSlash(dir)}).String())
@@ -107,17 +108,10 @@ func (l *loader) buildStore() {
 		StallTimeout: l.get("remote.storage.stall.timeout.ms").duration(),
 		MinFreeBytes: l.Tier.MinFreeBytes,
 	}
-
-	// These two are logged and described, so they must carry no password.
-	for _, key := range []string{key, "remote.storage.endpoint"} {
-		if address := string(l.get(key)); strings.Contains(address, "@") && !strings.HasPrefix(strings.ToLower(address), "file:") {
-			l.stop(key, "an address may not hold credentials", "write them as "+accessKey+"=... and "+secretKey+"=...")
-		}
-	}
-	if l.isSet(accessKey) && !l.isSet(secretKey) {
-		l.stop(accessKey, "its secret is missing", "write "+secretKey+"=..., or set "+envName(secretKey))
-	}
-	if l.isSet(secretKey) && !l.isSet(accessKey) {
-		l.stop(secretKey, "its key id is missing", "write "+accessKey+"=..., or set "+envName(accessKey))
+	if err := l.Store.Check(); err != nil {
+		l.faults = append(l.faults, err)
+	} else if strings.Contains(l.Store.Endpoint, "@") {
+		// A file bucket ignores the endpoint, but DescribeConfigs would show it.
+		l.stop("remote.storage.endpoint", "an address may not hold credentials", "write them as "+accessKey+"=... and "+secretKey+"=...")
 	}
 }

@@ -36,12 +36,13 @@ func duration(ms int64) time.Duration {
 	return time.Duration(ms) * time.Millisecond
 }
 
-// inMillis converts a value of s to the unit of the setting that s stands in
-// for. Such values have 32 bits, so the product fits; -1 means the same in
+// inMillis converts a synonym to the unit of the setting that it stands in for.
+// Minutes and hours have 32 bits, so the product fits; -1 means the same in
 // every unit.
-func (s *setting) inMillis(v value) value {
-	if s.millis == 0 || v.int64() < 0 {
+func (s Synonym) inMillis() value {
+	v, unit := value(*s.Value), brokerSettings[s.Name].millis
+	if unit == 0 || v.int64() < 0 {
 		return v
 	}
-	return value(strconv.FormatInt(v.int64()*s.millis, 10))
+	return value(strconv.FormatInt(v.int64()*unit, 10))
 }

@@ -1,0 +1,142 @@
+package config
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+)
+
+// Each case is the settings, the key that the stop names, a part of its
+// remedy, and settings that follow the remedy and let the broker start.
+func TestStopsNameTheKeyAndTheLineToWrite(t *testing.T) {
+	for _, c := range [][4]string{
+		{"log.segment.bytes=128MiB", "log.segment.bytes", "log.segment.bytes=1073741824"},
+		{"log.segment.bytes=2147483648", "log.segment.bytes", "log.segment.bytes=1073741824"},
+		{"log.retention.ms=9223372036854775808", "log.retention.ms", "log.retention.ms=604800000"},
+		{"log.retention.ms=", "log.retention.ms", "log.retention.ms=604800000"},
+		{"log.retention.minutes=0", "log.retention.minutes", "log.retention.minutes=-1"},
+		{"delete.topic.enable=no", "delete.topic.enable", "delete.topic.enable=true"},
+		{"remote.storage.path.style=1", "remote.storage.path.style", "remote.storage.path.style=true"},
+		{"log.cleanup.policy=delete,compact", "log.cleanup.policy", "log.cleanup.policy=delete"},
+		{"log.cleaner.min.compaction.lag.ms=2 log.cleaner.max.compaction.lag.ms=1", "log.cleaner.min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms=0"},
+		{"node.id=1 broker.id=2", "broker.id", "broker.id=1"},
+		{"log.dirs=", "log.dirs", "log.dirs=/var/lib/firn"},
+		{"log.dirs=/a,/b,/a/", "log.dirs", "log.dirs=/a,/b"},
+		{"log.dir=/a/b,/a", "log.dir", "log.dir=/a/b"},
+		{"queued.max.request.bytes=1000", "queued.max.request.bytes", "queued.max.request.bytes=104857600"},
+		{"http.listener=9680", "http.listener", "http.listener=127.0.0.1:9680"},
+		{"etcd.prefix=/", "etcd.prefix", "etcd.prefix=/firn"},
+		{"etcd.endpoints=", "etcd.endpoints", "etcd.endpoints=embedded"},
+		{"etcd.endpoints=embeded", "etcd.endpoints", "etcd.endpoints=embedded"},
+		{"etcd.endpoints=http://e:2379", "remote.storage.url", "remote.storage.url=s3://bucket/prefix"},
+		{"zookeeper.connect=z:2181", "zookeeper.connect", "etcd.endpoints=embedded"},
+		{"controller.quorum.voters=1@a:1,2@b:1", "controller.quorum.voters", "etcd.endpoints=embedded"},
+		{"controller.quorum.bootstrap.servers=a:1,b:1", "controller.quorum.bootstrap.servers", "etcd.endpoints=embedded"},
+		{"process.roles=broker controller.quorum.voters=9@c:1", "process.roles", "etcd.endpoints=embedded"},
+		{"process.roles=controller", "process.roles", "process.roles=broker,controller"},
+		{"rsm.config.storage.s3.bucket.name=b", "rsm.config.storage.s3.bucket.name", "remote.storage.url=s3://bucket/prefix"},
+		{"remote.storage.url=s3://bucket rsm.config.encryption.enabled=true", "rsm.config.encryption.enabled", "rsm.config.encryption.enabled=false"},
+		{"remote.storage.endpoint=http://s:9000", "remote.storage.endpoint", "remote.storage.url=s3://bucket/prefix"},
+		{"remote.storage.url=bucket", "remote.storage.url", "s3://bucket/prefix", "remote.storage.url=s3://bucket/prefix"},
+		{"authorizer.class.name=x.Authorizer", "authorizer.class.name", "authorizer.class.name="},
+		{"create.topic.policy.class.name=x.Policy", "create.topic.policy.class.name", "create.topic.policy.class.name="},
+		{"security.inter.broker.protocol=SSL", "security.inter.broker.protocol", "security.inter.broker.protocol=PLAINTEXT"},
+		{"config.providers=env log.dirs=${env:DIR}", "log.dirs", "FIRN_LOG_DIRS", "log.dirs=/a"},
+
+		{"listeners=localhost:9092", "listeners", "listeners=PLAINTEXT://localhost:9092"},
+		{"listeners=PLAINTEXT://h:65536", "listeners", "listeners=PLAINTEXT://localhost:9092"},
+		{"listeners=PLAINTEXT://h:1:2", "listeners", "listeners=PLAINTEXT://localhost:9092"},
+		{"listeners=CONTROLLER://:9093", "listeners", "listeners=PLAINTEXT://127.0.0.1:9092"},
+		{"listeners=PLAINTEXT://:1,plaintext://:2", "listeners", "another name", "listeners=PLAINTEXT://:1"},
+		{"listeners=A://10.0.0.1:1,B://10.0.0.2:1 listener.security.protocol.map=A:PLAINTEXT,B:PLAINTEXT", "listeners", "another port for B", "listeners=A://:1,B://:2"},
+		{"listeners=SSL://h:1", "listeners", "listeners=PLAINTEXT://h:1"},
+		{"listeners=PLAINTEXT://h:1 listener.security.protocol.map=PLAINTEXT:SASL_SSL", "listeners", "neither TLS nor SASL", "listener.security.protocol.map=PLAINTEXT:PLAINTEXT"},
+		{"listeners=IN://h:1", "listener.security.protocol.map", "listener.security.protocol.map=IN:PLAINTEXT"},
+		{"listener.security.protocol.map=PLAINTEXT:TCP", "listener.security.protocol.map", "PLAINTEXT:PLAINTEXT", "listener.security.protocol.map=PLAINTEXT:PLAINTEXT"},
+		{"listeners=PLAINTEXT://0.0.0.0:1", "advertised.listeners", "advertised.listeners=PLAINTEXT://HOST:1"},
+		{"advertised.listeners=PLAINTEXT://[::]:1", "advertised.listeners", "advertised.listeners=PLAINTEXT://HOST:1"},
+		{"advertised.listeners=OUT://h:1", "advertised.listeners", "OUT is not in listeners", "advertised.listeners="},
+	} {
+		settings, key, remedy, mended := strings.Fields(c[0]), c[1], c[2], c[3]
+		t.Run(c[0], func(t *testing.T) {
+			_, err := Load("", nil, settings)
+			if err == nil || !strings.HasPrefix(err.Error(), key) || !strings.Contains(err.Error(), remedy) {
+				t.Fatalf("got %v, want a stop on %s with %q", err, key, remedy)
+			}
+			if mended == "" {
+				mended = remedy
+			}
+			load(t, append(settings, mended)...)
+		})
+	}
+}
+
+func TestOneStopReportsEveryBadValueAndItsSource(t *testing.T) {
+	file := writeFile(t, "node.id=one\n")
+	_, err := Load(file, []string{"FIRN_NUM_PARTITIONS=0"}, []string{"log.roll.ms=0"})
+	if err == nil || !hasAll(err.Error(), "node.id (set in "+file, "FIRN_NUM_PARTITIONS", "log.roll.ms (set in an override)") {
+		t.Fatal(err)
+	}
+}
+
+func TestNoKeyIsIgnoredInSilence(t *testing.T) {
+	for setting, want := range map[string]string{
+		"log.retension.hours=1":                  "did you mean log.retention.hours?",
+		"LOG.DIRS=/a":                            "did you mean log.dirs?",
+		"retention.ms=1":                         "did you mean log.retention.ms?",
+		"remote.storage.enable=false":            "did you mean log.remote.storage.enable?",
+		"remote.log.storage.enable=false":        "is unknown",
+		"remote.log.copy.disable=true":           "topics only",
+		"num.io.threads=8":                       "no meaning",
+		"log.preallocate=true":                   "no effect",
+		"log.cleaner.delete.retention.ms=1":      "does not compact",
+		"offsets.topic.replication.factor=3":     "no effect",
+		"group.max.size=1":                       "no consumer groups",
+		"ssl.keystore.location=/k":               "no TLS",
+		"max.connections.per.ip=1":               "connection limits",
+		"remote.log.storage.system.enable=false": "write log.remote.storage.enable=false",
+		"log.local.retention.ms=-1":              "caps it",
+		"advertised.listeners=PLAINTEXT://h:1":   "loopback only",
+	} {
+		key, _, _ := strings.Cut(setting, "=")
+		warned(t, load(t, setting), key, want)
+	}
+	notWarned(t, load(t, "zzzz.qqqq=1"), "did you mean")
+}
+
+func TestSecretsAreNeverShown(t *testing.T) {
+	const secret = "hunter2"
+	keys := "remote.storage.access.key=" + secret + "\nremote.storage.secret.key=" + secret + "\n"
+	b, err := Load(writeFile(t, keys+"ssl.key.password="+secret+"\nremote.storage.secretkey="+secret), nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, b.Store.SecretKey, secret)
+	described, err := json.Marshal(b.DescribeBroker())
+	if err != nil {
+		t.Fatal(err)
+	}
+	shown := append(b.Warnings, string(described))
+
+	for _, content := range []string{
+		"remote.storage.url=s3://bucket\nremote.storage.secret.key=" + secret,
+		"remote.storage.secret.key\n=" + secret,
+		"remote.storage.secret.key=" + secret + "\xff",
+		"remote.storage.url=s3://id:a/" + secret + "@bucket",
+		"remote.storage.url=file:///b\nremote.storage.endpoint=http://id:" + secret + "@host",
+		"etcd.endpoints=http://id:" + secret + "@host:2379\nremote.storage.url=s3://bucket",
+	} {
+		if _, err = Load(writeFile(t, content), nil, nil); err == nil {
+			t.Fatalf("%q was accepted", content)
+		}
+		shown = append(shown, err.Error())
+	}
+	if _, err = Load("", nil, []string{secret}); err == nil {
+		t.Fatal("an override with no key was accepted")
+	}
+	for _, text := range append(shown, err.Error()) {
+		if strings.Contains(text, secret) {
+			t.Errorf("the secret shows in %q", text)
+		}
+	}
+}
