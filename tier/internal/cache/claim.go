@@ -1,0 +1,150 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/firn/firn/tier/internal/manifest"
+)
+
+const (
+	// grace is how long a claim keeps its outcome for a reader that has been
+	// woken. It is also the most that a vanished reader can hold memory.
+	grace = 500 * time.Millisecond
+	// linger keeps a block for a reader that took only a part of it, and so is
+	// about to come back.
+	linger = 20 * time.Millisecond
+	// maxClaims bounds the reads that wait for the store, in all logs together.
+	maxClaims = 16384
+)
+
+var errBusy = errors.New("too many cold reads are waiting for the store")
+
+// claim is the wait that a Read must not do itself. Its goroutine gets the
+// block for one offset, wakes the reader, and keeps the block pinned until the
+// reader has come for it. So every reader advances, however small the cache.
+type claim struct {
+	// collected receives, from the first Read to see the outcome, how much longer to keep it.
+	collected chan time.Duration
+
+	// The Reader's lock guards the outcome. A settled claim with neither block
+	// nor error has found that no batch follows.
+	settled bool
+	block   *block
+	err     error
+}
+
+func (c *claim) keepFor(d time.Duration) {
+	select {
+	case c.collected <- d:
+	default:
+	}
+}
+
+// claim sees to it that offset is claimed, and returns ErrPending if it is.
+func (r *Reader) claim(m *manifest.Manifest, offset int64) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.claims[offset] != nil {
+		return ErrPending
+	}
+	if r.cache.claims.Add(1) > maxClaims {
+		r.cache.claims.Add(-1)
+		return errBusy
+	}
+	c := &claim{collected: make(chan time.Duration, 1)}
+	if !r.cache.crew.start(func() { r.pursue(c, m, offset) }) {
+		return ErrClosed
+	}
+	r.claims[offset] = c
+	r.cache.misses.Add(1)
+	return ErrPending
+}
+
+// redeem returns the outcome of the claim on offset, with the block pinned once
+// more, or ErrPending if there is none yet.
+func (r *Reader) redeem(offset int64) (*block, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c := r.claims[offset]
+	switch {
+	case c == nil || !c.settled:
+		return nil, ErrPending
+	case c.block != nil:
+		return r.cache.pool.peek(c.block.place), nil
+	}
+	// A fresh claim would fail at once and wake the reader again, in a loop.
+	c.keepFor(minBackoff)
+	return nil, c.err
+}
+
+// collect says that a Read at offset was served, to the end of the first block
+// or not, and reports whether it had been claimed.
+func (r *Reader) collect(offset int64, finished bool) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c := r.claims[offset]
+	switch {
+	case c == nil:
+		return false
+	case finished:
+		c.keepFor(0)
+	default:
+		c.keepFor(linger)
+	}
+	return true
+}
+
+// pursue is the life of a claim.
+func (r *Reader) pursue(c *claim, m *manifest.Manifest, offset int64) {
+	b, err := r.locate(m, offset)
+	r.note(r.ctx, err)
+	r.mu.Lock()
+	c.settled, c.block, c.err = true, b, err
+	r.mu.Unlock()
+
+	if r.ctx.Err() == nil {
+		r.wake()
+		c.wait(r.ctx)
+	}
+
+	r.mu.Lock()
+	delete(r.claims, offset)
+	r.mu.Unlock()
+	r.cache.claims.Add(-1)
+	if b != nil {
+		r.cache.pool.unpin(b)
+	}
+}
+
+func (c *claim) wait(ctx context.Context) {
+	timer := time.NewTimer(grace)
+	defer timer.Stop()
+	for collected := c.collected; ; collected = nil {
+		select {
+		case d := <-collected:
+			timer.Reset(d)
+		case <-timer.C:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// locate pins and returns the first block with a batch that ends above offset, if any.
+func (r *Reader) locate(m *manifest.Manifest, offset int64) (*block, error) {
+	open := opener(func(e manifest.Entry) (*node, error) { return r.cache.index.await(r.ctx, r.dir, e) })
+	for at, err := range open.places(m.Entries, offset) {
+		if err != nil {
+			return nil, err
+		}
+		b, err := r.cache.pool.await(r.ctx, at)
+		if err != nil || b.end > offset {
+			return b, err
+		}
+		r.cache.pool.unpin(b)
+	}
+	return nil, nil
+}

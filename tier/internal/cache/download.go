@@ -1,0 +1,178 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+)
+
+// download is one GET of adjacent blocks. Each is usable as soon as it has come.
+type download struct {
+	blocks []*block
+	// demanded is the position of the last block that someone waits for, or -1.
+	// Those before it stand in its way, and so are as urgent. The pool's lock guards it.
+	demanded int64
+}
+
+// await pins and returns the block at a place, from the store if need be.
+func (p *pool) await(ctx context.Context, at place) (*block, error) {
+	for {
+		b, err := p.demand(ctx, at)
+		if err != nil {
+			return nil, err
+		}
+		select {
+		case <-b.done:
+			err = b.err
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+		if err == nil {
+			return b, nil
+		}
+		p.unpin(b)
+		if !errors.Is(err, errAbandoned) {
+			return nil, err
+		}
+	}
+}
+
+// demand pins the block at a place, and sees to it that it is on its way.
+func (p *pool) demand(ctx context.Context, at place) (*block, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.blocks[at.address()] == nil {
+		p.mu.Unlock()
+		permit, err := p.gate.enter(ctx, at.address())
+		p.mu.Lock()
+		switch {
+		case err != nil:
+			return nil, err
+		case p.blocks[at.address()] != nil:
+			permit.release()
+		case p.begin([]place{at}, permit, func() {}) == nil:
+			return nil, ErrClosed
+		}
+	}
+	b := p.blocks[at.address()]
+	p.pinLocked(b)
+	if d := b.download; d != nil && d.demanded < b.Position {
+		d.demanded = b.Position
+		p.changed.Broadcast()
+	}
+	return b, nil
+}
+
+// want reads ahead. It returns the blocks for a prefix of some adjacent places:
+// those that the pool already has or else, if a slot is spare, those that one
+// new GET will bring. That GET is counted in running while it runs.
+func (p *pool) want(places []place, running *atomic.Int32) []*block {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var blocks []*block
+	absent := 0
+	for _, at := range places {
+		b := p.blocks[at.address()]
+		if b != nil && absent == 0 {
+			blocks = append(blocks, b)
+		} else if b == nil && len(blocks) == 0 {
+			absent++
+		} else {
+			break
+		}
+	}
+	if absent > 0 {
+		if permit := p.gate.enterEarly(places[0].address()); permit != nil {
+			running.Add(1)
+			blocks = p.begin(places[:absent], permit, func() { running.Add(-1) })
+		}
+	}
+	for _, b := range blocks {
+		b.wants++
+		p.shelve(b)
+	}
+	return blocks
+}
+
+// begin starts a download, and returns its blocks: none if the cache is closed.
+func (p *pool) begin(places []place, permit *permit, ended func()) []*block {
+	d := &download{demanded: -1}
+	for _, at := range places {
+		d.blocks = append(d.blocks, &block{place: at, done: make(chan struct{}), download: d})
+	}
+	started := p.crew.start(func() {
+		defer ended()
+		defer permit.release()
+		p.run(d)
+	})
+	if !started {
+		permit.release()
+		return nil
+	}
+	for _, b := range d.blocks {
+		p.blocks[b.address()] = b
+	}
+	return d.blocks
+}
+
+func (p *pool) run(d *download) {
+	key := d.blocks[0].key
+	finished, err := p.stream(d.blocks)
+	if err == nil {
+		return
+	}
+	if !errors.Is(err, errAbandoned) {
+		err = fmt.Errorf("download %s: %w", key, err)
+		p.gate.report(wholeObject(key), err)
+	}
+	for _, b := range d.blocks[finished:] {
+		p.finish(b, err)
+	}
+}
+
+// stream makes the GET, and returns how many blocks it has finished.
+func (p *pool) stream(blocks []*block) (int, error) {
+	first, last := blocks[0], blocks[len(blocks)-1]
+	body, err := p.store.Get(p.crew.ctx, first.key, first.Position, last.Position+int64(last.Length)-first.Position)
+	if err != nil {
+		return 0, err
+	}
+	defer body.Close()
+	for i, b := range blocks {
+		if err := p.fill(b, body); err != nil {
+			return i, err
+		}
+		damage := b.verify()
+		p.gate.report(wholeObject(b.key), nil)
+		p.gate.report(b.address(), damage)
+		p.finish(b, damage)
+	}
+	return len(blocks), nil
+}
+
+func (p *pool) fill(b *block, body io.Reader) error {
+	if err := p.allocate(b); err != nil {
+		return err
+	}
+	for _, chunk := range b.data {
+		n, err := io.ReadFull(body, chunk)
+		p.downloaded.Add(int64(n))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pool) finish(b *block, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	b.download, b.err = nil, err
+	if err != nil {
+		p.forget(b)
+	}
+	p.shelve(b)
+	close(b.done)
+}

@@ -1,0 +1,178 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/firn/firn/protocol/record"
+	"github.com/firn/firn/tier/internal/manifest"
+)
+
+// Reader reads one log from the bucket, for any number of consumers at once.
+// While nobody reads, it has no goroutine and no timer.
+type Reader struct {
+	cache  *Cache
+	dir    string
+	wake   func()
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+
+	mu      sync.Mutex
+	claims  map[int64]*claim // by the offset asked for
+	fault   error
+	faultAt time.Time
+}
+
+// NewReader returns a Reader for the objects under dir. It calls wake, with no
+// lock held, whenever a download that a Read missed has ended, well or badly.
+func (c *Cache) NewReader(dir string, wake func()) *Reader {
+	ctx, cancel := context.WithCancelCause(c.crew.ctx)
+	return &Reader{cache: c, dir: dir, wake: wake, ctx: ctx, cancel: cancel, claims: make(map[int64]*claim)}
+}
+
+// Close gives up the Reader's claims and read-ahead. Its spans stay valid. It
+// does not wait for a call to wake, so it may be called under wake's locks.
+func (r *Reader) Close() {
+	r.cancel(ErrClosed)
+	r.cache.ahead.leave(r)
+}
+
+// LastError returns the latest fault that a read or lookup met and when, or
+// nil if a read has since got the block that it waited for.
+func (r *Reader) LastError() (at time.Time, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.faultAt, r.fault
+}
+
+// note records how a wait for the store ended, unless the caller cut it short.
+func (r *Reader) note(ctx context.Context, err error) {
+	if ctx.Err() != nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.fault, r.faultAt = err, time.Time{}
+	if err != nil {
+		r.faultAt = time.Now()
+	}
+}
+
+// Read returns whole batches from the one that holds offset, or the next after
+// a gap: as many as are in memory and fit in maxBytes or, with atLeastOne, the
+// first whatever its size. The span is empty if none fits or none follows.
+//
+// Read never waits. It returns ErrPending while the first batch is on its way.
+// Any other error is the store's latest fault, and a later Read tries again.
+func (r *Reader) Read(m *manifest.Manifest, offset int64, maxBytes int, atLeastOne bool) (record.Span, error) {
+	if r.ctx.Err() != nil {
+		return record.Span{}, ErrClosed
+	}
+	g := gathering{pool: r.cache.pool, next: offset, room: maxBytes, atLeastOne: atLeastOne}
+	err := r.gather(&g, m)
+	if err != nil {
+		// The claim finds its block even if the way there has left the index.
+		var b *block
+		if b, err = r.redeem(offset); b != nil && g.add(b) {
+			_ = r.gather(&g, m) // What is missing now is the next Read's concern.
+		}
+	}
+	missed := errors.Is(err, ErrPending)
+	if err != nil && !missed {
+		r.cache.ahead.setBack(r, offset)
+		return record.Span{}, err
+	}
+
+	// Read-ahead goes first, so that a missed block can lead a larger GET.
+	r.cache.ahead.follow(r, m, progress{from: offset, next: g.next, bytes: g.weight(), missed: missed})
+	if missed {
+		return record.Span{}, r.claim(m, offset)
+	}
+	if g.bytes == 0 {
+		return record.Span{}, nil
+	}
+	if !r.collect(offset, g.next >= g.blocks[0].end) {
+		r.cache.hits.Add(1)
+	}
+	return g.span(), nil
+}
+
+// gather adds the blocks that are ready. It returns ErrPending if that yields
+// nothing because one is not.
+func (r *Reader) gather(g *gathering, m *manifest.Manifest) error {
+	for at, err := range opener(r.peek).places(m.Entries, g.next) {
+		var b *block
+		if err == nil {
+			b = r.cache.pool.peek(at)
+		}
+		if b == nil && g.bytes == 0 {
+			return ErrPending
+		}
+		if b == nil || !g.add(b) {
+			break
+		}
+	}
+	return nil
+}
+
+func (r *Reader) peek(e manifest.Entry) (*node, error) {
+	return r.cache.index.peek(r.dir, e)
+}
+
+func (r *Reader) prefetch(e manifest.Entry) (*node, error) {
+	return r.cache.index.prefetch(r.dir, e)
+}
+
+// gathering is a span in the making.
+type gathering struct {
+	pool       *pool
+	next       int64 // the first offset that it lacks
+	room       int
+	atLeastOne bool
+
+	blocks []*block // pinned
+	data   chunks
+	bytes  int
+}
+
+// add takes over the pin on b, takes b's batches from next on, and reports
+// whether there may be room for more.
+func (g *gathering) add(b *block) (more bool) {
+	start, size := 0, 0
+	more = true
+	for position, header := range b.data.batches() {
+		if header.NextOffset() <= g.next {
+			continue
+		}
+		taken := g.bytes + size
+		if taken+header.Size() > g.room && (taken > 0 || !g.atLeastOne) {
+			more = false
+			break
+		}
+		if size == 0 {
+			start = position
+		}
+		size, g.next = size+header.Size(), header.NextOffset()
+	}
+	if size == 0 {
+		g.pool.unpin(b)
+		return more
+	}
+	g.blocks = append(g.blocks, b)
+	g.data = b.data.appendRange(g.data, start, size)
+	g.bytes += size
+	return more
+}
+
+// weight is the bytes gathered, but counts a small block as the frame that it
+// takes. Otherwise tiny segments would never earn a window that holds one.
+func (g *gathering) weight() int64 {
+	return int64(max(g.bytes, len(g.blocks)*frameBytes))
+}
+
+func (g *gathering) span() record.Span {
+	pool, blocks := g.pool, g.blocks
+	return record.MemorySpan(g.data, func() { pool.unpin(blocks...) })
+}

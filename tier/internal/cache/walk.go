@@ -1,0 +1,57 @@
+package cache
+
+import (
+	"iter"
+
+	"github.com/firn/firn/tier/internal/manifest"
+)
+
+// opener returns the node that an entry leads to. Whether it waits for the
+// store is the only difference between a Read's walk and a claim's.
+type opener func(manifest.Entry) (*node, error)
+
+// segments yields the segments that end above offset. An error ends the sequence.
+func (open opener) segments(entries manifest.Entries, offset int64) iter.Seq2[manifest.Entry, error] {
+	return func(yield func(manifest.Entry, error) bool) { open.descend(entries, offset, yield) }
+}
+
+func (open opener) descend(entries manifest.Entries, offset int64, yield func(manifest.Entry, error) bool) bool {
+	for _, e := range entries[entries.Find(offset):] {
+		if !e.IsPage() {
+			if !yield(e, nil) {
+				return false
+			}
+			continue
+		}
+		page, err := open(e)
+		if err != nil {
+			yield(e, err)
+			return false
+		}
+		if !open.descend(page.entries, offset, yield) {
+			return false
+		}
+	}
+	return true
+}
+
+// places yields the blocks from the one that covers offset on. An error ends the sequence.
+func (open opener) places(entries manifest.Entries, offset int64) iter.Seq2[place, error] {
+	return func(yield func(place, error) bool) {
+		for e, err := range open.segments(entries, offset) {
+			var n *node
+			if err == nil {
+				n, err = open(e)
+			}
+			if err != nil {
+				yield(place{}, err)
+				return
+			}
+			for i := n.meta.Find(offset); i < len(n.meta.Blocks); i++ {
+				if !yield(n.place(i), nil) {
+					return
+				}
+			}
+		}
+	}
+}
