@@ -1,0 +1,155 @@
+package manifest
+
+import (
+	"fmt"
+	"slices"
+)
+
+// fanout is the number of entries in a page. A manifest keeps at most a few
+// times as many of each level, so its size grows with the logarithm of the log's.
+const fanout = 64
+
+// PageReader returns the entries of a page.
+type PageReader func(page Entry) (Entries, error)
+
+// Page is a page that must be stored before the manifest that lists it.
+type Page struct {
+	Name string
+	Data []byte
+}
+
+// Edit derives the next manifest from a committed one.
+type Edit struct {
+	Next *Manifest
+	// Pages are the new pages that Next lists.
+	Pages []Page
+	// Dropped names the objects that Next no longer lists, its predecessor too.
+	Dropped []string
+
+	epoch int32
+}
+
+// Edit begins the successor of m, to be written in a leader epoch. The zero
+// Manifest precedes a partition's first.
+func (m *Manifest) Edit(epoch int32) *Edit {
+	next := *m
+	next.Sequence++
+	next.Name, next.Previous, next.Added = manifestName(epoch, next.Sequence), m.Name, nil
+	next.Entries = slices.Clone(m.Entries)
+
+	e := &Edit{Next: &next, epoch: epoch}
+	if m.Name != "" {
+		e.Dropped = []string{m.Name}
+	}
+	return e
+}
+
+// Trim raises the log start, and drops the segments that lie wholly below it.
+// It must come before any Append.
+func (e *Edit) Trim(start int64, read PageReader) error {
+	m := e.Next
+	m.Start = max(m.Start, start)
+	m.Epochs = m.Epochs.From(m.Start)
+	return e.dropBelow(m.Start, read)
+}
+
+// Clear drops every segment, and takes the tiered end back to the log start,
+// from where uploads would begin again.
+func (e *Edit) Clear(read PageReader) error {
+	m := e.Next
+	if err := e.dropBelow(m.End, read); err != nil {
+		return err
+	}
+	if m.Start < m.End {
+		m.End, m.Epochs, m.Producers = m.Start, m.Epochs.Before(m.Start), nil
+	}
+	return nil
+}
+
+func (e *Edit) dropBelow(offset int64, read PageReader) error {
+	m := e.Next
+	for len(m.Entries) > 0 {
+		first, rest := m.Entries[0], m.Entries[1:]
+		switch {
+		case first.IsPage():
+			listed, err := read(first)
+			if err != nil {
+				return err
+			}
+			m.Entries = slices.Concat(listed, rest)
+		case first.End <= offset:
+			m.Entries = rest
+		default:
+			return nil
+		}
+		e.Dropped = append(e.Dropped, first.Objects()...)
+	}
+	return nil
+}
+
+// Append adds a segment at the tiered end or, once the log start has passed
+// that, one that holds the log start.
+func (e *Edit) Append(segment Entry) {
+	m := e.Next
+	resumes := len(m.Entries) == 0 && segment.Base <= m.Start && m.Start < segment.End
+	if segment.Base != m.End && !resumes {
+		panic(fmt.Sprintf("segment [%d, %d) does not continue a log that starts at %d and is tiered up to %d",
+			segment.Base, segment.End, m.Start, m.End))
+	}
+	m.Entries = append(m.Entries, segment)
+	m.Added = append(m.Added, segment.Objects()...)
+	m.End, m.Producers = segment.End, nil
+	for e.spill() {
+	}
+}
+
+// spill folds one run of like entries into a page, if any is long enough. The
+// newest entries of each level stay where they are, and so do the oldest, which
+// retention wants next: opening a page for it never refolds that page at once.
+func (e *Edit) spill() bool {
+	entries := e.Next.Entries
+	highest := -1
+	for begin, end := 0, 0; begin < len(entries); begin = end {
+		level := entries[begin].Level
+		for end < len(entries) && entries[end].Level == level {
+			end++
+		}
+		from := begin
+		if level > highest {
+			from, highest = begin+fanout, level
+		}
+		if end-from >= 2*fanout {
+			e.fold(from, from+fanout)
+			return true
+		}
+	}
+	return false
+}
+
+func (e *Edit) fold(from, to int) {
+	m := e.Next
+	listed := m.Entries[from:to]
+	page := listed.Sum()
+	page.Name, page.Level = pageName(page.Base, e.epoch), listed[0].Level+1
+	e.Pages = append(e.Pages, Page{Name: page.Name, Data: seal(listed)})
+	m.Added = append(m.Added, page.Name)
+	m.Entries = slices.Replace(m.Entries, from, to, page)
+}
+
+// Walk calls visit for each entry, and for all that the pages among them list.
+func (es Entries) Walk(read PageReader, visit func(Entry)) error {
+	for _, e := range es {
+		visit(e)
+		if !e.IsPage() {
+			continue
+		}
+		listed, err := read(e)
+		if err == nil {
+			err = listed.Walk(read, visit)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,73 @@
+package manifest
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"fmt"
+	"regexp"
+	"strconv"
+)
+
+// Kind is a kind of object in a partition's directory. Kinds are ordered as
+// they must be deleted: whatever lists an object goes before it.
+type Kind int
+
+// The kinds of object.
+const (
+	KindManifest Kind = iota
+	KindPage
+	KindSegment
+)
+
+// Origin is what an object's name says about it.
+type Origin struct {
+	Kind Kind
+	// Epoch is the leader epoch of the broker that wrote it.
+	Epoch int32
+	// Sequence is set for a manifest.
+	Sequence int64
+}
+
+// Nonce returns a random word that keeps a key from ever being used twice.
+func Nonce() string {
+	var nonce [8]byte
+	_, _ = rand.Read(nonce[:]) // It never fails.
+	return hex.EncodeToString(nonce[:])
+}
+
+// SegmentName returns a new stem for the two objects of a segment.
+func SegmentName(base int64, epoch int32) string {
+	return fmt.Sprintf("%020d.%d-%s", base, epoch, Nonce())
+}
+
+func manifestName(epoch int32, sequence int64) string {
+	return fmt.Sprintf("manifest.%d.%d-%s.json", epoch, sequence, Nonce())
+}
+
+func pageName(base int64, epoch int32) string {
+	return fmt.Sprintf("page.%s.json", SegmentName(base, epoch))
+}
+
+var namePatterns = [...]*regexp.Regexp{
+	KindManifest: regexp.MustCompile(`^manifest\.(\d+)\.(\d+)-[0-9a-f]{16}\.json$`),
+	KindPage:     regexp.MustCompile(`^page\.\d{20}\.(\d+)-[0-9a-f]{16}\.json$`),
+	KindSegment:  regexp.MustCompile(`^\d{20}\.(\d+)-[0-9a-f]{16}\.(?:log|meta)$`),
+}
+
+// ParseName reads an object's name. It reports false for one that Firn would
+// not have written.
+func ParseName(name string) (Origin, bool) {
+	for kind, pattern := range namePatterns {
+		fields := pattern.FindStringSubmatch(name)
+		if fields == nil {
+			continue
+		}
+		epoch, err := strconv.ParseInt(fields[1], 10, 32)
+		origin := Origin{Kind: Kind(kind), Epoch: int32(epoch)}
+		if err == nil && origin.Kind == KindManifest {
+			origin.Sequence, err = strconv.ParseInt(fields[2], 10, 64)
+		}
+		return origin, err == nil
+	}
+	return Origin{}, false
+}

@@ -1,0 +1,177 @@
+package segment
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"sort"
+
+	"github.com/firn/firn/protocol/record"
+)
+
+const (
+	// BlockBytes is the most that a block holds, unless it is one larger batch.
+	BlockBytes = 1 << 20
+
+	// MetaVersion is the version of the .meta format that this code writes.
+	MetaVersion = 1
+
+	metaMagic = 0x464d4554 // "FMET"
+)
+
+// Castagnoli is the table for every checksum in the segment formats.
+var Castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Meta is the .meta object that accompanies a segment in the bucket: its
+// sparse index, and the state that a replica needs to carry on from its end.
+type Meta struct {
+	Base int64
+	End  int64 // exclusive
+	// Blocks cover the segment's object without a gap, in order.
+	Blocks []Block
+	// Transactions are all that overlap the segment, wherever their markers lie.
+	Transactions []Transaction
+	// Producers is the producer snapshot at End.
+	Producers []byte
+}
+
+// Block is a run of whole batches: the unit of download, checking and caching.
+type Block struct {
+	Base     int64 // the first batch's base offset
+	Position int64
+	Length   int32  // as stored
+	Codec    uint8  // of the block as a whole; 0, none, is the only one
+	Newest   int64  // the largest timestamp, or -1
+	Checksum uint32 // CRC-32C of the stored bytes
+}
+
+// Transaction is a finished transaction and its outcome.
+type Transaction struct {
+	ProducerID int64
+	First      int64 // the offset of its first record
+	Marker     int64
+	Aborted    bool
+}
+
+// Hit is the record that a lookup by time found.
+type Hit struct {
+	Offset    int64
+	Timestamp int64
+	Epoch     int32
+}
+
+type metaHeader struct {
+	Magic                           uint32
+	Version                         uint16
+	Base, End                       int64
+	Blocks, Transactions, Producers uint32
+}
+
+// Add extends m by the next whole batch of its segment.
+func (m *Meta) Add(batch record.Batch) {
+	if len(m.Blocks) == 0 {
+		m.Base = batch.BaseOffset()
+	}
+	if n := len(m.Blocks); n == 0 || int(m.Blocks[n-1].Length)+len(batch) > BlockBytes {
+		m.Blocks = append(m.Blocks, Block{Base: batch.BaseOffset(), Position: m.Bytes(), Newest: -1})
+	}
+	last := &m.Blocks[len(m.Blocks)-1]
+	last.Length += int32(len(batch))
+	last.Newest = max(last.Newest, batch.MaxTimestamp())
+	last.Checksum = crc32.Update(last.Checksum, Castagnoli, batch)
+	m.End = batch.NextOffset()
+}
+
+// Bytes is the size of the segment's object.
+func (m *Meta) Bytes() int64 {
+	if len(m.Blocks) == 0 {
+		return 0
+	}
+	last := m.Blocks[len(m.Blocks)-1]
+	return last.Position + int64(last.Length)
+}
+
+// Newest is the segment's largest timestamp, or -1.
+func (m *Meta) Newest() int64 {
+	newest := int64(-1)
+	for _, b := range m.Blocks {
+		newest = max(newest, b.Newest)
+	}
+	return newest
+}
+
+// Find returns the index of the last block that begins at or below offset, or
+// of the first block if none does.
+func (m *Meta) Find(offset int64) int {
+	return max(0, sort.Search(len(m.Blocks), func(i int) bool { return m.Blocks[i].Base > offset })-1)
+}
+
+// Encode returns the object's bytes.
+func (m *Meta) Encode() []byte {
+	data := appendFixed(nil, metaHeader{
+		Magic: metaMagic, Version: MetaVersion, Base: m.Base, End: m.End,
+		Blocks: uint32(len(m.Blocks)), Transactions: uint32(len(m.Transactions)), Producers: uint32(len(m.Producers)),
+	})
+	data = appendFixed(data, m.Blocks)
+	data = appendFixed(data, m.Transactions)
+	data = append(data, m.Producers...)
+	return binary.BigEndian.AppendUint32(data, crc32.Checksum(data, Castagnoli))
+}
+
+func appendFixed[T metaHeader | []Block | []Transaction](data []byte, value T) []byte {
+	data, err := binary.Append(data, binary.BigEndian, value)
+	if err != nil {
+		panic(err) // Only for a type with no fixed size.
+	}
+	return data
+}
+
+// DecodeMeta parses the object stored under key. Producers aliases data.
+func DecodeMeta(key string, data []byte) (*Meta, error) {
+	damaged := func(err error) (*Meta, error) { return nil, &CorruptError{Name: key, Err: err} }
+
+	var h metaHeader
+	n, err := binary.Decode(data, binary.BigEndian, &h)
+	if err != nil || h.Magic != metaMagic || len(data) < n+crc32.Size {
+		return damaged(errors.New("not a segment index"))
+	}
+	body, sum := data[:len(data)-crc32.Size], data[len(data)-crc32.Size:]
+	if crc32.Checksum(body, Castagnoli) != binary.BigEndian.Uint32(sum) {
+		return damaged(errors.New("wrong checksum"))
+	}
+	if h.Version != MetaVersion {
+		return nil, fmt.Errorf("%s has format version %d, and this broker reads only %d: upgrade it", key, h.Version, MetaVersion)
+	}
+
+	body = body[n:]
+	blocks := int64(h.Blocks) * int64(binary.Size(Block{}))
+	transactions := int64(h.Transactions) * int64(binary.Size(Transaction{}))
+	if blocks+transactions+int64(h.Producers) != int64(len(body)) {
+		return damaged(errors.New("its sections do not add up to its size"))
+	}
+	m := &Meta{
+		Base: h.Base, End: h.End, Producers: body[blocks+transactions:],
+		Blocks: make([]Block, h.Blocks), Transactions: make([]Transaction, h.Transactions),
+	}
+	_, blocksErr := binary.Decode(body, binary.BigEndian, m.Blocks)
+	_, transactionsErr := binary.Decode(body[blocks:], binary.BigEndian, m.Transactions)
+	if err := errors.Join(blocksErr, transactionsErr, m.checkBlocks()); err != nil {
+		return damaged(err)
+	}
+	return m, nil
+}
+
+func (m *Meta) checkBlocks() error {
+	if len(m.Blocks) == 0 {
+		return errors.New("it lists no block")
+	}
+	offset, position := m.Base, int64(0)
+	for i, b := range m.Blocks {
+		if b.Base < offset || b.Base >= m.End || b.Position != position || b.Length < record.HeaderSize || b.Codec != 0 {
+			return fmt.Errorf("block %d, %+v, does not follow the one before", i, b)
+		}
+		offset, position = b.Base+1, position+int64(b.Length)
+	}
+	return nil
+}
