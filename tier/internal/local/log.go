@@ -1,0 +1,250 @@
+// Package local is the hot tier: one partition's segments on disk.
+package local
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sort"
+	"sync"
+	"time"
+
+	"github.com/firn/firn/protocol/record"
+	"github.com/firn/firn/tier/internal/epoch"
+	"github.com/firn/firn/tier/internal/producer"
+	"github.com/firn/firn/tier/internal/segment"
+)
+
+// Limits say when a segment rolls, and how densely it is indexed.
+type Limits struct {
+	SegmentBytes  int64
+	SegmentAge    time.Duration
+	SegmentJitter time.Duration
+	IndexBytes    int64
+	IndexInterval int64
+}
+
+// Log is a partition directory. It is safe for concurrent use, and starts no
+// goroutine: its owner calls Checkpoint after a roll, off the append path.
+type Log struct {
+	pool *segment.Pool
+	dir  string
+
+	// disk is held through work that waits for fsync. It is taken before mu,
+	// and appends and reads never take it.
+	disk sync.Mutex
+	// listed is the base of the last segment known to be durably in the
+	// directory, and marked is what the checkpoint file says.
+	listed int64
+	marked segment.Mark
+
+	mu     sync.Mutex
+	limits Limits
+	jitter float64 // the active segment's share of SegmentJitter
+	// segments are contiguous and never none; the last is the active one.
+	segments  []*segment.Segment
+	producers producer.State
+	epochs    epoch.History
+	// Invariant: synced <= flushed <= End.
+	synced  int64 // exclusive; whole segments below it are durable, with indexes and snapshots
+	flushed int64 // exclusive; batches below it are durable
+	// snapshots holds the producer state at the end of each rolled segment,
+	// until it has been stored.
+	snapshots map[int64][]byte
+	// dropped holds segments that have left the log but not yet the disk.
+	dropped []*segment.Segment
+}
+
+// Bounds are the offsets that divide a Log.
+type Bounds struct {
+	Start   int64
+	Synced  int64 // exclusive; the segments below it are closed and durable
+	Active  int64 // the active segment's base
+	Flushed int64 // exclusive
+	End     int64 // exclusive
+}
+
+// Appended says where a batch lies.
+type Appended struct {
+	Base, End int64
+	// Timestamp is the batch's largest, or when a repeated batch was first taken.
+	Timestamp int64
+	// Repeated is set if the log held the batch already.
+	Repeated bool
+	// Rolled is set if a segment was closed, even when the append then failed.
+	Rolled bool
+}
+
+// Dir returns the partition directory.
+func (l *Log) Dir() string { return l.dir }
+
+// SetLimits takes effect from the next append.
+func (l *Log) SetLimits(limits Limits) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.limits = limits
+}
+
+// Append gives batch the next offsets and a leader epoch, in place, and writes
+// it. Reserve is asked for the space first, unless the batch is a repeat.
+func (l *Log) Append(batch record.Batch, leaderEpoch int32, now time.Time, reserve func(bytes int64) error) (Appended, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+
+	base := l.active().End
+	first, err := l.producers.Check(batch, base)
+	if err != nil {
+		return Appended{}, err
+	}
+	if first != nil {
+		return Appended{Base: first.Base, End: first.End, Timestamp: first.Appended, Repeated: true}, nil
+	}
+
+	batch.Assign(base, leaderEpoch)
+	a := Appended{Base: base, End: batch.NextOffset(), Timestamp: batch.MaxTimestamp()}
+	err = reserve(int64(len(batch)))
+	if err == nil && l.mustRoll(batch, now) {
+		err = l.roll()
+		a.Rolled = err == nil
+	}
+	if err == nil {
+		err = l.active().Append(batch, l.limits.IndexInterval, now)
+	}
+	if err != nil {
+		l.producers.Refused(batch, now)
+		return Appended{Rolled: a.Rolled}, err
+	}
+	l.apply(batch, now)
+	return a, nil
+}
+
+// apply takes in a batch that the active segment holds, live and at recovery.
+func (l *Log) apply(batch record.Batch, now time.Time) {
+	l.producers.Apply(batch, now)
+	l.epochs = l.epochs.Extend(batch.LeaderEpoch(), batch.BaseOffset())
+}
+
+func (l *Log) active() *segment.Segment { return l.segments[len(l.segments)-1] }
+
+// mustRoll measures a segment's age by the clock and, as Kafka does, by the
+// span of its timestamps, which keeps retention by time exact for a backfill.
+func (l *Log) mustRoll(batch record.Batch, now time.Time) bool {
+	s, age := l.active(), l.maxAge()
+	return !s.Fits(batch, l.limits.SegmentBytes, l.limits.IndexBytes) ||
+		s.Bytes > 0 && (now.Sub(s.Begun) > age || s.First >= 0 && batch.MaxTimestamp()-s.First > age.Milliseconds())
+}
+
+func (l *Log) maxAge() time.Duration {
+	return l.limits.SegmentAge - time.Duration(l.jitter*float64(min(l.limits.SegmentJitter, l.limits.SegmentAge)))
+}
+
+// MaxAge returns the age at which the active segment should roll.
+func (l *Log) MaxAge() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.maxAge()
+}
+
+// Roll closes the active segment if it begins at base and holds anything.
+func (l *Log) Roll(base int64) (rolled bool, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if s := l.active(); s.Base != base || s.Bytes == 0 {
+		return false, nil
+	}
+	err = l.roll()
+	return err == nil, err
+}
+
+func (l *Log) roll() error {
+	next := segment.New(l.pool, l.dir, l.active().End)
+	if err := next.Create(); err != nil {
+		return fmt.Errorf("roll: %w", err)
+	}
+	l.succeed(next)
+	return nil
+}
+
+// succeed makes next the active segment.
+func (l *Log) succeed(next *segment.Segment) {
+	l.active().Seal()
+	l.snapshots[next.Base] = l.producers.Snapshot()
+	l.segments = append(l.segments, next)
+	l.jitter = rand.Float64()
+}
+
+// Bounds returns the log's offsets.
+func (l *Log) Bounds() Bounds {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	active := l.active()
+	return Bounds{Start: l.segments[0].Base, Synced: l.synced, Active: active.Base, Flushed: l.flushed, End: active.End}
+}
+
+// Epochs returns the leader epoch history, which reaches back to the log start
+// and not just to the first local segment.
+func (l *Log) Epochs() epoch.History {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.epochs
+}
+
+// Segment returns a copy of the segment that holds offset, which must lie below
+// the log's end. It reports false if offset lies below the first segment.
+func (l *Log) Segment(offset int64) (segment.Segment, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if offset < l.segments[0].Base {
+		return segment.Segment{}, false
+	}
+	return *l.segments[l.find(offset)], true
+}
+
+// Segments returns copies of the segments from the one that holds offset on.
+// The active one is always among them.
+func (l *Log) Segments(offset int64) []segment.Segment {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return copies(l.segments[l.find(offset):])
+}
+
+// find returns the index of the first segment that ends above offset, or else
+// of the active one.
+func (l *Log) find(offset int64) int {
+	return sort.Search(len(l.segments)-1, func(i int) bool { return l.segments[i].End > offset })
+}
+
+func copies(segments []*segment.Segment) []segment.Segment {
+	copied := make([]segment.Segment, len(segments))
+	for i, s := range segments {
+		copied[i] = *s
+	}
+	return copied
+}
+
+// Drop takes the closed segments that end at or below offset out of the log,
+// and returns their number. Purge then removes their files.
+func (l *Log) Drop(offset int64) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	n := l.find(offset)
+	l.dropped = append(l.dropped, l.segments[:n]...)
+	l.segments = slices.Delete(l.segments, 0, n)
+	l.synced = max(l.synced, l.segments[0].Base)
+	l.flushed = max(l.flushed, l.synced)
+	return n
+}
+
+// ForgetEpochs trims the epoch history to the log start.
+func (l *Log) ForgetEpochs(start int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.epochs = l.epochs.From(start)
+}
+
+// ExpireProducers forgets the producers that have been silent since cutoff.
+func (l *Log) ExpireProducers(cutoff time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.producers.Expire(cutoff)
+}

@@ -1,0 +1,123 @@
+package segment
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/firn/firn/protocol/record"
+	"github.com/firn/firn/tier/vfs"
+)
+
+// Mark is a point in a segment, and how much of each of its files lies before it.
+type Mark struct {
+	Base           int64 `json:"segment"`
+	End            int64 `json:"offset"`
+	Bytes          int64 `json:"logBytes"`
+	IndexBytes     int64 `json:"indexBytes"`
+	TimeIndexBytes int64 `json:"timeIndexBytes"`
+}
+
+// Mark returns the point at the segment's end.
+func (s *Segment) Mark() Mark {
+	return Mark{
+		Base: s.Base, End: s.End, Bytes: s.Bytes,
+		IndexBytes: int64(s.offsets.len() * offsetWidth), TimeIndexBytes: int64(s.times.len() * timeWidth),
+	}
+}
+
+// Load makes a new Segment describe its files up to a mark at which they were
+// sealed and synced; a negative size stands for a missing index. It reads only
+// their ends, unless the indexes have to be rebuilt, which it reports. Damage
+// to the batches is a *CorruptError, and nothing is cut.
+func (s *Segment) Load(mark Mark, indexInterval int64) (rebuilt bool, err error) {
+	if s.trustIndexes(mark) == nil {
+		return false, nil
+	}
+	s.forget()
+	err = s.scan(0, mark.Bytes, s.Base, func(batch record.Batch) { s.observe(batch, indexInterval) })
+	if err == nil && s.End != mark.End {
+		err = &CorruptError{Name: s.log.path, Position: s.Bytes, Err: fmt.Errorf("it ends at offset %d, and should at %d", s.End, mark.End)}
+	}
+	s.Seal()
+	return true, err
+}
+
+var errBadIndex = errors.New("the indexes do not match the log")
+
+func (s *Segment) trustIndexes(mark Mark) error {
+	if mark.Bytes == 0 && mark.End == s.Base {
+		return nil
+	}
+	if mark.IndexBytes < 0 || mark.IndexBytes%offsetWidth != 0 || mark.TimeIndexBytes < 0 || mark.TimeIndexBytes%timeWidth != 0 {
+		return errBadIndex
+	}
+	s.End, s.Bytes = mark.End, mark.Bytes
+	s.offsets.stored, s.times.stored = int(mark.IndexBytes/offsetWidth), int(mark.TimeIndexBytes/timeWidth)
+
+	always := func(entry) bool { return true }
+	newest, err := s.times.last(always)
+	if err != nil {
+		return err
+	}
+	if newest != nil {
+		s.Newest, s.indexedTime, s.newestAt = newest.timestamp(), newest.timestamp(), s.Base+newest.timeOffset()
+	}
+	return s.walk(func(c *cursor) error {
+		first, err := c.header()
+		if err != nil {
+			return err
+		}
+		s.First = first.MaxTimestamp()
+		if newest != nil {
+			if h, err := s.seek(c, s.newestAt); err != nil || h.MaxTimestamp() != s.Newest {
+				return errBadIndex
+			}
+		}
+		if err := s.jump(c, always); err != nil {
+			return err
+		}
+		s.unindexed = s.Bytes - c.position
+		end, latest := s.Base, s.First
+		_, err = c.skipWhile(func(h record.Batch) bool {
+			end, latest = h.NextOffset(), max(latest, h.MaxTimestamp())
+			return true
+		})
+		if err != nil || end != s.End || latest > s.Newest {
+			return errBadIndex
+		}
+		return nil
+	})
+}
+
+// Recover takes in the batches between the end of s and the end of its file,
+// which has size bytes. They were never synced, so the first bad one is a torn
+// write: s ends there, and the damage is returned for the caller to Cut.
+func (s *Segment) Recover(size, indexInterval int64, visit func(record.Batch)) (torn *CorruptError, err error) {
+	err = s.scan(s.Bytes, size, s.End, func(batch record.Batch) {
+		s.observe(batch, indexInterval)
+		visit(batch)
+	})
+	if !errors.As(err, &torn) {
+		return nil, err
+	}
+	return torn, nil
+}
+
+// Cut durably removes what the log file holds past the end of s.
+func (s *Segment) Cut() error {
+	return s.log.use(0, func(f vfs.File) error {
+		if err := f.Truncate(s.Bytes); err != nil {
+			return err
+		}
+		return vfs.Sync(f)
+	})
+}
+
+// Date estimates when a loaded segment was begun and last written.
+func (s *Segment) Date(modified time.Time) {
+	s.Begun, s.Written = modified, modified
+	if first := time.UnixMilli(s.First); s.First >= 0 && first.Before(modified) {
+		s.Begun = first
+	}
+}

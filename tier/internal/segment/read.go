@@ -1,0 +1,145 @@
+package segment
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/firn/firn/protocol/record"
+	"github.com/firn/firn/tier/vfs"
+)
+
+// walk calls do with a cursor at the start of the log file.
+func (s *Segment) walk(do func(*cursor) error) error {
+	buffer := seekBuffers.Get().(*[seekBytes]byte)
+	defer seekBuffers.Put(buffer)
+	return s.log.use(0, func(f vfs.File) error {
+		return do(&cursor{file: f, path: s.log.path, limit: s.Bytes, buffer: buffer[:0]})
+	})
+}
+
+// jump moves c to the last indexed batch that is early enough. Indexes have no
+// checksum, so the batch must prove to be the one that the entry names.
+func (s *Segment) jump(c *cursor, early func(entry) bool) error {
+	e, err := s.offsets.last(early)
+	if err != nil || e == nil {
+		c.position = 0
+		return err
+	}
+	c.position = e.position()
+	header, err := c.header()
+	if err == nil && header.NextOffset()-1 != s.Base+e.offset() {
+		err = c.damaged(fmt.Errorf("its index expects offset %d here, not %d", s.Base+e.offset(), header.NextOffset()-1))
+	}
+	return err
+}
+
+// seek moves c to the first batch that ends above offset, and returns its header.
+func (s *Segment) seek(c *cursor, offset int64) (record.Batch, error) {
+	if err := s.jump(c, func(e entry) bool { return s.Base+e.offset() <= offset }); err != nil {
+		return nil, err
+	}
+	header, err := c.skipWhile(func(h record.Batch) bool { return h.NextOffset() <= offset })
+	if header == nil && err == nil {
+		err = c.damaged(fmt.Errorf("it ends before offset %d", offset))
+	}
+	return header, err
+}
+
+// Position returns where the batch that holds offset begins.
+func (s *Segment) Position(offset int64) (position int64, err error) {
+	switch {
+	case offset <= s.Base:
+		return 0, nil
+	case offset >= s.End:
+		return s.Bytes, nil
+	}
+	err = s.walk(func(c *cursor) error {
+		_, err := s.seek(c, offset)
+		position = c.position
+		return err
+	})
+	return position, err
+}
+
+// Read returns whole batches, from the one that holds offset, that end at or
+// below limit and fit in maxBytes. With atLeastOne the first need not fit. It
+// also returns the offset that follows them.
+func (s *Segment) Read(offset, limit int64, maxBytes int, atLeastOne bool) (span record.Span, next int64, err error) {
+	var from, to int64
+	next = offset
+	err = s.walk(func(c *cursor) error {
+		first, err := s.seek(c, offset)
+		if err != nil || first.NextOffset() > limit || (first.Size() > maxBytes && !atLeastOne) {
+			return err
+		}
+		from = c.position
+		ceiling := from + int64(max(maxBytes, first.Size()))
+		if ceiling >= s.Bytes && limit >= s.End {
+			to, next = s.Bytes, s.End
+			return nil
+		}
+		err = s.jump(c, func(e entry) bool { return e.position() <= ceiling && s.Base+e.offset() < limit })
+		if err != nil {
+			return err
+		}
+		c.position = max(c.position, from)
+		stop, err := c.skipWhile(func(h record.Batch) bool {
+			return c.position+int64(h.Size()) <= ceiling && h.NextOffset() <= limit
+		})
+		to, next = c.position, s.End
+		if stop != nil {
+			next = stop.BaseOffset()
+		}
+		return err
+	})
+	if err != nil || from == to {
+		return record.Span{}, offset, err
+	}
+	f, err := s.log.acquire(0)
+	if err != nil {
+		return record.Span{}, offset, err
+	}
+	return record.FileSpan(f, from, int(to-from), s.log.release), next, nil
+}
+
+// Section calls do with the bytes from position on.
+func (s *Segment) Section(position int64, do func(*io.SectionReader) error) error {
+	return s.log.use(0, func(f vfs.File) error { return do(io.NewSectionReader(f, position, s.Bytes-position)) })
+}
+
+// Scan calls visit with each batch from the one that holds offset, after
+// checking its checksum and its place. A batch is valid only during the call.
+func (s *Segment) Scan(offset int64, visit func(record.Batch)) error {
+	position, err := s.Position(offset)
+	if err != nil {
+		return err
+	}
+	next := s.Base
+	if position > 0 {
+		next = -1
+	}
+	return s.scan(position, s.Bytes, next, visit)
+}
+
+// scan visits the batches between two positions. The first must begin at offset
+// next, unless that is -1: the checksum does not cover a batch's offset.
+func (s *Segment) scan(from, to, next int64, visit func(record.Batch)) error {
+	buffer := scanBuffers.Get().(*[scanBytes]byte)
+	defer scanBuffers.Put(buffer)
+	return s.log.use(0, func(f vfs.File) error {
+		c := cursor{file: f, path: s.log.path, position: from, limit: to, buffer: buffer[:0]}
+		for c.more() {
+			batch, err := c.batch()
+			if err != nil {
+				return err
+			}
+			if next >= 0 && batch.BaseOffset() != next {
+				return c.damaged(fmt.Errorf("offset %d stands where %d should", batch.BaseOffset(), next))
+			}
+			next = batch.NextOffset()
+			c.position += int64(len(batch))
+			visit(batch)
+		}
+		return nil
+	})
+}
