@@ -91,15 +91,12 @@ func (k *Keeper) Close() {
 // nothing if such a description is known.
 func (k *Keeper) AwaitTopic(ctx context.Context, id meta.TopicID) error {
 	if t := k.cluster.Image().TopicByID(id); t != nil {
-		if err := k.await(ctx, t.Revision); err != nil {
+		// A description that was written after a deletion does not show the topic.
+		if err := k.await(ctx, t.Revision); err != nil || k.cluster.Image().TopicByID(id) != nil {
 			return err
 		}
 	}
-	// A description that was written after a deletion does not show the topic.
-	if k.cluster.Image().TopicByID(id) == nil {
-		return fmt.Errorf("topic %s has been deleted", id)
-	}
-	return nil
+	return fmt.Errorf("topic %s has been deleted", id)
 }
 
 // await waits for a description of revision, which the mirror has reached, or later.

@@ -22,6 +22,8 @@ func TestStopsNameTheKeyAndTheLineToWrite(t *testing.T) {
 		{"node.id=1 broker.id=2", "broker.id", "broker.id=1"},
 		{"log.dirs=", "log.dirs", "log.dirs=/var/lib/firn"},
 		{"log.dirs=/a,/b,/a/", "log.dirs", "log.dirs=/a,/b"},
+		{`log.dirs="/a"`, "log.dirs", "the bare value", "log.dirs=/a"},
+		{"log.dirs=~/a", "log.dirs", "the bare value", "log.dirs=/a"},
 		{"log.dir=/a/b,/a", "log.dir", "log.dir=/a/b"},
 		{"queued.max.request.bytes=1000", "queued.max.request.bytes", "queued.max.request.bytes=104857600"},
 		{"http.listener=9680", "http.listener", "http.listener=127.0.0.1:9680"},

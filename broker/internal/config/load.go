@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -66,11 +67,17 @@ func (l *loader) parse() {
 	l.reportForeign(foreign)
 }
 
+// shellHabit matches what a shell would interpret and a properties file does
+// not. Taken literally, it would put the log in a directory that nobody meant.
+var shellHabit = regexp.MustCompile(`^["']|^~/|\s#`)
+
 func (l *loader) parseSetting(s *setting, text string) {
 	v, err := s.kind.parse(text)
 	switch {
 	case text == "" && s.def == "" && (err == nil || s.kind.typ == kmsg.ConfigTypeBoolean):
 		// An empty value takes back what an earlier layer set.
+	case !s.secret && shellHabit.MatchString(text):
+		l.stop(s.broker, "quotes, a leading ~ and a # comment would count as part of the value", "write "+s.broker+"= and the bare value")
 	case err != nil:
 		l.stop(s.broker, fmt.Sprintf("%q cannot be used: %v", text, err), "write, for example, "+example(s))
 	case strings.ContainsRune(v, utf8.RuneError):

@@ -129,7 +129,7 @@ func TestMemoryBudgetHoldsTheLargestRequest(t *testing.T) {
 }
 
 func TestDefaultBucketSurvivesAnyDirectoryName(t *testing.T) {
-	const dir = "/data/50% #1?@é"
+	const dir = "/data/50% a#1?@é"
 	u, err := url.Parse(load(t, "log.dirs="+dir+",/other").Store.URL)
 	if err != nil {
 		t.Fatal(err)
@@ -193,6 +193,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 func TestUnreadableFilesStopTheStart(t *testing.T) {
 	for file, want := range map[string]string{
 		filepath.Join(t.TempDir(), "absent"):             "absent",
+		writeFile(t, "log.dirs=/a # the fast disk\n"):    "the bare value",
 		writeFile(t, "node.id=1\nlog.dirs=C:\\users\n"):  "line 2",
 		writeFile(t, "node.id=1\nlog.dirs=/caf\xe9\n\n"): "save the file as UTF-8",
 	} {

@@ -69,14 +69,18 @@ func reference(t *testing.T) []byte {
 	return out.Bytes()
 }
 
+var terse = strings.NewReplacer("a whole number from ", "", "a whole number, ", "")
+
 func rowOf(s *setting) referenceRow {
-	row := referenceRow{Values: strings.Replace(s.kind.expect, "a whole number from ", "", 1), Doc: s.documentation()}
+	row := referenceRow{Values: terse.Replace(s.kind.expect), Doc: s.documentation()}
 	def := s.def
 	switch {
 	case s.broker == "":
 		row.Names = "`" + s.topic + "` (topic only)"
 	case s.topic == "":
 		row.Names = "`" + s.broker + "`"
+	case s.topic == s.broker:
+		row.Names = "`" + s.topic + "` (topic and broker)"
 	default:
 		row.Names = "`" + s.topic + "`<br>`" + s.broker + "`"
 		def = string((&Broker{}).get(s.broker))

@@ -98,7 +98,7 @@ func longFrom(least int64) kind {
 	k := between(least, math.MaxInt64).as(kmsg.ConfigTypeLong)
 	k.expect = "a whole number"
 	if least > math.MinInt64 {
-		k.expect += fmt.Sprintf(" from %d up", least)
+		k.expect += fmt.Sprintf(", %d or more", least)
 	}
 	return k
 }

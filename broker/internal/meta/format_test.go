@@ -1,0 +1,145 @@
+package meta_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/firn/firn/broker/internal/meta"
+	"github.com/firn/firn/broker/internal/meta/metatest"
+)
+
+func must(c meta.Change, err error) meta.Change {
+	if err != nil {
+		panic(err)
+	}
+	return c
+}
+
+func put(key, value string) meta.Change {
+	return meta.Change{Writes: []meta.Write{{Key: key, Value: []byte(value)}}}
+}
+
+func elect(s *metatest.Store, topic string, leader meta.Member) error {
+	changes, err := s.Image.Elect([]meta.Election{{Topic: s.Image.Topic(topic), Leader: leader, ISR: []meta.Member{leader}}})
+	for _, c := range changes {
+		s.Commit(c)
+	}
+	return err
+}
+
+// Clusters exist that hold these bytes: a change here needs a new FormatVersion.
+func TestStoredFormat(t *testing.T) {
+	s := metatest.New()
+	s.Commit(put("cluster", `{"version":1,"id":"c","generation":0}`))
+	b, change := s.Image.Register(meta.Registration{
+		NodeID: 1, Rack: "r", Directories: []string{"y", "x"}, Formats: map[string]int{"manifest": 1},
+		Endpoints: map[string]meta.Endpoint{"PLAINTEXT": {Host: "h", Port: 9092}},
+	}, 7)
+	s.Commit(change)
+	s.Commit(s.Image.Broker(1).Campaign())
+	id := meta.TopicID{1}
+	s.Commit(must(s.Image.CreateTopic(id, "a.b", [][]int32{{1}, {2, 1}}, map[string]string{"retention.ms": "5"})))
+	s.Commit(must(s.Image.AddPartitions(s.Image.Topic("a.b"), [][]int32{{1}})))
+	if err := elect(s, "a.b", b.Member()); err != nil {
+		t.Fatal(err)
+	}
+	s.Commit(must(s.Image.MovePointer(id, 0, 1, meta.Pointer{}, meta.Pointer{Manifest: "m", Sequence: 1, End: 2, LastEpoch: 3, Bytes: 4, Newest: 5})))
+	s.Commit(must(s.Image.RaiseLogStart(id, 0, 1, 9)))
+	s.Commit(must(s.Image.CreateTopic(meta.TopicID{2}, "gone", [][]int32{{1}}, nil)))
+	s.Commit(s.Image.Topic("gone").Delete())
+	_, change = s.Image.ReserveProducerIDs()
+	s.Commit(change)
+
+	const want = `
+brokers/1 {"incarnation":3,"start":3,"rack":"r","endpoints":{"PLAINTEXT":{"host":"h","port":9092}},"directories":["x","y"],"formats":{"manifest":1,"metadata":1}}
+catalog {}
+cluster {"version":1,"id":"c","generation":0}
+controller {"id":1}
+live/1 {}
+partitions/AQAAAAAAAAAAAAAAAAAAAA/placed/0 {"epoch":0,"replicas":[[1],[2,1]],"isr":[[1],[1]],"brokers":{"1":{"incarnation":3,"start":3}}}
+partitions/AQAAAAAAAAAAAAAAAAAAAA/placed/2 {"epoch":0,"replicas":[[1]],"isr":[[1]],"brokers":{"1":{"incarnation":3,"start":3}}}
+partitions/AQAAAAAAAAAAAAAAAAAAAA/pointer/0 {"manifest":"m","sequence":1,"end":2,"last_epoch":3,"bytes":4,"newest":5}
+partitions/AQAAAAAAAAAAAAAAAAAAAA/start/0 {"offset":9}
+partitions/AQAAAAAAAAAAAAAAAAAAAA/state/0 {"replicas":[1],"leader":{"id":1,"incarnation":3,"start":3},"epoch":1,"isr":[{"id":1,"incarnation":3}]}
+producer-ids {"next":1000}
+tombstones/AgAAAAAAAAAAAAAAAAAAAA {"name":"gone"}
+topics/a_b {"id":"AQAAAAAAAAAAAAAAAAAAAA","name":"a.b","partitions":3,"config":{"retention.ms":"5"}}`
+	var got strings.Builder
+	for _, e := range s.Keys() {
+		fmt.Fprintf(&got, "\n%s %s", e.Key, e.Value)
+	}
+	if got.String() != want {
+		t.Errorf("got:%s\nwant:%s", &got, want)
+	}
+}
+
+func TestUnreadableKeys(t *testing.T) {
+	s := metatest.New()
+	s.Start(1, false)
+	partitions := "partitions/" + s.Create("a", []int32{1}).ID.String()
+	for _, tc := range []struct{ key, value, want string }{
+		{"acls/x", "later", ""},
+		{partitions + "/later/x", "later", ""},
+		{"cluster", `{"version":2,"id":7}`, "run a newer Firn"},
+		{"brokers/x", `{}`, "brokers/x"},
+		{"topics/b", `{`, "topics/b"},
+		{"topics/b", `{"id":"AQAAAAAAAAAAAAAAAAAAAA","name":"b","partitions":1}`, "no placement"},
+		{"topics/b", `{"id":"AQAAAAAAAAAAAAAAAAAAAA","name":"b","partitions":-1}`, "cannot come to have"},
+		{partitions + "/placed/1", `{"replicas":[[1]],"isr":[[1]]}`, "do not fit"},
+		{partitions + "/state/1", `{}`, "no such partition"},
+	} {
+		_, err := s.Image.Apply([]meta.Event{{Key: tc.key, Value: []byte(tc.value), Revision: 99}}, 99)
+		if (err == nil) != (tc.want == "") || err != nil && !strings.Contains(err.Error(), tc.want) {
+			t.Errorf("%s = %s: got %v, want %q", tc.key, tc.value, err, tc.want)
+		}
+	}
+}
+
+func TestGenerationGivesTheHighBits(t *testing.T) {
+	s := metatest.New()
+	b := s.Start(1, false)
+	old := s.Create("old", []int32{1})
+	s.Commit(put("cluster", `{"version":1,"id":"c","generation":2}`))
+	if err := elect(s, "old", b.Member()); err != nil {
+		t.Fatal(err)
+	}
+	s.Create("new", []int32{1})
+	for _, topic := range s.Image.Topics() {
+		if epoch := topic.Partitions[0].Epoch; epoch != 2<<24 {
+			t.Errorf("%s leads in epoch %#x", topic.Name, epoch)
+		}
+	}
+	if first, _ := s.Image.ReserveProducerIDs(); first != 2<<48 {
+		t.Errorf("producer ids begin at %#x", first)
+	}
+	s.Commit(put("partitions/"+old.ID.String()+"/state/0", fmt.Sprintf(`{"replicas":[1],"epoch":%d}`, 3<<24-1)))
+	if elect(s, "old", b.Member()) == nil {
+		t.Error("an epoch of the next generation was issued")
+	}
+}
+
+func TestIncarnations(t *testing.T) {
+	for name, tc := range map[string]struct {
+		directories []string
+		clean       int64 // added to the old incarnation; absent if negative
+		kept        bool
+	}{
+		"clean":                   {[]string{"b", "a"}, 0, true},
+		"unclean":                 {[]string{"a", "b"}, -1, false},
+		"clean, of another time":  {[]string{"a", "b"}, 1, false},
+		"clean, directory added":  {[]string{"a", "b", "c"}, 0, false},
+		"clean, directory absent": {[]string{"a"}, 0, false},
+	} {
+		s := metatest.New()
+		old, change := s.Image.Register(meta.Registration{NodeID: 1, Directories: []string{"a", "b"}}, 1)
+		s.Commit(change)
+		r := meta.Registration{NodeID: 1, Directories: tc.directories}
+		if tc.clean >= 0 {
+			r.CleanIncarnation = old.Incarnation + tc.clean
+		}
+		if b, _ := s.Image.Register(r, 2); (b.Incarnation == old.Incarnation) != tc.kept || b.Start <= old.Start {
+			t.Errorf("%s: %+v after %+v", name, b, old)
+		}
+	}
+}
