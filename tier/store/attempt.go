@@ -41,7 +41,7 @@ type attemptKey struct{}
 
 // attemptOf returns the attempt that a driver's context belongs to.
 func attemptOf(ctx context.Context) *attempt {
-	return ctx.Value(attemptKey{}).(*attempt) //nolint:errcheck // Drivers run only inside attempts.
+	return ctx.Value(attemptKey{}).(*attempt)
 }
 
 // start begins an attempt, which the caller must end.

@@ -23,6 +23,7 @@ type Bucket struct {
 
 	backoff  time.Duration // before the first retry
 	partSize int64
+	pageSize int
 
 	// digestAll is set once large bodies are known to need Content-MD5 too.
 	digestAll atomic.Bool
@@ -40,7 +41,7 @@ func Open(cfg Config) (*Bucket, error) {
 		return nil, err
 	}
 	cfg.StallTimeout = cmp.Or(max(cfg.StallTimeout, 0), defaultStallTimeout)
-	b := &Bucket{cfg: cfg, loc: loc, backoff: firstBackoff, partSize: partSize}
+	b := &Bucket{cfg: cfg, loc: loc, backoff: firstBackoff, partSize: partSize, pageSize: pageSize}
 	b.driver = sync.OnceValues(b.newDriver)
 	if loc.scheme != "file" {
 		b.transport = newTransport(cfg)
@@ -78,7 +79,7 @@ func (b *Bucket) List(ctx context.Context, dir string) iter.Seq2[Object, error] 
 			return
 		}
 		for cursor := ""; ; {
-			page, next, err := b.listPage(ctx, opList, dir, cursor, pageSize)
+			page, next, err := b.listPage(ctx, opList, dir, cursor, b.pageSize)
 			if err != nil {
 				yield(Object{}, err)
 				return
@@ -123,7 +124,7 @@ func (b *Bucket) Delete(ctx context.Context, keys []string) error {
 		}
 		full[i] = b.loc.prefix + key
 	}
-	for batch := range slices.Chunk(full, pageSize) {
+	for batch := range slices.Chunk(full, b.pageSize) {
 		err := b.request(ctx, opDelete, "", func(ctx context.Context, d driver) (err error) {
 			batch, err = d.remove(ctx, batch)
 			return err

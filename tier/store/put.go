@@ -2,7 +2,7 @@ package store
 
 import (
 	"context"
-	"crypto/md5" //nolint:gosec // The S3 protocol's checksum, not a signature.
+	"crypto/md5"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -91,7 +91,7 @@ func (s *source) payload(digest bool) (payload, error) {
 	size := s.body.Size()
 	p := payload{SectionReader: io.NewSectionReader(s, 0, size)}
 	if digest {
-		sum := md5.New() //nolint:gosec // As above.
+		sum := md5.New()
 		if _, err := io.Copy(sum, io.NewSectionReader(s, 0, size)); err != nil {
 			return p, err
 		}

@@ -9,41 +9,61 @@ import (
 
 // Unfinished implements [Store].
 //
-// MinIO takes the prefix of a listing of uploads for a whole key. Given none,
-// it lists those begun since it last started. So this also asks in both of
-// those ways, and misses only an upload that another process left behind before
-// MinIO restarted. MinIO expires such uploads by itself.
+// MinIO takes the prefix of a listing of uploads for one whole key, so this
+// also asks by name about each key that might have one. It misses only an upload
+// that another process left behind before MinIO restarted, and MinIO expires
+// those by itself.
 func (b *Bucket) Unfinished(ctx context.Context, dir string) ([]Upload, error) {
 	if err := checkDir(dir); err != nil {
 		return nil, err
 	}
 	prefix := b.loc.prefix + dir
 	found, err := b.listUploads(ctx, dir, prefix)
-	if err == nil && len(found) == 0 && b.transport != nil && prefix != "" {
-		found, err = b.recentUploads(ctx, dir)
-	}
 	if err != nil {
 		return nil, err
 	}
-	for _, key := range b.abandoned.below(prefix) {
+	suspects, err := b.suspects(ctx, dir, found)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range suspects {
 		exact, err := b.listUploads(ctx, dir, key)
 		if err != nil {
 			return nil, err
 		}
-		if len(exact) == 0 {
+		if exact = slices.DeleteFunc(exact, func(u Upload) bool { return u.Key != key }); len(exact) == 0 {
 			b.abandoned.forget(key)
 		}
-		// The ids of one upload may differ between the two kinds of listing.
-		found = slices.DeleteFunc(found, func(u Upload) bool { return u.Key == key })
-		found = append(found, exact...)
+		found = append(slices.DeleteFunc(found, func(u Upload) bool { return u.Key == key }), exact...)
 	}
-	var uploads []Upload
-	for _, u := range found {
-		if key := strings.TrimPrefix(u.Key, b.loc.prefix); strings.HasPrefix(u.Key, prefix) && validKey(key) {
-			uploads = append(uploads, Upload{Key: key, ID: u.ID})
+	for i := range found {
+		found[i].Key = strings.TrimPrefix(found[i].Key, b.loc.prefix)
+	}
+	return slices.DeleteFunc(found, func(u Upload) bool { return !validKey(u.Key) }), nil
+}
+
+// suspects returns the full keys below dir for which found, the answer to a
+// listing by prefix, cannot be trusted.
+func (b *Bucket) suspects(ctx context.Context, dir string, found []Upload) ([]string, error) {
+	if b.transport == nil {
+		return nil, nil
+	}
+	prefix, keys := b.loc.prefix+dir, b.abandoned.all()
+	if len(found) == 0 || prefix == "" {
+		// Given no prefix, MinIO lists in one page what was begun since it
+		// started, some versions for every bucket. A store that has more pages,
+		// or forbids the question, has honoured the prefix.
+		recent, _, err := b.uploadsPage(ctx, dir, "", Upload{})
+		if err != nil && !refusedWith(err, codeAccessDenied) {
+			return nil, err
+		}
+		for _, u := range recent {
+			keys = append(keys, u.Key)
 		}
 	}
-	return uploads, nil
+	keys = slices.DeleteFunc(keys, func(key string) bool { return !strings.HasPrefix(key, prefix) })
+	slices.Sort(keys)
+	return slices.Compact(keys), nil
 }
 
 // listUploads returns the uploads that the store lists for prefix.
@@ -52,20 +72,11 @@ func (b *Bucket) listUploads(ctx context.Context, dir, prefix string) ([]Upload,
 	for cursor := (Upload{}); ; {
 		page, next, err := b.uploadsPage(ctx, dir, prefix, cursor)
 		all = append(all, page...)
-		if cursor = next; err != nil || cursor == (Upload{}) {
+		if err != nil || next == (Upload{}) || next == cursor {
 			return all, err
 		}
+		cursor = next
 	}
-}
-
-// recentUploads asks without a prefix. MinIO answers in one page; a store with
-// more pages, or one that forbids the question, has honoured the prefix.
-func (b *Bucket) recentUploads(ctx context.Context, dir string) ([]Upload, error) {
-	page, _, err := b.uploadsPage(ctx, dir, "", Upload{})
-	if refusedWith(err, codeAccessDenied) {
-		return nil, nil
-	}
-	return page, err
 }
 
 func (b *Bucket) uploadsPage(ctx context.Context, dir, prefix string, cursor Upload) (page []Upload, next Upload, err error) {
@@ -90,7 +101,7 @@ func (b *Bucket) Abort(ctx context.Context, upload Upload) error {
 	err := b.request(ctx, opAbort, upload.Key, func(ctx context.Context, d driver) error {
 		return d.abort(ctx, Upload{Key: b.loc.prefix + upload.Key, ID: upload.ID})
 	})
-	if resultOf(err) == resultNotFound {
+	if refusedWith(err, codeNoSuchUpload) || refusedWith(err, codeNoSuchKey) {
 		return nil
 	}
 	return err
@@ -119,8 +130,8 @@ func (a *abandoned) forget(key string) {
 	a.keys = slices.DeleteFunc(a.keys, func(k string) bool { return k == key })
 }
 
-func (a *abandoned) below(prefix string) []string {
+func (a *abandoned) all() []string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(a.keys), func(k string) bool { return !strings.HasPrefix(k, prefix) })
+	return slices.Clone(a.keys)
 }
