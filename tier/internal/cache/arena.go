@@ -24,8 +24,6 @@ type arena struct {
 	taken  []uint64 // one bit for each frame
 	lowest int      // no word of taken before this one has a clear bit
 	used   int
-	// touched is the most frames that were ever used at once.
-	touched int
 }
 
 // extent is a run of adjacent frames.
@@ -49,7 +47,6 @@ func (a *arena) take(n int64) ([]extent, error) {
 			extents = append(extents, extent{frame, 1})
 		}
 	}
-	a.touched = max(a.touched, a.used)
 	return extents, nil
 }
 
@@ -61,11 +58,6 @@ func (a *arena) takeLowest() int {
 	a.taken[a.lowest] |= 1 << bit
 	a.used++
 	return a.lowest*64 + bit
-}
-
-// grows reports whether taking n bytes would touch fresh memory.
-func (a *arena) grows(n int64) bool {
-	return a.used+int(footprint(n)/frameBytes) > a.touched
 }
 
 // bytes returns the first n bytes of extents.

@@ -38,7 +38,6 @@ type block struct {
 	pins     int       // spans, claims and lookups: these forbid eviction
 	wants    int       // cursors that have yet to pass it: these only defer it
 	read     bool      // it has been pinned at some time
-	spent    bool      // every sequential reader of its log has passed it
 	shelf    *list.List
 	slot     *list.Element // its place on shelf; nil unless it can be evicted
 }

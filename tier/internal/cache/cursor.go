@@ -2,7 +2,6 @@ package cache
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,7 +11,7 @@ import (
 )
 
 const (
-	// cursorLife is how long a cursor outlasts its latest advance.
+	// cursorLife is how long a cursor outlasts its latest read.
 	cursorLife = 15 * time.Second
 	// maxCursors bounds the cursors on one log. The stalest makes way.
 	maxCursors = 512
@@ -80,6 +79,7 @@ func (a *readAhead) follow(r *Reader, m *manifest.Manifest, p progress) {
 	case p.from > c.from:
 		a.sequential[c] = struct{}{}
 	}
+	c.expiry.Reset(cursorLife)
 	c.waited = c.waited || p.missed
 	if p.next > c.next {
 		a.advance(c, p)
@@ -132,41 +132,27 @@ func (a *readAhead) advance(c *cursor, p progress) {
 	c.reach = grow(c.reach, p.bytes, c.waited)
 	c.from, c.next, c.frontier = p.from, p.next, max(c.frontier, p.next)
 	c.moved, c.waited = time.Now(), false
-	c.expiry.Reset(cursorLife)
 
 	passed, _ := slices.BinarySearchFunc(c.blocks, c.next+1, func(b *block, offset int64) int {
 		return cmp.Compare(b.limit, offset)
 	})
-	if passed > 0 {
-		a.release(c, 0, passed, a.hindmost(c.reader) >= c.next)
-	}
-}
-
-// hindmost returns the lowest offset that a sequential reader of r's log will read.
-func (a *readAhead) hindmost(r *Reader) int64 {
-	lowest := int64(math.MaxInt64)
-	for _, c := range a.cursors[r] {
-		if _, ok := a.sequential[c]; ok {
-			lowest = min(lowest, c.next)
-		}
-	}
-	return lowest
+	a.release(c, 0, passed)
 }
 
 // release takes c.blocks[from:to] out of c's window.
-func (a *readAhead) release(c *cursor, from, to int, spent bool) {
+func (a *readAhead) release(c *cursor, from, to int) {
 	for _, b := range c.blocks[from:to] {
 		c.held -= b.footprint()
 		a.held -= b.footprint()
 	}
-	a.pool.unwant(c.blocks[from:to], spent)
+	a.pool.unwant(c.blocks[from:to])
 	c.blocks = slices.Delete(c.blocks, from, to)
 }
 
 // drop forgets c. It may have been dropped before.
 func (a *readAhead) drop(c *cursor) {
 	c.expiry.Stop()
-	a.release(c, 0, len(c.blocks), false)
+	a.release(c, 0, len(c.blocks))
 	delete(a.sequential, c)
 	rest := slices.DeleteFunc(a.cursors[c.reader], func(other *cursor) bool { return other == c })
 	if len(rest) == 0 {

@@ -45,14 +45,14 @@ func (p *pool) demand(ctx context.Context, at place) (*block, error) {
 	defer p.mu.Unlock()
 	if p.blocks[at.address()] == nil {
 		p.mu.Unlock()
-		permit, err := p.gate.enter(ctx, at.address())
+		leave, err := p.gate.enter(ctx, at.address())
 		p.mu.Lock()
 		switch {
 		case err != nil:
 			return nil, err
 		case p.blocks[at.address()] != nil:
-			permit.release()
-		case p.begin([]place{at}, permit, func() {}) == nil:
+			leave()
+		case p.begin([]place{at}, leave) == nil:
 			return nil, ErrClosed
 		}
 	}
@@ -67,8 +67,8 @@ func (p *pool) demand(ctx context.Context, at place) (*block, error) {
 
 // want reads ahead. It returns the blocks for a prefix of some adjacent places:
 // those that the pool already has or else, if a slot is spare, those that one
-// new GET will bring. That GET is counted in running while it runs.
-func (p *pool) want(places []place, running *atomic.Int32) []*block {
+// new GET will bring. That GET counts in running, which stays within limit.
+func (p *pool) want(places []place, running *atomic.Int32, limit int) []*block {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var blocks []*block
@@ -83,10 +83,10 @@ func (p *pool) want(places []place, running *atomic.Int32) []*block {
 			break
 		}
 	}
-	if absent > 0 {
-		if permit := p.gate.enterEarly(places[0].address()); permit != nil {
+	if absent > 0 && int(running.Load()) < limit {
+		if leave, ok := p.gate.enterEarly(places[0].address()); ok {
 			running.Add(1)
-			blocks = p.begin(places[:absent], permit, func() { running.Add(-1) })
+			blocks = p.begin(places[:absent], func() { leave(); running.Add(-1) })
 		}
 	}
 	for _, b := range blocks {
@@ -97,18 +97,17 @@ func (p *pool) want(places []place, running *atomic.Int32) []*block {
 }
 
 // begin starts a download, and returns its blocks: none if the cache is closed.
-func (p *pool) begin(places []place, permit *permit, ended func()) []*block {
+func (p *pool) begin(places []place, leave func()) []*block {
 	d := &download{demanded: -1}
 	for _, at := range places {
 		d.blocks = append(d.blocks, &block{place: at, done: make(chan struct{}), download: d})
 	}
 	started := p.crew.start(func() {
-		defer ended()
-		defer permit.release()
+		defer leave()
 		p.run(d)
 	})
 	if !started {
-		permit.release()
+		leave()
 		return nil
 	}
 	for _, b := range d.blocks {
@@ -118,14 +117,11 @@ func (p *pool) begin(places []place, permit *permit, ended func()) []*block {
 }
 
 func (p *pool) run(d *download) {
-	key := d.blocks[0].key
 	finished, err := p.stream(d.blocks)
-	if err == nil {
-		return
-	}
-	if !errors.Is(err, errAbandoned) {
-		err = fmt.Errorf("download %s: %w", key, err)
-		p.gate.report(wholeObject(key), err)
+	if err != nil && !errors.Is(err, errAbandoned) {
+		at := d.blocks[finished].address()
+		err = fmt.Errorf("download %s from position %d: %w", at.key, at.position, err)
+		p.gate.report(at, err)
 	}
 	for _, b := range d.blocks[finished:] {
 		p.finish(b, err)
@@ -145,7 +141,6 @@ func (p *pool) stream(blocks []*block) (int, error) {
 			return i, err
 		}
 		damage := b.verify()
-		p.gate.report(wholeObject(b.key), nil)
 		p.gate.report(b.address(), damage)
 		p.finish(b, damage)
 	}

@@ -68,9 +68,9 @@ func newIndex(s store.Store, crew *crew, gate *gate, capacity int64) *index {
 
 func nodeAddress(dir string, e manifest.Entry) address {
 	if e.IsPage() {
-		return wholeObject(path.Join(dir, e.Name))
+		return address{key: path.Join(dir, e.Name)}
 	}
-	return wholeObject(path.Join(dir, e.Meta()))
+	return address{key: path.Join(dir, e.Meta())}
 }
 
 // find returns e's node if it is in memory or on its way.
@@ -100,8 +100,8 @@ func (x *index) prefetch(dir string, e manifest.Entry) (*node, error) {
 		return n, nil
 	}
 	if n == nil {
-		if permit := x.gate.enterEarly(nodeAddress(dir, e)); permit != nil {
-			x.begin(dir, e, permit)
+		if leave, ok := x.gate.enterEarly(nodeAddress(dir, e)); ok {
+			x.begin(dir, e, leave)
 		}
 	}
 	return nil, ErrPending
@@ -111,11 +111,11 @@ func (x *index) prefetch(dir string, e manifest.Entry) (*node, error) {
 func (x *index) await(ctx context.Context, dir string, e manifest.Entry) (*node, error) {
 	n, _ := x.find(dir, e)
 	if n == nil {
-		permit, err := x.gate.enter(ctx, nodeAddress(dir, e))
+		leave, err := x.gate.enter(ctx, nodeAddress(dir, e))
 		if err != nil {
 			return nil, err
 		}
-		n = x.begin(dir, e, permit)
+		n = x.begin(dir, e, leave)
 	}
 	select {
 	case <-n.done:
@@ -126,12 +126,12 @@ func (x *index) await(ctx context.Context, dir string, e manifest.Entry) (*node,
 }
 
 // begin starts to download e's node, unless someone else just has.
-func (x *index) begin(dir string, e manifest.Entry, permit *permit) *node {
+func (x *index) begin(dir string, e manifest.Entry, leave func()) *node {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	name := nodeName{dir, e.Name}
 	if n := x.nodes[name]; n != nil {
-		permit.release()
+		leave()
 		return n
 	}
 	n := &node{name: name, done: make(chan struct{})}
@@ -139,13 +139,13 @@ func (x *index) begin(dir string, e manifest.Entry, permit *permit) *node {
 		at := nodeAddress(dir, e)
 		n.err = x.load(n, at.key, e)
 		x.gate.report(at, n.err)
-		permit.release()
+		leave()
 		x.finish(n)
 	})
 	if started {
 		x.nodes[name] = n
 	} else {
-		permit.release()
+		leave()
 		n.err = ErrClosed
 		close(n.done)
 	}

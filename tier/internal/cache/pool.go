@@ -33,8 +33,7 @@ type pool struct {
 	blocks map[address]*block
 	// Each block that is ready and unpinned lies on one of these shelves. They
 	// are emptied in this order, each from the front.
-	spent, idle, wanted list.List
-	spentBytes          int64
+	idle, wanted list.List
 	// queue holds the demanded blocks that wait for memory, in order of arrival.
 	queue []*block
 	// changed tells allocate that it is worth looking again.
@@ -82,15 +81,21 @@ func (p *pool) unpin(blocks ...*block) {
 	}
 }
 
-// unwant says that a cursor is done with blocks, and whether they are spent.
-func (p *pool) unwant(blocks []*block, spent bool) {
+// unwant says that a cursor is done with blocks.
+func (p *pool) unwant(blocks []*block) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, b := range blocks {
 		b.wants--
-		b.spent = spent
 		p.shelve(b)
 	}
+}
+
+// lost reports whether b has failed or been evicted.
+func (p *pool) lost(b *block) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.blocks[b.address()] != b
 }
 
 // shelve puts b where its state now says that it belongs.
@@ -108,9 +113,6 @@ func (p *pool) shelve(b *block) {
 	case b.wants > 0:
 		// The last to arrive is the last to be needed.
 		b.shelf, b.slot = &p.wanted, p.wanted.PushFront(b)
-	case b.spent:
-		b.shelf, b.slot = &p.spent, p.spent.PushBack(b)
-		p.spentBytes += b.footprint()
 	default:
 		b.shelf, b.slot = &p.idle, p.idle.PushBack(b)
 	}
@@ -119,9 +121,6 @@ func (p *pool) shelve(b *block) {
 func (p *pool) unshelve(b *block) {
 	if b.slot == nil {
 		return
-	}
-	if b.shelf == &p.spent {
-		p.spentBytes -= b.footprint()
 	}
 	b.shelf.Remove(b.slot)
 	b.shelf, b.slot = nil, nil
@@ -175,16 +174,9 @@ func (p *pool) allocate(b *block) error {
 // makeRoom evicts until b fits, and reports whether it does. A block that is
 // larger than the pool fits once the pool is empty.
 func (p *pool) makeRoom(b *block, demanded bool) bool {
-	// Fresh memory costs page faults, and a scan would fill it with blocks that
-	// nobody reads again. A few stay, for repeated fetches and close followers.
-	for p.spentBytes > p.capacity/8 && p.arena.grows(b.footprint()) {
-		p.evict(p.spent.Front().Value.(*block))
-	}
 	for p.held.Load()+min(b.footprint(), p.capacity) > p.capacity {
 		var victim *list.Element
 		switch {
-		case p.spent.Len() > 0:
-			victim = p.spent.Front()
 		case p.idle.Len() > 0:
 			victim = p.idle.Front()
 		case p.wanted.Len() > 0 && demanded:

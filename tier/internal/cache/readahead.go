@@ -16,13 +16,21 @@ func (a *readAhead) contest(c *cursor) contest {
 
 // extend fills c's window, as far as that takes no wait.
 func (a *readAhead) extend(c *cursor, m *manifest.Manifest) {
+	if len(c.blocks) > 0 && a.pool.lost(c.blocks[0]) {
+		// The reader has come to a hole, which it would cross at one block a
+		// round trip. So the window is laid anew, and the old one given up
+		// afterwards, so that the downloads in both go on.
+		defer a.pool.unwant(c.blocks)
+		a.held -= c.held
+		c.blocks, c.held, c.frontier = nil, 0, c.next
+	}
 	w := a.contest(c).window(c.reach)
 	if w.bytes-c.held > a.budget-a.held {
 		a.trim()
 	}
-	for int(c.gets.Load()) < w.gets {
+	for {
 		places := c.nextGet(m, w, min(w.bytes-c.held, a.budget-a.held))
-		blocks := a.pool.want(places, &c.gets)
+		blocks := a.pool.want(places, &c.gets, w.gets)
 		if len(blocks) == 0 {
 			break
 		}
@@ -85,7 +93,7 @@ func (a *readAhead) trim() {
 		for c.held > share && now.Sub(c.moved) >= patience {
 			last := len(c.blocks) - 1
 			c.frontier = max(c.next, c.blocks[last].Base)
-			a.release(c, last, last+1, false)
+			a.release(c, last, last+1)
 		}
 	}
 }

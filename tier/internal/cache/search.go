@@ -70,6 +70,9 @@ func (s *search) run(ctx context.Context, m *manifest.Manifest) (segment.Hit, bo
 	defer context.AfterFunc(s.reader.ctx, func() { cancel(ErrClosed) })()
 
 	if err := s.entries(ctx, m.Entries); err != nil {
+		if s.reader.ctx.Err() != nil {
+			err = ErrClosed // Closing also fails the downloads, and either may show first.
+		}
 		s.reader.note(ctx, err)
 		return segment.Hit{}, false, err
 	}
