@@ -75,12 +75,13 @@ func (p *pool) want(places []place, running *atomic.Int32, limit int) []*block {
 	absent := 0
 	for _, at := range places {
 		b := p.blocks[at.address()]
-		if b != nil && absent == 0 {
-			blocks = append(blocks, b)
-		} else if b == nil && len(blocks) == 0 {
+		if b != nil && absent > 0 || b == nil && len(blocks) > 0 {
+			break
+		}
+		if b == nil {
 			absent++
 		} else {
-			break
+			blocks = append(blocks, b)
 		}
 	}
 	if absent > 0 && int(running.Load()) < limit {
