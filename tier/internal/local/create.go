@@ -32,10 +32,11 @@ type Origin struct {
 }
 
 // Create makes a partition directory for Open. The topic id goes in last, so a
-// directory that has one is whole.
+// directory that has one is whole. It takes the place of an unborn directory,
+// and refuses any other with [fs.ErrExist].
 func Create(pool *segment.Pool, dir string, topicID [16]byte, origin Origin) error {
 	fsys := pool.FS
-	if err := fsys.MkdirAll(dir); err != nil {
+	if err := makeEmpty(fsys, dir); err != nil {
 		return err
 	}
 	first := segment.New(pool, dir, origin.Offset)
@@ -54,6 +55,25 @@ func Create(pool *segment.Pool, dir string, topicID [16]byte, origin Origin) err
 		return errors.Join(err, fsys.RemoveAll(dir))
 	}
 	return errors.Join(fsys.SyncDir(dir), fsys.SyncDir(filepath.Dir(dir)))
+}
+
+func makeEmpty(fsys vfs.FS, dir string) error {
+	if err := fsys.MkdirAll(dir); err != nil {
+		return err
+	}
+	found, err := list(fsys, dir)
+	if err != nil || len(found.files) == 0 {
+		return err
+	}
+	if !found.unused() {
+		return &fs.PathError{Op: "create a partition in", Path: dir, Err: fs.ErrExist}
+	}
+	for name := range found.files {
+		if err := fsys.RemoveAll(filepath.Join(dir, name)); err != nil {
+			return err
+		}
+	}
+	return fsys.SyncDir(dir)
 }
 
 // TopicID returns the id that a partition directory was created with.

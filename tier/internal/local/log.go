@@ -37,21 +37,26 @@ type Log struct {
 	// directory, and marked is what the checkpoint file says.
 	listed int64
 	marked segment.Mark
+	// halted is why the disk may no longer be touched: a failed fsync, or
+	// segment.ErrGone once the log is closed.
+	halted error
 
 	mu     sync.Mutex
 	limits Limits
-	jitter float64 // the active segment's share of SegmentJitter
+	closed bool
+	luck   time.Duration // drawn for each active segment; decides its share of SegmentJitter
 	// segments are contiguous and never none; the last is the active one.
 	segments  []*segment.Segment
 	producers producer.State
 	epochs    epoch.History
-	// Invariant: synced <= flushed <= End.
+	// Invariant: synced <= flushed <= End. Either may lie among the dropped segments.
 	synced  int64 // exclusive; whole segments below it are durable, with indexes and snapshots
 	flushed int64 // exclusive; batches below it are durable
 	// snapshots holds the producer state at the end of each rolled segment,
 	// until it has been stored.
 	snapshots map[int64][]byte
-	// dropped holds segments that have left the log but not yet the disk.
+	// dropped holds segments that have left the log but not yet the disk. To
+	// recovery they are still its beginning, so they are synced like the rest.
 	dropped []*segment.Segment
 }
 
@@ -91,6 +96,9 @@ func (l *Log) Append(batch record.Batch, leaderEpoch int32, now time.Time, reser
 	l.mu.Lock()
 	defer l.mu.Unlock()
 
+	if l.closed {
+		return Appended{}, segment.ErrGone
+	}
 	base := l.active().End
 	first, err := l.producers.Check(batch, base)
 	if err != nil {
@@ -131,11 +139,11 @@ func (l *Log) active() *segment.Segment { return l.segments[len(l.segments)-1] }
 func (l *Log) mustRoll(batch record.Batch, now time.Time) bool {
 	s, age := l.active(), l.maxAge()
 	return !s.Fits(batch, l.limits.SegmentBytes, l.limits.IndexBytes) ||
-		s.Bytes > 0 && (now.Sub(s.Begun) > age || s.First >= 0 && batch.MaxTimestamp()-s.First > age.Milliseconds())
+		s.Bytes > 0 && (now.Sub(s.Begun) > age || s.First >= 0 && max(0, batch.MaxTimestamp())-s.First > age.Milliseconds())
 }
 
 func (l *Log) maxAge() time.Duration {
-	return l.limits.SegmentAge - time.Duration(l.jitter*float64(min(l.limits.SegmentJitter, l.limits.SegmentAge)))
+	return l.limits.SegmentAge - l.luck%max(1, min(l.limits.SegmentJitter, l.limits.SegmentAge))
 }
 
 // MaxAge returns the age at which the active segment should roll.
@@ -149,6 +157,9 @@ func (l *Log) MaxAge() time.Duration {
 func (l *Log) Roll(base int64) (rolled bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.closed {
+		return false, segment.ErrGone
+	}
 	if s := l.active(); s.Base != base || s.Bytes == 0 {
 		return false, nil
 	}
@@ -170,15 +181,15 @@ func (l *Log) succeed(next *segment.Segment) {
 	l.active().Seal()
 	l.snapshots[next.Base] = l.producers.Snapshot()
 	l.segments = append(l.segments, next)
-	l.jitter = rand.Float64()
+	l.luck = time.Duration(rand.Int64())
 }
 
 // Bounds returns the log's offsets.
 func (l *Log) Bounds() Bounds {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	active := l.active()
-	return Bounds{Start: l.segments[0].Base, Synced: l.synced, Active: active.Base, Flushed: l.flushed, End: active.End}
+	start, active := l.segments[0].Base, l.active()
+	return Bounds{Start: start, Synced: max(start, l.synced), Active: active.Base, Flushed: max(start, l.flushed), End: active.End}
 }
 
 // Epochs returns the leader epoch history, which reaches back to the log start
@@ -230,8 +241,6 @@ func (l *Log) Drop(offset int64) int {
 	n := l.find(offset)
 	l.dropped = append(l.dropped, l.segments[:n]...)
 	l.segments = slices.Delete(l.segments, 0, n)
-	l.synced = max(l.synced, l.segments[0].Base)
-	l.flushed = max(l.flushed, l.synced)
 	return n
 }
 

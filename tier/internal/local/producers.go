@@ -1,6 +1,9 @@
 package local
 
 import (
+	"errors"
+	"fmt"
+	"io/fs"
 	"path/filepath"
 	"time"
 
@@ -18,34 +21,40 @@ func snapshotPath(dir string, offset int64) string {
 
 // Producers returns the producer snapshot at the end of a synced segment.
 func (l *Log) Producers(end int64) ([]byte, error) {
-	if state, ok := l.readSnapshot(end); ok {
-		return state.Snapshot(), nil
+	state, found, err := l.readSnapshot(end)
+	if err == nil && !found {
+		err = l.withDisk(func() (err error) {
+			l.mu.Lock()
+			segments := copies(l.segments[:l.find(end)])
+			l.mu.Unlock()
+			switch {
+			case len(segments) == 0:
+				return segment.ErrGone
+			case segments[len(segments)-1].End != end:
+				return fmt.Errorf("no closed segment of %s ends at offset %d", l.dir, end)
+			}
+			state, err = l.replay(segments)
+			return err
+		})
 	}
-	l.disk.Lock()
-	defer l.disk.Unlock()
-	l.mu.Lock()
-	segments := copies(l.segments[:l.find(end)])
-	l.mu.Unlock()
-	if len(segments) == 0 {
-		return nil, segment.ErrGone
+	if err != nil {
+		return nil, err
 	}
-	state, err := l.replay(segments)
-	return state.Snapshot(), err
+	return state.Snapshot(), nil
 }
 
 // replay returns the producer state at the end of segments, the first of which
 // is the log's first. It starts from the last snapshot that can be read, and
-// stores those that are missing after it.
+// stores those that are missing after it if the disk takes them.
 func (l *Log) replay(segments []segment.Segment) (producer.State, error) {
-	var state producer.State
-	from, found := len(segments), false
-	for ; from > 0 && !found; from-- {
-		state, found = l.readSnapshot(segments[from-1].End)
+	from := len(segments)
+	state, found, err := l.readSnapshot(segments[from-1].End)
+	for err == nil && !found && from > 0 {
+		from--
+		state, found, err = l.readSnapshot(segments[from].Base)
 	}
-	if found {
-		from++
-	} else {
-		state, _ = l.readSnapshot(segments[0].Base)
+	if err != nil {
+		return state, err
 	}
 
 	now := time.Now()
@@ -56,19 +65,23 @@ func (l *Log) replay(segments []segment.Segment) (producer.State, error) {
 		if err := s.Scan(s.Base, func(batch record.Batch) { state.Apply(batch, now) }); err != nil {
 			return state, err
 		}
-		if err := vfs.Replace(l.pool.FS, snapshotPath(l.dir, s.End), state.Snapshot()); err != nil {
+		if err := vfs.Replace(l.pool.FS, snapshotPath(l.dir, s.End), state.Snapshot()); errors.Is(err, vfs.ErrSync) {
 			return state, err
 		}
 	}
 	return state, nil
 }
 
-// readSnapshot treats a damaged snapshot as a missing one: the log has the facts.
-func (l *Log) readSnapshot(offset int64) (producer.State, bool) {
+// readSnapshot treats a damaged snapshot as a missing one: the log has the
+// facts. One that cannot be read just now may know of evicted segments too.
+func (l *Log) readSnapshot(offset int64) (state producer.State, found bool, err error) {
 	data, err := l.pool.FS.ReadFile(snapshotPath(l.dir, offset))
-	if err != nil {
-		return producer.State{}, false
+	if errors.Is(err, fs.ErrNotExist) {
+		return producer.State{}, false, nil
 	}
-	state, err := producer.Restore(data)
-	return state, err == nil
+	if err != nil {
+		return producer.State{}, false, err
+	}
+	state, damage := producer.Restore(data)
+	return state, damage == nil, nil
 }

@@ -15,7 +15,8 @@ import (
 
 // Open recovers a partition directory. What lies before the checkpoint is
 // trusted, and damage found there is a *segment.CorruptError. What follows it
-// is scanned, and cut at the first bad batch.
+// is scanned, and cut at the first bad batch; closed segments among that wait
+// for Checkpoint, as after a roll. Open needs no free space.
 func Open(pool *segment.Pool, dir string, limits Limits, logger *slog.Logger) (*Log, error) {
 	found, err := list(pool.FS, dir)
 	if err != nil {
@@ -26,7 +27,7 @@ func Open(pool *segment.Pool, dir string, limits Limits, logger *slog.Logger) (*
 		return nil, err
 	}
 	l := &Log{
-		pool: pool, dir: dir, limits: limits, jitter: rand.Float64(),
+		pool: pool, dir: dir, limits: limits, luck: time.Duration(rand.Int64()),
 		listed: -1, marked: saved.Synced, epochs: saved.Epochs, snapshots: map[int64][]byte{},
 	}
 	r := recovery{Log: l, found: found, logger: logger}
@@ -84,29 +85,24 @@ func (r *recovery) run() error {
 // loadSynced opens the closed segments, and the next one up to mark.
 func (r *recovery) loadSynced(closed []int64, mark segment.Mark) error {
 	for i, base := range closed {
-		s, rebuilt, err := r.load(r.found.whole(base, r.found.bases[i+1]))
-		if err == nil && rebuilt {
-			err = s.Sync()
-			s.Synced()
-		}
-		if err != nil {
+		if _, err := r.load(r.found.whole(base, r.found.bases[i+1])); err != nil {
 			return err
 		}
 	}
-	_, rebuilt, err := r.load(mark)
+	rebuilt, err := r.load(mark)
 	if rebuilt {
 		r.marked.IndexBytes = -1 // No mark equals it, so the next checkpoint stores the new indexes.
 	}
 	return err
 }
 
-func (r *recovery) load(mark segment.Mark) (s *segment.Segment, rebuilt bool, err error) {
-	s = segment.New(r.pool, r.dir, mark.Base)
+func (r *recovery) load(mark segment.Mark) (rebuilt bool, err error) {
+	s := segment.New(r.pool, r.dir, mark.Base)
 	r.segments = append(r.segments, s)
 	if rebuilt, err = s.Load(mark, r.limits.IndexInterval); err == nil && rebuilt {
 		r.logger.Info("Rebuilt the indexes of a segment", "file", s.Path())
 	}
-	return s, rebuilt, err
+	return rebuilt, err
 }
 
 // scanUnsynced takes in the rest of the active segment, and then the later ones.

@@ -92,10 +92,11 @@ func (e *Edit) dropBelow(offset int64, read PageReader) error {
 func (e *Edit) Append(segment Entry) {
 	m := e.Next
 	resumes := len(m.Entries) == 0 && segment.Base <= m.Start && m.Start < segment.End
-	if segment.Base != m.End && !resumes {
+	if segment.Base != m.End && !resumes || segment.End <= segment.Base {
 		panic(fmt.Sprintf("segment [%d, %d) does not continue a log that starts at %d and is tiered up to %d",
 			segment.Base, segment.End, m.Start, m.End))
 	}
+	segment.Segments = 1
 	m.Entries = append(m.Entries, segment)
 	m.Added = append(m.Added, segment.Objects()...)
 	m.End, m.Producers = segment.End, nil

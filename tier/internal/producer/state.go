@@ -29,6 +29,7 @@ type Batch struct {
 type producer struct {
 	epoch   int16
 	batches []Batch // at most window, oldest first; none while only Refused has seen it
+	refused int32   // while there are no batches, the lowest sequence that was refused
 	seen    int64   // milliseconds
 }
 
@@ -53,10 +54,12 @@ func (s *State) Check(batch record.Batch, logEnd int64) (first *Batch, err error
 	case p == nil || epoch > p.epoch:
 	case epoch < p.epoch:
 		return nil, fmt.Errorf("producer %d has epoch %d, and %d has replaced it: %w", id, epoch, p.epoch, kerr.InvalidProducerEpoch)
+	case len(p.batches) == 0:
+		expected = min(sequence, p.refused)
 	default:
 		for _, b := range p.batches {
 			if b.LastSequence == batch.LastSequence() && b.End-b.Base == batch.NextOffset()-batch.BaseOffset() {
-				return &b, nil
+				return new(b), nil
 			}
 			expected = (b.LastSequence + 1) & math.MaxInt32
 		}
@@ -67,13 +70,16 @@ func (s *State) Check(batch record.Batch, logEnd int64) (first *Batch, err error
 	return nil, nil
 }
 
-// Refused notes a batch that passed Check but could not be written. If it was a
-// producer's first, the one behind it must not be let in as if state had
-// expired: the retry of the first would then be out of order for good.
+// Refused notes a batch that passed Check but could not be written. If the log
+// holds none of its producer's, the one behind it must not be let in as if state
+// had expired: the retry of this one would then be out of order for good.
 func (s *State) Refused(batch record.Batch, now time.Time) {
-	if id := batch.ProducerID(); id >= 0 && s.producers[id] == nil && batch.BaseSequence() == 0 {
-		s.producer(id, batch.ProducerEpoch()).seen = now.UnixMilli()
+	id := batch.ProducerID()
+	if p := s.producers[id]; id < 0 || p != nil && len(p.batches) > 0 {
+		return
 	}
+	p := s.producer(id, batch.ProducerEpoch())
+	p.refused, p.seen = batch.BaseSequence(), now.UnixMilli()
 }
 
 // Apply takes in a batch that the log holds, as it is appended or replayed.

@@ -34,6 +34,7 @@ type index struct {
 	width  int
 	stored int // entries in the file
 	tail   []byte
+	held   bool // keeps every entry in the tail, until replace
 }
 
 func (x *index) len() int { return x.stored + len(x.tail)/x.width }
@@ -41,7 +42,7 @@ func (x *index) len() int { return x.stored + len(x.tail)/x.width }
 func (x *index) add(e entry) {
 	x.tail = append(x.tail, e...)
 	// A failed write leaves the tail for the next page's, or for sync to report.
-	if len(x.tail)%(indexPage*x.width) == 0 && x.file.use(os.O_CREATE, x.writeTail) == nil {
+	if !x.held && len(x.tail)%(indexPage*x.width) == 0 && x.file.use(os.O_CREATE, x.writeTail) == nil {
 		x.dropTail()
 	}
 }
@@ -64,6 +65,18 @@ func (x *index) sync() error {
 		}
 		return vfs.Sync(f)
 	})
+}
+
+// replace swaps the file for one that holds the held entries. Written in place,
+// a crash could leave an index that looks whole and is not.
+func (x *index) replace() error {
+	x.file.retire()
+	x.file, x.held = &file{pool: x.file.pool, path: x.file.path}, false
+	err := vfs.Replace(x.file.pool.FS, x.file.path, x.tail)
+	if err == nil {
+		x.dropTail()
+	}
+	return err
 }
 
 // last returns the last entry that is early enough, or nil if none is.

@@ -29,21 +29,30 @@ func (s *Segment) Mark() Mark {
 // Load makes a new Segment describe its files up to a mark at which they were
 // sealed and synced; a negative size stands for a missing index. It reads only
 // their ends, unless the indexes have to be rebuilt, which it reports. Damage
-// to the batches is a *CorruptError, and nothing is cut.
+// to the batches is a *CorruptError, and no file is changed.
 func (s *Segment) Load(mark Mark, indexInterval int64) (rebuilt bool, err error) {
 	if s.trustIndexes(mark) == nil {
 		return false, nil
 	}
-	s.forget()
-	err = s.scan(0, mark.Bytes, s.Base, func(batch record.Batch) { s.observe(batch, indexInterval) })
-	if err == nil && s.End != mark.End {
-		err = &CorruptError{Name: s.log.path, Position: s.Bytes, Err: fmt.Errorf("it ends at offset %d, and should at %d", s.End, mark.End)}
-	}
-	s.Seal()
-	return true, err
+	return true, s.rebuildIndexes(mark, indexInterval)
 }
 
-var errBadIndex = errors.New("the indexes do not match the log")
+func (s *Segment) rebuildIndexes(mark Mark, indexInterval int64) error {
+	s.forget()
+	s.offsets.held, s.times.held = true, true
+	if err := s.scan(0, mark.Bytes, s.Base, func(batch record.Batch) { s.observe(batch, indexInterval) }); err != nil {
+		return err
+	}
+	if s.End != mark.End {
+		return &CorruptError{Name: s.log.path, Position: s.Bytes, Err: fmt.Errorf("it ends at offset %d, and should at %d", s.End, mark.End)}
+	}
+	s.Seal()
+	// An index that cannot be stored, as on a full disk, serves from memory.
+	if err := errors.Join(s.offsets.replace(), s.times.replace()); errors.Is(err, vfs.ErrSync) {
+		return err
+	}
+	return nil
+}
 
 func (s *Segment) trustIndexes(mark Mark) error {
 	if mark.Bytes == 0 && mark.End == s.Base {
@@ -70,11 +79,11 @@ func (s *Segment) trustIndexes(mark Mark) error {
 		}
 		s.First = first.MaxTimestamp()
 		if newest != nil {
-			if h, err := s.seek(c, s.newestAt); err != nil || h.MaxTimestamp() != s.Newest {
-				return errBadIndex
+			if err := s.confirm(c, newest); err != nil {
+				return err
 			}
 		}
-		if err := s.jump(c, always); err != nil {
+		if err := s.follow(c, always); err != nil {
 			return err
 		}
 		s.unindexed = s.Bytes - c.position

@@ -81,6 +81,7 @@ func (f *file) settle(users int, retire bool) {
 	if f.retired && f.users == 0 && f.open != nil {
 		unwanted = append(unwanted, f.take())
 	}
+	unwanted = append(unwanted, f.pool.shed(f.pool.recent.Len()-f.pool.Limit)...)
 	f.pool.mu.Unlock()
 	closeAll(unwanted)
 }

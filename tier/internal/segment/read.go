@@ -1,8 +1,10 @@
 package segment
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 
 	"github.com/firn/firn/protocol/record"
 	"github.com/firn/firn/tier/vfs"
@@ -17,18 +19,41 @@ func (s *Segment) walk(do func(*cursor) error) error {
 	})
 }
 
-// jump moves c to the last indexed batch that is early enough. Indexes have no
-// checksum, so the batch must prove to be the one that the entry names.
-func (s *Segment) jump(c *cursor, early func(entry) bool) error {
+// Indexes have no checksum, so an entry counts only once the batch that it
+// names has proved to be there. If it is not, the error is errBadIndex.
+var errBadIndex = errors.New("the indexes do not match the log")
+
+// blameIndex tells an index that is missing or wrong from a passing fault.
+func blameIndex(err error) error {
+	if _, damaged := errors.AsType[*CorruptError](err); damaged || errors.Is(err, io.EOF) || errors.Is(err, fs.ErrNotExist) {
+		return errBadIndex
+	}
+	return err
+}
+
+// follow moves c to the last indexed batch that is early enough, or else to the
+// first batch.
+func (s *Segment) follow(c *cursor, early func(entry) bool) error {
 	e, err := s.offsets.last(early)
 	if err != nil || e == nil {
 		c.position = 0
-		return err
+		return blameIndex(err)
 	}
 	c.position = e.position()
 	header, err := c.header()
 	if err == nil && header.NextOffset()-1 != s.Base+e.offset() {
-		err = c.damaged(fmt.Errorf("its index expects offset %d here, not %d", s.Base+e.offset(), header.NextOffset()-1))
+		return errBadIndex
+	}
+	return blameIndex(err)
+}
+
+// jump is follow, except that a bad index costs only time: the walk from the
+// first batch gets there too, or meets the damage if it lies in the log.
+func (s *Segment) jump(c *cursor, early func(entry) bool) error {
+	err := s.follow(c, early)
+	if errors.Is(err, errBadIndex) {
+		c.position = 0
+		return nil
 	}
 	return err
 }
@@ -65,6 +90,9 @@ func (s *Segment) Position(offset int64) (position int64, err error) {
 // below limit and fit in maxBytes. With atLeastOne the first need not fit. It
 // also returns the offset that follows them.
 func (s *Segment) Read(offset, limit int64, maxBytes int, atLeastOne bool) (span record.Span, next int64, err error) {
+	if max(offset, s.Base) >= s.End {
+		return record.Span{}, offset, nil
+	}
 	var from, to int64
 	next = offset
 	err = s.walk(func(c *cursor) error {
@@ -73,7 +101,7 @@ func (s *Segment) Read(offset, limit int64, maxBytes int, atLeastOne bool) (span
 			return err
 		}
 		from = c.position
-		ceiling := from + int64(max(maxBytes, first.Size()))
+		ceiling := from + min(int64(max(maxBytes, first.Size())), s.Bytes)
 		if ceiling >= s.Bytes && limit >= s.End {
 			to, next = s.Bytes, s.End
 			return nil

@@ -1,28 +1,52 @@
 package segment
 
-import "github.com/firn/firn/protocol/record"
+import (
+	"errors"
+
+	"github.com/firn/firn/protocol/record"
+)
 
 // FindTime returns the first record from minOffset on that is no older than
 // timestamp.
 func (s *Segment) FindTime(timestamp, minOffset int64) (hit Hit, found bool, err error) {
-	if s.Newest < timestamp || s.End <= minOffset {
+	if s.Newest < timestamp || s.End <= max(minOffset, s.Base) {
 		return Hit{}, false, nil
 	}
-	older, err := s.times.last(func(e entry) bool { return e.timestamp() < timestamp })
+	from, err := s.olderUpTo(timestamp)
 	if err != nil {
 		return Hit{}, false, err
 	}
-	from := minOffset
-	if older != nil {
-		from = max(from, s.Base+older.timeOffset())
-	}
-	err = s.search(from, func(header record.Batch) bool { return header.MaxTimestamp() >= timestamp },
+	err = s.search(max(from, minOffset), func(header record.Batch) bool { return header.MaxTimestamp() >= timestamp },
 		func(batch record.Batch) (_ bool, err error) {
 			hit.Epoch = batch.LeaderEpoch()
 			hit.Offset, hit.Timestamp, found, err = batch.FindTime(timestamp, minOffset)
 			return found, err
 		})
 	return hit, found, err
+}
+
+// olderUpTo returns an offset below which every record is older than timestamp.
+func (s *Segment) olderUpTo(timestamp int64) (int64, error) {
+	older, err := s.times.last(func(e entry) bool { return e.timestamp() < timestamp })
+	if err == nil && older != nil {
+		if err = s.walk(func(c *cursor) error { return s.confirm(c, older) }); err == nil {
+			return s.Base + older.timeOffset(), nil
+		}
+	}
+	if err = blameIndex(err); errors.Is(err, errBadIndex) {
+		err = nil
+	}
+	return s.Base, err
+}
+
+// confirm checks an entry of the time index against the batch that it names.
+func (s *Segment) confirm(c *cursor, e entry) error {
+	last := s.Base + e.timeOffset()
+	header, err := s.seek(c, last)
+	if err == nil && (header.NextOffset()-1 != last || header.MaxTimestamp() != e.timestamp()) {
+		return errBadIndex
+	}
+	return err
 }
 
 // FindNewest returns the first record with the largest timestamp among those
