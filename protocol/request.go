@@ -89,21 +89,22 @@ func (t *Table) Decode(frame []byte) (Header, kmsg.Request, error) {
 
 	req := api.New()
 	req.SetVersion(h.Version)
-	if err := decodeBody(&r, req); err != nil {
+	if err := decodeBody(&r, req, api.layout); err != nil {
 		return h, nil, fmt.Errorf("%w: %s version %d: %w", ErrMalformed, describe(h.Key), h.Version, err)
 	}
 	return h, req, nil
 }
 
-func decodeBody(r *kbin.Reader, req kmsg.Request) error {
+func decodeBody(r *kbin.Reader, req kmsg.Request, layout []field) error {
 	if req.IsFlexible() {
 		skipTags(r)
 	}
 	if !r.Ok() {
 		return kbin.ErrNotEnoughData
 	}
-	if produce, ok := req.(*kmsg.ProduceRequest); ok {
-		if err := checkProduceShape(*r, produce.Version, produce.IsFlexible()); err != nil {
+	if layout != nil {
+		s := scale{Reader: *r, version: req.GetVersion(), flexible: req.IsFlexible()}
+		if err := s.weigh(layout); err != nil {
 			return err
 		}
 	}

@@ -15,12 +15,14 @@ type API struct {
 	Key      int16
 	Min, Max int16 // versions, inclusive
 
-	// MaxFrame caps the request's size in bytes, since a frame can decode to tens of times its
-	// size. Zero leaves only the listener's limit.
+	// MaxFrame caps the request's size in bytes. Zero leaves only the listener's limit. For a
+	// private request it is the only bound on what the frame decodes to.
 	MaxFrame int
 
 	// New returns an empty request to decode into.
 	New func() kmsg.Request
+
+	layout []field // nil for a private request
 }
 
 // Frame caps, by what a request can list. The least has room for strings of the greatest length.
@@ -57,7 +59,7 @@ var kafkaAPIs = []API{
 }
 
 func kafka(key kmsg.Key, minVersion, maxVersion int16, maxFrame int) API {
-	return API{Key: key.Int16(), Min: minVersion, Max: maxVersion, MaxFrame: maxFrame, New: key.Request}
+	return API{Key: key.Int16(), Min: minVersion, Max: maxVersion, MaxFrame: maxFrame, New: key.Request, layout: layouts[key]}
 }
 
 // Table is the set of requests that a listener takes and advertises. It never changes.

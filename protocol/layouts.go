@@ -1,0 +1,38 @@
+package protocol
+
+import "github.com/twmb/franz-go/pkg/kmsg"
+
+var (
+	i8   = fixed(1)
+	i16  = fixed(2)
+	i32  = fixed(4)
+	i64  = fixed(8)
+	uuid = fixed(16)
+)
+
+// layouts has the body of each request in kafkaAPIs, field for field as kmsg encodes it.
+var layouts = map[kmsg.Key][]field{
+	kmsg.Produce: {text.since(3), i16, i32, structs(text.until(12), uuid.since(13), structs(i32, blob))},
+	kmsg.Fetch: {
+		i32.until(14), i32, i32, i32, i8, i32.since(7), i32.since(7),
+		structs(text.until(12), uuid.since(13),
+			structs(i32, i32.since(9), i64, i32.since(12), i64.since(5), i32).withPlainTags(2)),
+		structs(text.until(12), uuid.since(13), values(i32)).since(7),
+		text.since(11),
+	},
+	kmsg.ListOffsets:             {i32, i8.since(2), structs(text, structs(i32, i32.since(4), i64)), i32.since(10)},
+	kmsg.Metadata:                {structs(uuid.since(10), text), i8.since(4), i8.since(8).until(10), i8.since(8)},
+	kmsg.FindCoordinator:         {text.until(3), i8.since(1), values(text).since(4)},
+	kmsg.ApiVersions:             {text.since(3), text.since(3)},
+	kmsg.CreateTopics:            {structs(text, i32, i16, structs(i32, values(i32)), structs(text, text)), i32, i8.since(1)},
+	kmsg.DeleteTopics:            {values(text).until(5), structs(text, uuid).since(6), i32},
+	kmsg.DeleteRecords:           {structs(text, structs(i32, i64)), i32},
+	kmsg.InitProducerID:          {text, i32, i64.since(3), i16.since(3)},
+	kmsg.OffsetForLeaderEpoch:    {i32.since(3), structs(text, structs(i32, i32.since(2), i32))},
+	kmsg.DescribeConfigs:         {structs(i8, text, values(text)), i8.since(1), i8.since(3)},
+	kmsg.AlterConfigs:            {structs(i8, text, structs(text, text)), i8},
+	kmsg.DescribeLogDirs:         {structs(text, values(i32))},
+	kmsg.CreatePartitions:        {structs(text, i32, structs(values(i32))), i32, i8},
+	kmsg.IncrementalAlterConfigs: {structs(i8, text, structs(text, i8, text)), i8},
+	kmsg.DescribeCluster:         {i8, i8.since(1), i8.since(2)},
+}
