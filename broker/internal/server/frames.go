@@ -1,0 +1,274 @@
+package server
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	"github.com/firn/firn/broker/internal/config"
+	"github.com/firn/firn/protocol"
+)
+
+const (
+	sizeLen = 4 // a frame starts with its size,
+	keyLen  = 2 // then the key that says how large it may be
+
+	// A frame up to maxSmall is handled where it was read, in the head or the
+	// window. It needs no budget, so nothing that others send can delay it.
+	headSize   = 1 << 10
+	windowSize = 128 << 10
+	maxSmall   = windowSize / 2
+
+	// windowLinger is how long a quiet connection keeps its window.
+	windowLinger = time.Second
+
+	// While others wait for the budget, a large frame must be on course to
+	// arrive within paceSpan, after a start of paceGrace.
+	paceGrace = time.Second
+	paceSpan  = 4 * time.Second
+	paceCheck = 100 * time.Millisecond
+)
+
+var (
+	errIdle     = errors.New("the connection was idle for too long")
+	errHalfSent = errors.New("the rest of a request did not arrive in time")
+	errTooSlow  = errors.New("a large request arrived slowly while others waited for its memory")
+)
+
+// A frameReader cuts a connection's bytes into frames.
+//
+// A connection that is idle, or sends only tiny requests, reads into the head.
+// One that sends small frames borrows a window, so that one read brings in
+// all that it has pipelined. A large frame is read into a buffer of its own.
+type frameReader struct {
+	conn    net.Conn
+	network *config.Network
+	table   *protocol.Table
+	budget  *budget
+	// beforeWait runs before anything that may block.
+	beforeWait func()
+
+	buf        []byte // the head or the window; buf[start:end] is unread
+	start, end int
+	window     *[]byte
+	keepWindow bool      // the last frame needed the window
+	large      *[]byte   // the last frame's own buffer, reserved in the budget
+	armed      time.Time // the connection's read deadline
+	head       [headSize]byte
+}
+
+// next returns the next frame without its size. The frame is valid until
+// release, which must be called before next is called again.
+func (r *frameReader) next(ctx context.Context) ([]byte, error) {
+	if r.start == r.end {
+		if err := r.awaitFrame(ctx); err != nil {
+			return nil, err
+		}
+	}
+	size, err := r.admit(ctx)
+	if err != nil {
+		return nil, err
+	}
+	total := sizeLen + size
+	r.keepWindow = headSize < total && total <= maxSmall
+	if total > max(maxSmall, r.end-r.start) {
+		return r.readLarge(ctx, size)
+	}
+	if err := r.fill(ctx, total); err != nil {
+		return nil, err
+	}
+	r.start += total
+	return r.buf[r.start-size : r.start : r.start], nil
+}
+
+// admit returns the size of the frame at the buffer's start, if its kind of
+// request may be that large. Nothing has been allocated for it yet.
+func (r *frameReader) admit(ctx context.Context) (int, error) {
+	if err := r.fill(ctx, sizeLen); err != nil {
+		return 0, err
+	}
+	size := int(int32(binary.BigEndian.Uint32(r.buf[r.start:])))
+	if size < keyLen || size > r.network.MaxRequestBytes {
+		return 0, fmt.Errorf("%w: a frame claims %d bytes, and socket.request.max.bytes is %d",
+			protocol.ErrMalformed, size, r.network.MaxRequestBytes)
+	}
+	if err := r.fill(ctx, sizeLen+keyLen); err != nil {
+		return 0, err
+	}
+	return r.table.NextFrame(bufio.NewReaderSize(bytes.NewReader(r.buf[r.start:r.end]), 16), size)
+}
+
+func keyOf(frame []byte) int16 { return int16(binary.BigEndian.Uint16(frame)) }
+
+// awaitFrame reads the first bytes of a frame into the empty buffer.
+func (r *frameReader) awaitFrame(ctx context.Context) (err error) {
+	r.beforeWait()
+	now := time.Now()
+	r.start = 0
+	if r.keepWindow {
+		r.end, err = r.read(ctx, r.buf, now.Add(windowLinger))
+		if !timedOut(err) {
+			return err
+		}
+	}
+	r.dropWindow()
+	r.end, err = r.read(ctx, r.buf, now.Add(r.network.IdleTimeout))
+	if timedOut(err) {
+		return errIdle
+	}
+	return err
+}
+
+// fill reads until n bytes are unread. n is at most windowSize.
+func (r *frameReader) fill(ctx context.Context, n int) error {
+	if r.end-r.start >= n {
+		return nil
+	}
+	r.beforeWait()
+	r.makeRoom(n)
+	deadline := time.Now().Add(frameTimeout)
+	for r.end-r.start < n {
+		got, err := r.read(ctx, r.buf[r.end:], deadline)
+		if timedOut(err) {
+			return errHalfSent
+		}
+		if err != nil {
+			return err
+		}
+		r.end += got
+	}
+	return nil
+}
+
+// makeRoom moves the unread bytes, if it must, to where n bytes fit.
+func (r *frameReader) makeRoom(n int) {
+	if r.start+n <= len(r.buf) {
+		return
+	}
+	unread := r.buf[r.start:r.end]
+	if n > len(r.buf) {
+		r.window = borrowBuffer(windowSize)
+		r.buf = *r.window
+	}
+	r.start, r.end = 0, copy(r.buf, unread)
+}
+
+// readLarge reads a frame whose first bytes are all that the buffer holds.
+func (r *frameReader) readLarge(ctx context.Context, size int) ([]byte, error) {
+	r.beforeWait()
+	if err := r.budget.acquire(ctx, int64(bufferSize(size))); err != nil {
+		return nil, err
+	}
+	r.large = borrowBuffer(size)
+	frame := (*r.large)[:size:size]
+	got := copy(frame, r.buf[r.start+sizeLen:r.end])
+	r.start = r.end
+
+	for began := time.Now(); got < size; {
+		n, err := r.read(ctx, frame[got:], time.Now().Add(paceCheck))
+		if err != nil && !timedOut(err) {
+			return nil, err
+		}
+		if got += n; got < size {
+			if err := r.checkPace(time.Since(began), got, size); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return frame, nil
+}
+
+// checkPace judges a large frame that is partly here. A slow sender is
+// tolerated for as long as it harms no one.
+func (r *frameReader) checkPace(elapsed time.Duration, got, size int) error {
+	if elapsed >= frameTimeout {
+		return errHalfSent
+	}
+	if elapsed < paceGrace+paceSpan*time.Duration(got)/time.Duration(size) {
+		return nil
+	}
+	if _, waiting := r.budget.load(); waiting > 0 {
+		return errTooSlow
+	}
+	return nil
+}
+
+// awaitHangUp reads ahead until the client has gone, and reports whether it
+// has. It gives up when ctx ends or the buffer is full.
+func (r *frameReader) awaitHangUp(ctx context.Context) bool {
+	if r.start == r.end {
+		r.dropWindow()
+	}
+	r.makeRoom(len(r.buf))
+	for r.end < len(r.buf) && ctx.Err() == nil {
+		n, err := r.read(ctx, r.buf[r.end:], time.Now().Add(r.network.IdleTimeout))
+		if err != nil && !timedOut(err) {
+			return ctx.Err() == nil
+		}
+		r.end += n
+	}
+	return false
+}
+
+// read reads some bytes, or fails at the deadline. To end it sooner, cancel
+// ctx and then call interrupt.
+//
+// A busy connection's deadlines only move later, and resetting a timer for
+// every read is not free. So the timer stays as it is until it fires early.
+func (r *frameReader) read(ctx context.Context, p []byte, deadline time.Time) (int, error) {
+	for {
+		if r.armed.IsZero() || deadline.Before(r.armed) {
+			if err := r.conn.SetReadDeadline(deadline); err != nil {
+				return 0, err
+			}
+			r.armed = deadline
+		}
+		// This comes after arming, which may have undone an interrupt.
+		if err := ctx.Err(); err != nil {
+			return 0, err
+		}
+		n, err := r.conn.Read(p)
+		if n > 0 {
+			return n, nil
+		}
+		if !timedOut(err) {
+			return 0, err
+		}
+		r.armed = time.Time{}
+		if !time.Now().Before(deadline) {
+			return 0, err
+		}
+	}
+}
+
+// interrupt makes a read look at its context. Any goroutine may call it.
+func (r *frameReader) interrupt() {
+	_ = r.conn.SetReadDeadline(time.Unix(1, 0)) // fails only once closed, which ends a read too
+}
+
+// release ends the life of the last frame.
+func (r *frameReader) release() {
+	if r.large != nil {
+		size := len(*r.large)
+		returnBuffer(r.large)
+		r.large = nil
+		r.budget.release(int64(size))
+	}
+}
+
+// dropWindow goes back to the head, and forgets any unread bytes.
+func (r *frameReader) dropWindow() {
+	if r.window != nil {
+		returnBuffer(r.window)
+	}
+	r.buf, r.window, r.keepWindow = r.head[:], nil, false
+	r.start, r.end = 0, 0
+}
+
+func timedOut(err error) bool { return errors.Is(err, os.ErrDeadlineExceeded) }

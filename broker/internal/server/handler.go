@@ -1,0 +1,42 @@
+package server
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/protocol"
+)
+
+// A Handler answers the requests of all connections, one at a time for each.
+type Handler interface {
+	// Handle carries out a request. An error closes the connection, after the
+	// answers before it have been sent. A Handler returns soon after ctx ends,
+	// with an answer if it has one.
+	Handle(ctx context.Context, req Request) (Answer, error)
+}
+
+// A Request is a decoded frame.
+type Request struct {
+	Header protocol.Header
+	// Body belongs to the Handler, except for the records of a produce request,
+	// which are overwritten once Handle returns. It is empty for an ApiVersions
+	// request whose Header has a version outside the table.
+	Body kmsg.Request
+	// Listener is the name of the listener that the client connected to.
+	Listener string
+}
+
+// An Answer is the outcome of a request.
+type Answer interface {
+	// Pending reports whether Await must be called before Send.
+	Pending() bool
+	// Await completes the answer, or makes it an error when ctx ends.
+	Await(ctx context.Context)
+	// Failed reports whether the answer carries an error code.
+	Failed() bool
+	// Send adds the response, if the request takes one, to w. It is the last
+	// call, and is made even on a broken connection, so it frees what the
+	// answer holds.
+	Send(w *protocol.Writer, to protocol.Header) error
+}

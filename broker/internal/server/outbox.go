@@ -1,0 +1,94 @@
+package server
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/firn/firn/protocol"
+)
+
+// maxQueued bounds a connection's unsent answers. Beyond it the connection
+// reads no more requests.
+const maxQueued = 64
+
+// An outbox sends one connection's answers in the order of their requests.
+// Its methods are for the connection's goroutine.
+//
+// That goroutine owns the writer while nothing is queued. A pending answer
+// starts a sender, which owns the writer until it has emptied the queue.
+type outbox struct {
+	writer   *protocol.Writer
+	counters *counters
+	// broken is told of a write that failed. Either goroutine may call it.
+	broken func(error)
+
+	queue  chan reply   // made at first need
+	queued atomic.Int32 // replies in the queue or in the sender's hands
+	sender sync.WaitGroup
+}
+
+type reply struct {
+	Answer
+	to    protocol.Header
+	began time.Time
+}
+
+// add puts a reply behind all earlier ones. It may stay buffered until flush.
+func (o *outbox) add(ctx context.Context, r reply) {
+	if o.queued.Load() == 0 && !r.Pending() {
+		o.write(r)
+		return
+	}
+	if o.queue == nil {
+		o.queue = make(chan reply, maxQueued)
+	}
+	if o.queued.Add(1) == 1 {
+		o.sender.Go(func() { o.sendQueued(ctx) })
+	}
+	o.queue <- r
+}
+
+// flush sends what is buffered, unless a sender is running: that flushes
+// before it waits and before it ends.
+func (o *outbox) flush() {
+	if o.queued.Load() == 0 {
+		o.check(o.writer.Flush())
+	}
+}
+
+// drain returns when every reply has been sent.
+func (o *outbox) drain() {
+	o.sender.Wait()
+	o.flush()
+}
+
+func (o *outbox) sendQueued(ctx context.Context) {
+	for {
+		r := <-o.queue
+		if r.Pending() {
+			o.check(o.writer.Flush())
+			r.Await(ctx)
+		}
+		o.write(r)
+		// Only this goroutine lowers the count, so it cannot reach zero unflushed.
+		if o.queued.Load() == 1 {
+			o.check(o.writer.Flush())
+		}
+		if o.queued.Add(-1) == 0 {
+			return
+		}
+	}
+}
+
+func (o *outbox) write(r reply) {
+	o.counters.answered(r.to.Key, time.Since(r.began), r.Failed())
+	o.check(r.Send(o.writer, r.to))
+}
+
+func (o *outbox) check(err error) {
+	if err != nil {
+		o.broken(err)
+	}
+}
