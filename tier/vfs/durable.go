@@ -32,8 +32,11 @@ func Replace(fsys FS, path string, data []byte) error {
 	if _, err = f.WriteAt(data, 0); err == nil {
 		err = Sync(f)
 	}
-	if err := errors.Join(err, f.Close()); err != nil {
+	if err = errors.Join(err, f.Close()); err == nil {
+		err = fsys.Rename(temp, path)
+	}
+	if err != nil {
 		return errors.Join(err, fsys.RemoveAll(temp))
 	}
-	return fsys.Rename(temp, path)
+	return nil
 }

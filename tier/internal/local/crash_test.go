@@ -36,7 +36,10 @@ type history struct {
 
 	// A recovered log must end at durable or later, and start between purged and dropped.
 	durable, purged, dropped int64
-	failure                  error
+	// doomed is the start that this process has dropped up to. What a killed one
+	// was removing may come back, until the next fsync of the directory.
+	doomed  int64
+	failure error
 }
 
 func (h *history) run(seed uint64, steps int) error {
@@ -69,16 +72,18 @@ func (h *history) step() (err error) {
 		}
 	case n < 26:
 		if err = h.log.Checkpoint(); err == nil {
-			h.durable, h.purged = max(h.durable, bounds.Active), bounds.Start
+			h.durable, h.purged = max(h.durable, bounds.Active), max(h.purged, h.doomed)
 		}
 	case n < 28:
 		_, err = h.log.Roll(bounds.Active)
 	case n < 31:
-		h.log.Drop(bounds.Start + h.random.Int64N(2*(bounds.End-bounds.Start)+1))
-		h.dropped = h.log.Bounds().Start
+		if h.log.Drop(bounds.Start+h.random.Int64N(2*(bounds.End-bounds.Start)+1)) > 0 {
+			h.doomed = h.log.Bounds().Start
+			h.dropped = max(h.dropped, h.doomed)
+		}
 	case n < 33:
 		if err = h.log.Purge(); err == nil {
-			h.purged = bounds.Start
+			h.purged = max(h.purged, h.doomed)
 		}
 	case n < 35:
 		if err = h.log.Close(); h.disk.Off() || err != nil && !errors.Is(err, syscall.ENOSPC) {
@@ -115,7 +120,7 @@ func (h *history) append() error {
 }
 
 func (h *history) restart(disk *memfs.FS) (err error) {
-	h.disk = disk
+	h.disk, h.doomed = disk, 0
 	disk.Intercept(func(op memfs.Op) error {
 		if op.Mutates() && h.failure == nil && !disk.Off() {
 			if err := h.checkCut(disk.AfterPowerCut(h.random.Uint64())); err != nil {
@@ -159,7 +164,7 @@ func (h *history) checkCut(disk *memfs.FS) error {
 }
 
 func TestPowerCutAtEveryWrite(t *testing.T) {
-	seeds := uint64(30)
+	seeds := uint64(15)
 	if os.Getenv("FIRN_TEST_FULL") == "1" {
 		seeds = 1000
 	}

@@ -105,10 +105,17 @@ func TestDamageAfterTheCheckpointEndsTheLog(t *testing.T) {
 		f.flip(pathOf(5, ".log"), 3*len(f.model[0])-3)
 		f.disk, f.model = f.disk.AfterKill(), f.model[:7]
 		f.open()
-		// The segment that began at 10 must not come back behind the new batches.
-		f.disk = f.add(3).disk.AfterPowerCut(memfs.KeepAll)
-		f.open()
-		f.check()
+		// Neither the old batches nor the segment at 10 may come back behind new ones.
+		disk, l := f.disk, f.Log
+		for range 3 {
+			f.Log = l
+			f.add(1)
+			for seed := range uint64(30) {
+				f.disk = disk.AfterPowerCut(seed)
+				f.open()
+				must(t, f.checkBatches(f.Log), f.checkState(f.Log))
+			}
+		}
 	})
 }
 

@@ -139,6 +139,24 @@ func TestAFullDiskCanBeFreedAndRestarted(t *testing.T) {
 	})
 }
 
+func TestAPurgeOnAFullDiskNeverLosesThePlace(t *testing.T) {
+	f := newFixture(t).add(5)
+	must(t, f.Flush())
+	f.roll().Drop(5)
+	disk := f.disk
+	disk.SetCapacity(0)
+	disk.Intercept(func(op memfs.Op) error {
+		for seed := uint64(0); op.Mutates() && seed < 50; seed++ {
+			after := &fixture{t: t, disk: disk.AfterPowerCut(seed)}
+			if after.open(); after.Bounds().End != 5 {
+				t.Fatalf("a power cut before %s %s leaves %+v", op.Kind, op.Path, after.Bounds())
+			}
+		}
+		return nil
+	})
+	must(t, f.Purge())
+}
+
 func TestNoFileIsLeftBehind(t *testing.T) {
 	f := threeSegments(t)
 	for range 2 {

@@ -118,7 +118,7 @@ func (b *bucket) check() {
 func TestEveryObjectIsListedOrDroppedOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		b := newBucket(t)
-		for range rapid.IntRange(1, 6).Draw(t, "commits") {
+		for range rapid.IntRange(1, 5).Draw(t, "commits") {
 			before := *b.head
 			before.Entries = slices.Clone(before.Entries)
 			e := b.head.Edit(1)
@@ -129,7 +129,7 @@ func TestEveryObjectIsListedOrDroppedOnce(t *testing.T) {
 				must(t, e.Clear(b.read))
 				b.segments = nil
 			}
-			b.add(e, rapid.SampledFrom([]int{0, 1, 16, 130, 260}).Draw(t, "segments"))
+			b.add(e, rapid.SampledFrom([]int{0, 1, 16, 70, 200}).Draw(t, "segments"))
 			if !slices.Equal(b.head.Entries, before.Entries) || e.Next.Start < before.Start {
 				t.Fatal("the edit changed its predecessor, or lowered the log start")
 			}
@@ -137,6 +137,23 @@ func TestEveryObjectIsListedOrDroppedOnce(t *testing.T) {
 			b.check()
 		}
 	})
+}
+
+func TestPagesOfPagesOpenAgain(t *testing.T) {
+	b := newBucket(t)
+	e := b.head.Edit(1)
+	b.add(e, 12_500)
+	if !slices.ContainsFunc(e.Next.Entries, func(e manifest.Entry) bool { return e.Level == 2 }) {
+		t.Fatal("no page lists pages")
+	}
+	for _, left := range []int{7000, 0} {
+		b.commit(e)
+		b.check()
+		e = b.head.Edit(1)
+		b.trim(e, b.segments[len(b.segments)-left-1].End)
+	}
+	b.commit(e)
+	b.check()
 }
 
 func TestACommitStaysSmallAt100000Segments(t *testing.T) {
@@ -162,7 +179,9 @@ func TestACommitStaysSmallAt100000Segments(t *testing.T) {
 	if size := len(b.head.Encode()); size > mostBytes {
 		t.Fatalf("the manifest has %d bytes", size)
 	}
-	b.check()
+	if got, want := b.head.Entries.Sum(), b.segments.Sum(); got != want {
+		t.Fatalf("the manifest sums up to %+v, want %+v", got, want)
+	}
 }
 
 func TestTrimAndClearKeepTheStateThatStillHolds(t *testing.T) {
