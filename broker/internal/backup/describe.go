@@ -57,8 +57,9 @@ func (k *Keeper) describe() (int64, error) {
 	}
 	switch {
 	case found > im.CatalogRevision:
-		return 0, fmt.Errorf("the bucket describes revision %d and etcd's topics are at %d, so etcd was restored from a backup: "+
-			"stop the brokers and bring back its latest data", found, im.CatalogRevision)
+		// To go on would let etcd's revision catch up, and hide that this happened.
+		return 0, k.cluster.Fail(fmt.Errorf("the bucket describes revision %d and etcd's topics are at %d, so etcd was restored from a backup; "+
+			"bring back its latest data before starting brokers again", found, im.CatalogRevision))
 	case found == im.CatalogRevision:
 		return found, nil
 	}

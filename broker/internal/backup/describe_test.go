@@ -107,7 +107,7 @@ func TestOutageIsRetriedWithBackoffAndLoggedOnce(t *testing.T) {
 	})
 }
 
-func TestDescriptionFromEtcdsLostFutureProvesNothing(t *testing.T) {
+func TestDescriptionAheadOfEtcdStopsTheBroker(t *testing.T) {
 	simulate(t, false, func(t *testing.T, w *world) {
 		topic := w.create("a", 0)
 		w.do(func() { w.descriptions[topic.Revision+100] = "{}" })
@@ -116,5 +116,6 @@ func TestDescriptionFromEtcdsLostFutureProvesNothing(t *testing.T) {
 		if err := w.AwaitTopic(ctx, topic.ID); err == nil || !strings.Contains(err.Error(), "restored from a backup") {
 			t.Fatalf("got %v", err)
 		}
+		w.after(t, 0, "it stops, and writes nothing", func() bool { return w.failed != nil && w.writes == 0 })
 	})
 }

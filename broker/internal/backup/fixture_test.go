@@ -32,6 +32,7 @@ type world struct {
 	changed      chan struct{}
 	controller   bool
 	down         bool
+	failed       error
 	tries        int
 	descriptions map[int64]string
 	writes       int
@@ -119,6 +120,13 @@ func (w *world) Controls(*meta.Image) bool {
 func (w *world) RemoveTombstone(_ context.Context, id meta.TopicID) (int64, error) {
 	w.do(func() { w.etcd.Commit(w.etcd.Image.RemoveTombstone(id)) })
 	return w.Image().Revision, nil
+}
+
+func (w *world) Fail(fault error) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.failed = fault
+	return fault
 }
 
 // store makes a call to the bucket, unless that is down.

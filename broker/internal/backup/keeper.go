@@ -35,6 +35,7 @@ type Cluster interface {
 	Sync(ctx context.Context) (*meta.Image, error)
 	Controls(im *meta.Image) bool
 	RemoveTombstone(ctx context.Context, id meta.TopicID) (int64, error)
+	Fail(fault error) error
 }
 
 // Config tunes a Keeper.

@@ -49,6 +49,7 @@ type Cluster struct {
 
 	view atomic.Pointer[view]
 	away atomic.Bool // the last call failed, and the log says so
+	full atomic.Bool // the last write found no space, and the log says so
 
 	self  atomic.Pointer[meta.Broker] // as this process registered; nil before
 	lease atomic.Int64
@@ -75,6 +76,9 @@ func Connect(ctx context.Context, cfg Config) (*Cluster, error) {
 	c.view.Store(&view{image: meta.Empty(), changed: make(chan struct{})})
 	if err = c.load(ctx); err == nil {
 		c.wg.Go(c.mirror)
+		if len(cfg.Endpoints) == 0 {
+			c.wg.Go(c.compactHistory)
+		}
 		err = c.identify(ctx, cfg.ClusterID)
 	}
 	if err != nil {
@@ -114,6 +118,12 @@ func (c *Cluster) Err() error {
 	return nil
 }
 
+// Fail stops the cluster for a fault that no retry can mend, and returns it.
+func (c *Cluster) Fail(fault error) error {
+	c.stop(fault)
+	return fault
+}
+
 // Close gives up the lease, so that the others need not wait it out, and stops
 // an embedded etcd.
 func (c *Cluster) Close() (err error) {
@@ -133,7 +143,11 @@ func (c *Cluster) revoke(lease int64) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), c.ttl)
 	defer cancel()
-	if _, err := c.etcd.Revoke(ctx, clientv3.LeaseID(lease)); err != nil {
+	err := c.etcd.spend(0, func() error {
+		_, err := c.etcd.Revoke(ctx, clientv3.LeaseID(lease))
+		return err
+	})
+	if err != nil {
 		c.log.Debug("the lease is left to expire", "error", err)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -75,6 +76,29 @@ func TestConnectWaitsForEtcd(t *testing.T) {
 	eventually(t, "the log says so", func() bool { return strings.Contains(log.String(), proxy.addr+" is not available") })
 	proxy.setCut(false)
 	check(t, <-connected)
+}
+
+func TestChangesWaitForAnEtcdAtItsQuota(t *testing.T) {
+	t.Parallel()
+	etcd := startExternal(t)
+	var log journal
+	cfg := dialing(etcd.addr)
+	cfg.Logger = log.logger()
+	c := broker(t, cfg, registration(1, "a"))
+	alarm := func(action etcdserverpb.AlarmRequest_AlarmAction) {
+		_, err := etcd.server.Server.Alarm(t.Context(), &etcdserverpb.AlarmRequest{Action: action, Alarm: etcdserverpb.AlarmType_NOSPACE})
+		check(t, err)
+	}
+
+	alarm(etcdserverpb.AlarmRequest_ACTIVATE)
+	result := make(chan error, 1)
+	go func() {
+		_, _, err := c.CreateTopic(t.Context(), "orders", onBroker(1, 1), nil)
+		result <- err
+	}()
+	eventually(t, "the log says what to do", func() bool { return strings.Contains(log.String(), "disarm its alarm") })
+	alarm(etcdserverpb.AlarmRequest_DEACTIVATE)
+	check(t, <-result)
 }
 
 func TestSyncPassesOtherPeoplesRevisions(t *testing.T) {

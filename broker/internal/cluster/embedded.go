@@ -9,9 +9,12 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"time"
 
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.etcd.io/etcd/server/v3/storage/backend"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -22,64 +25,94 @@ import (
 // start that was killed, and until then it holds nothing of ours.
 const unfinishedName = "unfinished"
 
+// walBytes is the size of a file of etcd's log. It allocates two ahead, by
+// default 128 MB of the log dir's disk.
+const walBytes = 1 << 20
+
+// etcd takes these two as package variables only.
 func init() {
-	// etcd allocates two such files ahead, by default 128 MB of the log dir's disk.
-	wal.SegmentSizeBytes = 4 << 20
+	wal.SegmentSizeBytes = walBytes
+	// With a map above 16 MiB the database's file starts at that size, and a
+	// restart makes all of it resident. This way it doubles as it fills.
+	backend.InitialMmapSize = 0
 }
 
 func startEmbedded(ctx context.Context, dir string, log *slog.Logger) (*etcd, error) {
 	name := "the embedded etcd in " + dir
-	server, err := runServer(ctx, dir, log)
+	server, room, err := runServer(ctx, dir, log)
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", name, err)
 	}
 	client := v3client.New(server.Server)
-	return &etcd{Client: client, name: name, close: func() error {
-		_ = client.Close() // with no connection to close, it always reports "canceled"
-		server.Close()
-		return nil
-	}}, nil
+	return &etcd{
+		Client: client,
+		name:   name,
+		spend:  room.spend,
+		close: func() error {
+			_ = client.Close() // with no connection to close, it always reports "canceled"
+			server.Close()
+			return room.reserve.Close()
+		},
+	}, nil
 }
 
-func runServer(ctx context.Context, dir string, log *slog.Logger) (*embed.Etcd, error) {
+func runServer(ctx context.Context, dir string, log *slog.Logger) (server *embed.Etcd, room *room, err error) {
 	first, err := prepareDir(dir)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	server, err := embed.StartEtcd(embeddedConfig(dir, log))
+	if room, err = openRoom(dir); err != nil {
+		return nil, nil, err
+	}
+	// A first start allocates two log files, for which this size makes room.
+	err = room.spend(walBytes/4, func() (err error) {
+		if server, err = embed.StartEtcd(embeddedConfig(dir, log)); err != nil {
+			return err
+		}
+		if err = awaitReady(ctx, server.Server); err == nil && first {
+			server.Server.Backend().ForceCommit()
+			err = finishDir(dir)
+		}
+		if err != nil {
+			server.Server.HardStop() // Close alone would wait for it to be ready
+			server.Close()
+			return err
+		}
+		room.server = server.Server
+		return nil
+	})
 	if err != nil {
-		return nil, err
+		return nil, nil, errors.Join(err, room.reserve.Close())
 	}
+	return server, room, nil
+}
+
+func awaitReady(ctx context.Context, server *etcdserver.EtcdServer) error {
 	select {
-	case <-server.Server.ReadyNotify():
-	case <-server.Server.StopNotify():
-		err = errors.New("it stopped before it was ready")
+	case <-server.ReadyNotify():
+		return nil
+	case <-server.StopNotify():
+		return errors.New("it stopped before it was ready")
 	case <-ctx.Done():
-		err = ctx.Err()
+		return ctx.Err()
 	}
-	if err == nil && first {
-		server.Server.Backend().ForceCommit()
-		err = finishDir(dir)
-	}
-	if err != nil {
-		server.Server.HardStop() // Close alone would wait for it to be ready
-		server.Close()
-		return nil, err
-	}
-	return server, nil
 }
 
 func embeddedConfig(dir string, log *slog.Logger) *embed.Config {
 	cfg := embed.NewConfig()
 	cfg.Dir = dir
 	cfg.ListenPeerUrls, cfg.ListenClientUrls = nil, nil
-	// A lone member still sits out an election timeout before it leads. A
-	// shorter tick starts it sooner, and wakes an idle process more often.
-	cfg.TickMs, cfg.ElectionMs = 20, 100
+	// A lone member still sits out up to five ticks before it leads. A shorter
+	// tick starts it sooner, and wakes an idle process more often.
+	cfg.TickMs, cfg.ElectionMs = 100, 500
+	// A write is durable once it is in the log, before the database has it.
+	cfg.BackendBatchInterval = time.Second
 	// There is no follower to keep raft entries for, and few make a quick replay.
 	cfg.SnapshotCount, cfg.SnapshotCatchUpEntries = 1000, 10
 	cfg.MaxSnapFiles, cfg.MaxWalFiles = 2, 2
-	cfg.AutoCompactionMode, cfg.AutoCompactionRetention = embed.CompactorModePeriodic, "1m"
+	// Past a quota etcd refuses even a topic's deletion until an operator disarms
+	// its alarm, and this one has no port for that.
+	cfg.QuotaBackendBytes = -1
 
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message", ConsoleSeparator: " "})
 	core := zapcore.NewCore(encoder, zapcore.AddSync(errorLog{log}), zapcore.ErrorLevel)
@@ -91,7 +124,12 @@ func embeddedConfig(dir string, log *slog.Logger) *embed.Config {
 type errorLog struct{ log *slog.Logger }
 
 func (l errorLog) Write(line []byte) (int, error) {
-	l.log.Error("embedded etcd: " + string(bytes.TrimSpace(line)))
+	level := slog.LevelError
+	// A first start looks for the term before its first commit, and again after.
+	if bytes.Contains(line, []byte("missing term information")) {
+		level = slog.LevelDebug
+	}
+	l.log.Log(context.Background(), level, "embedded etcd: "+string(bytes.TrimSpace(line)))
 	return len(line), nil
 }
 

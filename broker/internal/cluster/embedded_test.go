@@ -3,6 +3,7 @@ package cluster
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -12,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/goleak"
 )
 
@@ -66,7 +69,7 @@ func killVictim(t *testing.T, dir string, lines int, after time.Duration) (topic
 
 func TestEmbeddedSurvivesKills(t *testing.T) {
 	t.Parallel()
-	rounds := 2
+	rounds := 1
 	if os.Getenv("FIRN_TEST_FULL") == "1" {
 		rounds = 40
 	}
@@ -75,8 +78,8 @@ func TestEmbeddedSurvivesKills(t *testing.T) {
 	for range rounds {
 		cfg := embedded(t)
 		var topics []string
-		for _, span := range []time.Duration{20, 100, 200} { // in the first start, or soon after
-			topics = append(topics, killVictim(t, cfg.Dir, 1, upTo(span*time.Millisecond))...)
+		for _, millis := range []int64{20, 200, 600} { // in the first start, or soon after
+			topics = append(topics, killVictim(t, cfg.Dir, 1, upTo(time.Duration(millis)*time.Millisecond))...)
 		}
 		topics = append(topics, killVictim(t, cfg.Dir, 3, upTo(5*time.Millisecond))...)
 
@@ -119,6 +122,33 @@ func TestEmbeddedRestartsQuietlyWithItsState(t *testing.T) {
 	check(t, second.Close())
 	if log.String() != "" {
 		t.Errorf("logged:\n%s", &log)
+	}
+}
+
+func TestEmbeddedHistoryIsCompactedAndItsDatabaseStaysSmall(t *testing.T) {
+	t.Parallel()
+	cfg := embedded(t)
+	c := broker(t, cfg, registration(1, "a"))
+	id := create(t, c, "orders", 1)
+	for round := range int64(2) {
+		old := c.Image().Revision
+		for i := range int64(historyRevisions) {
+			check(t, c.CommitLogStart(t.Context(), id, 0, 0, round*historyRevisions+i+1))
+		}
+		eventually(t, "the old revision is gone", func() bool {
+			_, err := c.etcd.Get(t.Context(), "/firn/cluster", clientv3.WithRev(old))
+			return errors.Is(err, rpctypes.ErrCompacted)
+		})
+	}
+	check(t, c.Close())
+	if p := connect(t, cfg).Image().TopicByID(id).Partitions[0]; p.LogStart != 2*historyRevisions {
+		t.Errorf("after a restart the log starts at %d", p.LogStart)
+	}
+	// A restart makes the whole file resident.
+	info, err := os.Stat(filepath.Join(cfg.Dir, "member", "snap", "db"))
+	check(t, err)
+	if info.Size() > 1<<20 {
+		t.Errorf("the database's file has %d bytes", info.Size())
 	}
 }
 

@@ -26,7 +26,9 @@ const (
 // etcd is a client, of a server in this process or of others.
 type etcd struct {
 	*clientv3.Client
-	name  string // for messages
+	name string // for messages
+	// spend runs a write of about size bytes, or returns errNoRoom.
+	spend func(size int64, write func() error) error
 	close func() error
 }
 
@@ -50,7 +52,8 @@ func openEtcd(ctx context.Context, cfg Config, log *slog.Logger) (*etcd, error) 
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; check etcd.endpoints", name, err)
 	}
-	return &etcd{Client: client, name: name, close: client.Close}, nil
+	spend := func(_ int64, write func() error) error { return write() }
+	return &etcd{Client: client, name: name, spend: spend, close: client.Close}, nil
 }
 
 // bind returns a context that also ends with the cluster's, and whose calls fail
@@ -78,12 +81,33 @@ func (c *Cluster) retry(ctx context.Context, call func(context.Context) error) e
 			}
 			return err
 		}
-		if ctx.Err() == nil && c.away.CompareAndSwap(false, true) {
+		if ctx.Err() == nil && !outOfSpace(err) && c.away.CompareAndSwap(false, true) {
 			c.log.Warn(c.etcd.name+" is not available; trying until it is", "error", err)
 		}
 		sleep(ctx, pause)
 	}
 	return c.interrupted(ctx, err)
+}
+
+// write is retry for a call that stores about size bytes. It waits for space.
+func (c *Cluster) write(ctx context.Context, size int64, call func(context.Context) error) error {
+	return c.retry(ctx, func(ctx context.Context) error {
+		err := c.etcd.spend(size, func() error { return call(ctx) })
+		if errors.Is(err, rpctypes.ErrNoSpace) {
+			err = fmt.Errorf("%w: compact and defragment it, disarm its alarm, and run it with --auto-compaction-retention", err)
+		}
+		switch {
+		case outOfSpace(err) && c.full.CompareAndSwap(false, true):
+			c.log.Warn(c.etcd.name+" has no space; changes wait until it has", "error", err)
+		case err == nil && c.full.CompareAndSwap(true, false):
+			c.log.Info(c.etcd.name + " has space again")
+		}
+		return err
+	})
+}
+
+func outOfSpace(err error) bool {
+	return errors.Is(err, errNoRoom) || errors.Is(err, rpctypes.ErrNoSpace)
 }
 
 // interrupted explains why a wait on ctx ended; last is etcd's last error, if any.

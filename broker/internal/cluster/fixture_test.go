@@ -109,7 +109,8 @@ func takeOver(t *testing.T, c *Cluster, id meta.TopicID) {
 // external is an etcd with a loopback port, and a client that goes around it.
 type external struct {
 	*clientv3.Client
-	addr string
+	server *embed.Etcd
+	addr   string
 }
 
 func startExternal(t *testing.T) external {
@@ -117,10 +118,11 @@ func startExternal(t *testing.T) external {
 	cfg := embeddedConfig(t.TempDir(), slog.New(slog.DiscardHandler))
 	cfg.ListenClientUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
 	cfg.UnsafeNoFsync, cfg.EnableGRPCGateway = true, false
+	cfg.TickMs, cfg.ElectionMs = 10, 50
 	server, err := embed.StartEtcd(cfg)
 	check(t, err)
-	<-server.Server.ReadyNotify()
-	e := external{Client: v3client.New(server.Server), addr: server.Clients[0].Addr().String()}
+	check(t, awaitReady(t.Context(), server.Server))
+	e := external{Client: v3client.New(server.Server), server: server, addr: server.Clients[0].Addr().String()}
 	t.Cleanup(func() {
 		_ = e.Close()
 		server.Close()

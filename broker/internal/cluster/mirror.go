@@ -55,16 +55,10 @@ func (c *Cluster) revision(ctx context.Context) (revision int64, err error) {
 		return err
 	})
 	if err == nil && revision < seen {
-		err = c.fail(fmt.Errorf("%s is at revision %d, but this broker has seen revision %d: it was emptied or restored "+
+		err = c.Fail(fmt.Errorf("%s is at revision %d, but this broker has seen revision %d: it was emptied or restored "+
 			"from a backup; bring back its latest data before starting brokers again", c.etcd.name, revision, seen))
 	}
 	return revision, err
-}
-
-// fail stops the cluster for a fault that no retry can mend, and returns it.
-func (c *Cluster) fail(fault error) error {
-	c.stop(fault)
-	return fault
 }
 
 // await waits for the mirror to reach revision. That may belong to a key of
@@ -197,14 +191,14 @@ func (c *Cluster) event(kv *mvccpb.KeyValue) meta.Event {
 // publish makes im the mirror, unless it is one that this process must not act on.
 func (c *Cluster) publish(im *meta.Image, unreadable error) error {
 	if unreadable != nil {
-		return c.fail(fmt.Errorf("%s, under %s: %w", c.etcd.name, c.prefix, unreadable))
+		return c.Fail(fmt.Errorf("%s, under %s: %w", c.etcd.name, c.prefix, unreadable))
 	}
 	if was := c.Image().Cluster; was.ID != "" && was != im.Cluster {
-		return c.fail(fmt.Errorf("%s no longer holds generation %d of cluster %s under %s", c.etcd.name, was.Generation, was.ID, c.prefix))
+		return c.Fail(fmt.Errorf("%s no longer holds generation %d of cluster %s under %s", c.etcd.name, was.Generation, was.ID, c.prefix))
 	}
 	// In a later image, partitions led by this id are led by the other process.
 	if self := c.self.Load(); self != nil && !registered(im, self) {
-		return c.fail(replaced(self))
+		return c.Fail(replaced(self))
 	}
 	close(c.view.Swap(&view{image: im, changed: make(chan struct{})}).changed)
 	return nil

@@ -57,7 +57,9 @@ func (c *Cluster) commit(ctx context.Context, change meta.Change) (outcome, erro
 		conditions[i] = clientv3.Compare(clientv3.ModRevision(c.prefix+condition.Key), "=", condition.Revision)
 	}
 	writes := make([]clientv3.Op, len(change.Writes))
+	var size int64
 	for i, w := range change.Writes {
+		size += int64(len(w.Key) + len(w.Value))
 		switch key := c.prefix + w.Key; w.Op {
 		case meta.Put:
 			writes[i] = clientv3.OpPut(key, string(w.Value), clientv3.WithLease(clientv3.LeaseID(w.Lease)))
@@ -68,7 +70,7 @@ func (c *Cluster) commit(ctx context.Context, change meta.Change) (outcome, erro
 		}
 	}
 	var result outcome
-	err := c.retry(ctx, func(ctx context.Context) error {
+	err := c.write(ctx, size, func(ctx context.Context) error {
 		resp, err := c.etcd.Txn(ctx).If(conditions...).Then(writes...).Commit()
 		if err != nil {
 			result.resent = true

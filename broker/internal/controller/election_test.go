@@ -2,14 +2,11 @@ package controller
 
 import (
 	"fmt"
-	"log/slog"
 	"slices"
 	"testing"
-	"time"
 
 	"pgregory.net/rapid"
 
-	"github.com/firn/firn/broker/internal/cluster"
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/meta/metatest"
 )
@@ -101,32 +98,4 @@ func TestSoleReplicaLeadsWheneverItIsLive(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestEveryProcessLeadsInANewEpoch(t *testing.T) {
-	cfg := cluster.Config{Dir: t.TempDir(), Prefix: "/firn", SessionTimeout: time.Hour}
-	r := cluster.Registration{NodeID: 1, Directories: []string{"a"}}
-	for start := range int32(3) {
-		c, err := cluster.Connect(t.Context(), cfg)
-		check(t, err)
-		self, err := c.Register(t.Context(), r)
-		check(t, err)
-		ctl := Start(c, slog.New(slog.DiscardHandler))
-		_, err = ctl.AwaitLeaders(t.Context())
-		check(t, err)
-		if start == 0 {
-			_, _, err = c.CreateTopic(t.Context(), "t", slices.Repeat([][]int32{{1}}, 3*meta.MaxOperations), nil)
-			check(t, err)
-			r.CleanIncarnation = self.Incarnation
-		} else {
-			r.CleanIncarnation = 0
-		}
-		for i, p := range c.Image().Topic("t").Partitions {
-			if p.Leader != self || p.Epoch != start {
-				t.Fatalf("start %d, partition %d: %+v", start, i, p)
-			}
-		}
-		ctl.Close()
-		check(t, c.Close())
-	}
 }

@@ -59,11 +59,16 @@ func phaseOf(dir string) int {
 }
 
 // Reload returns the image of a fresh load of every key. It shares with im
-// whatever is unchanged, as if the events between them had been applied.
+// whatever is unchanged, as if the events between them had been applied, and
+// fails if no events could have led from im to these keys.
 func (im *Image) Reload(keys []Event, revision int64) (*Image, error) {
 	next, err := Empty().Apply(keys, revision)
 	if err != nil {
 		return nil, err
+	}
+	if lost := im.lostIn(next); lost != "" {
+		return nil, fmt.Errorf("%s went back, so etcd was emptied or restored from a backup; "+
+			"bring back its latest data before starting brokers again", lost)
 	}
 	for i, b := range next.brokers {
 		if old := im.Broker(b.ID); old != nil && old.revision == b.revision && old.liveRevision == b.liveRevision {
@@ -77,6 +82,27 @@ func (im *Image) Reload(keys []Event, revision int64) (*Image, error) {
 		}
 	}
 	return next, nil
+}
+
+// lostIn names something that only moves forward and that next has an older
+// state of, if there is any. A restore can raise etcd's revision, but not a key's.
+func (im *Image) lostIn(next *Image) string {
+	switch {
+	case next.CatalogRevision < im.CatalogRevision:
+		return "the list of topics"
+	case next.producersRevision < im.producersRevision:
+		return "the count of producer ids"
+	}
+	for _, t := range next.topics {
+		old := im.TopicByID(t.ID)
+		for i, p := range t.Partitions {
+			was := old.Partition(int32(i))
+			if was != nil && (p.stateRevision < was.stateRevision || p.pointerRevision < was.pointerRevision || p.startRevision < was.startRevision) {
+				return fmt.Sprintf("partition %s-%d", t.Name, i)
+			}
+		}
+	}
+	return ""
 }
 
 // share takes over old's unchanged partitions, and reports whether t is the same as old.

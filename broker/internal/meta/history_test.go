@@ -112,6 +112,33 @@ func TestEveryWayToARevisionGivesTheSameImage(t *testing.T) {
 	})
 }
 
+func TestReloadNoticesARestoreThatRaisedTheRevision(t *testing.T) {
+	for name, lost := range map[string]func(*meta.Image, *meta.Topic) meta.Change{
+		"deletion": func(_ *meta.Image, t *meta.Topic) meta.Change { return t.Delete() },
+		"epoch": func(im *meta.Image, t *meta.Topic) meta.Change {
+			changes, _ := im.Elect([]meta.Election{{Topic: t, Leader: meta.NoLeader}})
+			return changes[0]
+		},
+		"pointer": func(im *meta.Image, t *meta.Topic) meta.Change {
+			return must(im.MovePointer(t.ID, 0, 0, meta.Pointer{}, meta.Pointer{Sequence: 1}))
+		},
+		"log start": func(im *meta.Image, t *meta.Topic) meta.Change { return must(im.RaiseLogStart(t.ID, 0, 0, 1)) },
+		"producer ids": func(im *meta.Image, _ *meta.Topic) meta.Change {
+			_, change := im.ReserveProducerIDs()
+			return change
+		},
+	} {
+		s := metatest.New()
+		s.Start(1, false)
+		topic := s.Create("a", []int32{1})
+		backup := s.Keys()
+		s.Commit(lost(s.Image, topic))
+		if _, err := s.Image.Reload(backup, 1e9); err == nil || !strings.Contains(err.Error(), "restored from a backup") {
+			t.Errorf("a lost %s: got %v", name, err)
+		}
+	}
+}
+
 func TestStaleChangesBreakNoInvariant(t *testing.T) {
 	type epochOf struct {
 		topic     meta.TopicID
