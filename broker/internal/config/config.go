@@ -82,13 +82,16 @@ type Etcd struct {
 // environ, then the overrides, each a key=value. The later source wins. An
 // error has a line for each setting at fault, with what to write instead.
 func Load(file string, environ, overrides []string) (*Broker, error) {
-	inputs, err := gather(file, environ, overrides)
+	inputs, emptyFile, err := gather(file, environ, overrides)
 	if err != nil {
 		return nil, err
 	}
 	l := loader{
 		Broker: &Broker{static: map[string]value{}, derived: map[string]value{}, inherited: map[string]value{}},
 		inputs: inputs,
+	}
+	if emptyFile {
+		l.warnf("%s holds no settings", file)
 	}
 	l.parse()
 	// The checks that follow would take a refused value for an absent one.

@@ -29,7 +29,7 @@ func TestStopsNameTheKeyAndTheLineToWrite(t *testing.T) {
 		{"http.listener=9680", "http.listener", "http.listener=127.0.0.1:9680"},
 		{"etcd.prefix=/", "etcd.prefix", "etcd.prefix=/firn"},
 		{"etcd.endpoints=", "etcd.endpoints", "etcd.endpoints=embedded"},
-		{"etcd.endpoints=embeded", "etcd.endpoints", "etcd.endpoints=embedded"},
+		{"etcd.endpoints=internal", "etcd.endpoints", "etcd.endpoints=embedded"},
 		{"etcd.endpoints=http://e:2379", "remote.storage.url", "remote.storage.url=s3://bucket/prefix"},
 		{"zookeeper.connect=z:2181", "zookeeper.connect", "etcd.endpoints=embedded"},
 		{"controller.quorum.voters=1@a:1,2@b:1", "controller.quorum.voters", "etcd.endpoints=embedded"},
@@ -118,7 +118,7 @@ func TestSecretsAreNeverShown(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	shown := append(b.Warnings, string(described))
+	shown := append([]string{string(described)}, b.Warnings...)
 
 	for _, content := range []string{
 		"remote.storage.url=s3://bucket\nremote.storage.secret.key=" + secret,

@@ -203,6 +203,15 @@ func TestUnreadableFilesStopTheStart(t *testing.T) {
 	}
 }
 
+func TestEmptyFileIsNamed(t *testing.T) {
+	file := writeFile(t, "# nothing else\n")
+	b, err := Load(file, nil, []string{"node.id=2"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, b.Warnings[0], file+" holds no settings")
+}
+
 func TestSampleLoadsWithoutWarnings(t *testing.T) {
 	b, err := Load("../../../deploy/server.properties", nil, nil)
 	if err != nil {

@@ -36,13 +36,14 @@ var notSettings = regexp.MustCompile(`^FIRN_(TEST_|PORT$|SERVICE_|(\w+_)?(PORT_\
 
 // gather merges the three layers. Its errors quote no value, since it does not
 // know which are secrets.
-func gather(file string, environ, overrides []string) (map[string]input, error) {
-	inputs := map[string]input{}
+func gather(file string, environ, overrides []string) (inputs map[string]input, emptyFile bool, err error) {
+	inputs = map[string]input{}
 	if file != "" {
 		pairs, err := readFile(file)
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
+		emptyFile = len(pairs) == 0
 		for key, text := range pairs {
 			inputs[key] = input{strings.TrimSpace(text), fromFile, file}
 		}
@@ -57,11 +58,11 @@ func gather(file string, environ, overrides []string) (map[string]input, error) 
 	for i, override := range overrides {
 		key, text, ok := strings.Cut(override, "=")
 		if key = strings.TrimSpace(key); !ok || key == "" {
-			return nil, fmt.Errorf("override number %d is not a setting; write it as key=value", i+1)
+			return nil, false, fmt.Errorf("override number %d is not a setting; write it as key=value", i+1)
 		}
 		inputs[key] = input{strings.TrimSpace(text), fromOverride, "an override"}
 	}
-	return inputs, nil
+	return inputs, emptyFile, nil
 }
 
 func readFile(file string) (map[string]string, error) {

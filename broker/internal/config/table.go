@@ -39,7 +39,7 @@ var table = []section{
 		{broker: "broker.rack", kind: text,
 			doc: "The rack or zone that the broker reports to clients."},
 		{broker: "etcd.endpoints", kind: list, def: embedded,
-			doc: "The client addresses of the etcd that holds the cluster's metadata. `embedded` runs etcd inside the broker, in `_etcd` in the first log dir, with no port open."},
+			doc: "The client addresses of the etcd that holds the cluster's metadata. `embedded` runs etcd inside the broker, in `_etcd` in the first log dir, with no port open. An external etcd must compact its own history, with `--auto-compaction-retention`."},
 		{broker: "etcd.prefix", kind: text, def: "/firn",
 			doc: "The start of every etcd key. Clusters that share an etcd each need their own."},
 		{broker: "broker.session.timeout.ms", kind: intFrom(1), def: "3000",
