@@ -10,6 +10,8 @@ import (
 
 // Config holds what all the logs of an Engine share.
 type Config struct {
+	// NodeID is the broker that the directories belong to.
+	NodeID int32
 	// Dirs are the log directories. They are created if they are missing.
 	Dirs []string
 	// MinFreeBytes is the space that appends leave free on each disk.

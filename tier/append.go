@@ -1,0 +1,100 @@
+package tier
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/firn/firn/protocol/record"
+)
+
+// Appended says where a batch lies, and what it has yet to wait for.
+type Appended struct {
+	Base, End int64
+	// Epoch is the leader epoch in which the log answered.
+	Epoch int32
+	// Timestamp is the batch's largest. For a repeated batch with the broker's
+	// timestamps, it is the first copy's.
+	Timestamp int64
+	LogStart  int64
+	// Settled is set once the batch has met the flush settings, and Committed
+	// once it lies below the high watermark.
+	Settled, Committed bool
+}
+
+// Append gives a validated batch the next offsets, in place, and writes it. If
+// an idempotent producer has sent the batch before, it returns the first copy.
+func (l *Log) Append(batch record.Batch, now time.Time) (Appended, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.leads(l.state.Epoch); err != nil {
+		return Appended{}, err
+	}
+	a, err := l.hot.Append(batch, l.state.Epoch, now, l.reserve)
+	if a.Rolled {
+		l.diskTask.kick()
+	}
+	if err != nil {
+		return Appended{}, err
+	}
+	if !a.Repeated {
+		l.end = a.End
+		l.scheduleFlush()
+		l.advance()
+		l.engine.appendedBytes.Add(int64(len(batch)))
+		l.engine.appendedRecords.Add(a.End - a.Base)
+	}
+	return Appended{
+		Base: a.Base, End: a.End, Epoch: l.state.Epoch, Timestamp: a.Timestamp, LogStart: l.state.Start,
+		Settled: a.End <= max(l.settled(), l.committed), Committed: a.End <= l.committed,
+	}, nil
+}
+
+// leads returns nil if the log takes appends in epoch.
+func (l *Log) leads(epoch int32) error {
+	switch {
+	case l.ctx.Err() != nil:
+		return errLogClosed
+	case !l.state.Leader || l.state.Epoch != epoch:
+		return kerr.NotLeaderForPartition
+	case l.hot == nil:
+		return unavailable(l.offline)
+	}
+	return nil
+}
+
+// Await waits until a batch has met the flush settings or, if committed is set,
+// lies below the high watermark. It fails if its leader epoch ends first.
+func (l *Log) Await(ctx context.Context, a Appended, committed bool) error {
+	return l.await(ctx, func() (bool, error) {
+		if err := l.leads(a.Epoch); err != nil {
+			return false, err
+		}
+		return a.End <= l.committed || !committed && a.End <= l.settled(), nil
+	})
+}
+
+// SetReplicated says that every other in-sync replica holds the log below
+// offset. The high watermark follows that as far as this replica has it too.
+func (l *Log) SetReplicated(offset int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.replicated = offset
+	l.advance()
+}
+
+// advance moves the high watermark, which never goes back.
+func (l *Log) advance() {
+	next := min(l.settled(), l.replicated)
+	if next <= l.committed {
+		return
+	}
+	heldBackUpload := l.committed < l.synced
+	l.committed = next
+	if heldBackUpload {
+		l.changed()
+	} else {
+		l.wakeWatchers()
+	}
+}

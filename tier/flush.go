@@ -1,0 +1,94 @@
+package tier
+
+import (
+	"math"
+	"time"
+
+	"github.com/firn/firn/tier/internal/local"
+)
+
+// flushing is how far a log is from what its flush settings demand.
+type flushing struct {
+	done int64 // exclusive; batches below it are durable
+	// owed is the end of the last batch that may not be acknowledged or read
+	// until it is durable.
+	owed   int64
+	wanted bool        // the disk task is to flush
+	timer  *time.Timer // for FlushAge; nil unless something waits for it
+}
+
+func (f *flushing) cancelTimer() {
+	if f.timer != nil {
+		f.timer.Stop()
+		f.timer = nil
+	}
+}
+
+// settled returns the end of what has met the flush settings.
+func (l *Log) settled() int64 {
+	if l.flush.owed > l.flush.done {
+		return l.flush.done
+	}
+	return l.end
+}
+
+// scheduleFlush applies the flush settings to what has been appended. Producers
+// that arrive during one fsync share the next.
+func (l *Log) scheduleFlush() {
+	f := &l.flush
+	switch unflushed := l.end - max(f.done, f.owed); {
+	case unflushed <= 0:
+	case unflushed >= l.cfg.FlushRecords || l.cfg.FlushAge <= 0:
+		f.owed, f.wanted = l.end, true
+		l.diskTask.kick()
+	case f.timer == nil && l.cfg.FlushAge < math.MaxInt64:
+		f.timer = time.AfterFunc(l.cfg.FlushAge, func() {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			f.cancelTimer()
+			f.wanted = true
+			l.diskTask.kick()
+		})
+	}
+}
+
+// tendDisk does all of a log's waiting for the disk: it flushes, syncs rolled
+// segments and removes dropped ones.
+func (l *Log) tendDisk() time.Time {
+	_, retryAt := l.attempt(syncing, func() error {
+		l.mu.Lock()
+		hot, flush := l.hot, l.flush.wanted || l.flush.owed > l.flush.done
+		l.flush.wanted = false
+		l.mu.Unlock()
+		if hot == nil {
+			return nil
+		}
+		if flush {
+			if err := hot.Flush(); err != nil {
+				l.mu.Lock()
+				l.flush.wanted = true
+				l.mu.Unlock()
+				return err
+			}
+			l.noteDurable(hot)
+		}
+		defer l.noteDurable(hot)
+		return hot.Checkpoint()
+	})
+	return retryAt
+}
+
+func (l *Log) noteDurable(hot *local.Log) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	bounds := hot.Bounds()
+	if bounds.Flushed > l.flush.done {
+		l.flush.done = bounds.Flushed
+		l.advance()
+		l.wakeWatchers()
+	}
+	if bounds.Synced > l.synced {
+		l.synced = bounds.Synced
+		l.changed()
+	}
+}

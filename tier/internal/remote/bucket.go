@@ -1,0 +1,121 @@
+// Package remote is the write side of the cold tier: it uploads segments,
+// commits manifests, and deletes what they no longer list.
+package remote
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/firn/firn/tier/store"
+)
+
+const (
+	// Segments and small calls have separate bounds, so that a manifest never
+	// queues behind gigabytes.
+	maxUploads = 32
+	maxCalls   = 32
+
+	// maxTopicInKey leaves room for the topic id in one name of a file system.
+	maxTopicInKey = 200
+)
+
+// Config says whose objects a Bucket holds.
+type Config struct {
+	Store      store.Store
+	ClusterID  string
+	Generation int32
+	// Delay is how long an object stays once nothing lists it.
+	Delay time.Duration
+	// Committed returns the keys of all committed manifests, read afresh.
+	Committed func(context.Context) ([]string, error)
+	Logger    *slog.Logger
+}
+
+// Bucket is one cluster's part of a store. It is safe for concurrent use.
+type Bucket struct {
+	cfg            Config
+	root           string
+	uploads, calls *semaphore.Weighted
+
+	UploadedSegments, UploadedBytes, SweptObjects atomic.Int64
+
+	checking *semaphore.Weighted // held through a check
+	mu       sync.Mutex
+	verdict  verdict
+}
+
+// NewBucket does no I/O.
+func NewBucket(cfg Config) *Bucket {
+	return &Bucket{
+		cfg: cfg, root: cfg.ClusterID + "/",
+		uploads: semaphore.NewWeighted(maxUploads), calls: semaphore.NewWeighted(maxCalls), checking: semaphore.NewWeighted(1),
+	}
+}
+
+// PartitionDir returns the start of the keys of a partition's objects.
+func (b *Bucket) PartitionDir(topic string, id [16]byte, partition int32) string {
+	return fmt.Sprintf("%s%d/", b.topicDir(topic, id), partition)
+}
+
+func (b *Bucket) topicDir(topic string, id [16]byte) string {
+	return fmt.Sprintf("%stopics/%.*s-%s/", b.root, maxTopicInKey, topic, base64.RawURLEncoding.EncodeToString(id[:]))
+}
+
+// within calls do while it holds one of slots.
+func within(ctx context.Context, slots *semaphore.Weighted, do func() error) error {
+	if err := slots.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer slots.Release(1)
+	return do()
+}
+
+func (b *Bucket) get(ctx context.Context, key string) (data []byte, err error) {
+	err = within(ctx, b.calls, func() error {
+		body, err := b.cfg.Store.Get(ctx, key, 0, -1)
+		if err != nil {
+			return err
+		}
+		defer body.Close()
+		data, err = io.ReadAll(body)
+		return err
+	})
+	return data, err
+}
+
+func (b *Bucket) put(ctx context.Context, key string, data []byte, class store.Class) error {
+	return within(ctx, b.calls, func() error {
+		return b.cfg.Store.Put(ctx, key, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), class)
+	})
+}
+
+// list returns the keys below dir.
+func (b *Bucket) list(ctx context.Context, dir string) (keys []string, err error) {
+	err = within(ctx, b.calls, func() error {
+		for object, err := range b.cfg.Store.List(ctx, dir) {
+			if err != nil {
+				return err
+			}
+			keys = append(keys, object.Key)
+		}
+		return nil
+	})
+	return keys, err
+}
+
+func (b *Bucket) unfinished(ctx context.Context, dir string) (uploads []store.Upload, err error) {
+	err = within(ctx, b.calls, func() error {
+		uploads, err = b.cfg.Store.Unfinished(ctx, dir)
+		return err
+	})
+	return uploads, err
+}

@@ -1,0 +1,165 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firn/firn/tier/store"
+)
+
+// checkTTL is how long one check speaks for the bucket, except to a deletion.
+const checkTTL = time.Second
+
+// The reasons for which a bucket that answers is still not written to.
+var (
+	ErrWrongBucket = errors.New("wrong bucket")
+	ErrSuperseded  = errors.New("this cluster has been superseded")
+)
+
+// verdict is the outcome of the latest check.
+type verdict struct {
+	began, ended time.Time
+	err          error
+	// verified is set if the bucket was seen to hold every committed manifest,
+	// and nothing has cast doubt on that since.
+	verified bool
+}
+
+// Err returns why the latest check failed, or nil.
+func (b *Bucket) Err() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.verdict.err
+}
+
+// Check returns nil if the bucket is this cluster's to write to.
+func (b *Bucket) Check(ctx context.Context) error { return b.check(ctx, time.Now().Add(-checkTTL)) }
+
+// doubt makes the next check a full one.
+func (b *Bucket) doubt() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.verdict.verified = false
+}
+
+// check accepts the verdict of a check that began after since.
+func (b *Bucket) check(ctx context.Context, since time.Time) error {
+	if v, ok := b.recent(since); ok {
+		return v.err
+	}
+	return within(ctx, b.checking, func() error {
+		last, ok := b.recent(since)
+		if ok {
+			return last.err
+		}
+		began := time.Now()
+		err := b.examine(ctx, last.verified)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		switch {
+		case err != nil && (last.err == nil || refusal(err) != refusal(last.err)):
+			b.cfg.Logger.Error("cannot use the bucket; serving from disk and trying again", "error", err)
+		case err == nil && last.err != nil:
+			b.cfg.Logger.Info("the bucket is usable again")
+		}
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.verdict = verdict{began: began, ended: time.Now(), err: err, verified: err == nil}
+		return err
+	})
+}
+
+func refusal(err error) bool { return errors.Is(err, ErrWrongBucket) || errors.Is(err, ErrSuperseded) }
+
+func (b *Bucket) recent(since time.Time) (verdict, bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	v := b.verdict
+	if v.err != nil {
+		return v, time.Since(v.ended) < checkTTL
+	}
+	return v, v.verified && v.began.After(since)
+}
+
+// examine costs one listing while the bucket stays as it was verified.
+func (b *Bucket) examine(ctx context.Context, verified bool) error {
+	if verified {
+		if owned, err := b.owned(ctx); owned && err == nil {
+			return nil
+		}
+	}
+	if err := b.cfg.Store.Probe(ctx); err != nil {
+		return err
+	}
+	owned, err := b.owned(ctx)
+	if err == nil {
+		err = b.findManifests(ctx)
+	}
+	if err != nil || owned {
+		return err
+	}
+	// Every broker writes the same bytes, so a race to write them is harmless.
+	body := fmt.Appendf(nil, `{"version":1,"cluster_id":%q,"generation":%d}`, b.cfg.ClusterID, b.cfg.Generation)
+	return b.put(ctx, fmt.Sprintf("%sgeneration/%d", b.root, b.cfg.Generation), body, store.Vital)
+}
+
+// owned reports whether the bucket has this generation's object. It is an error
+// if it has a later one.
+func (b *Bucket) owned(ctx context.Context) (owned bool, err error) {
+	keys, err := b.list(ctx, b.root+"generation/")
+	for _, key := range keys {
+		generation, malformed := strconv.ParseInt(path.Base(key), 10, 32)
+		if malformed == nil && int32(generation) > b.cfg.Generation {
+			return false, fmt.Errorf("%w: it is generation %d, and the bucket has been restored into generation %d. "+
+				"Nothing more is written or deleted: move the clients to the restored cluster, and stop this one",
+				ErrSuperseded, b.cfg.Generation, generation)
+		}
+		owned = owned || malformed == nil && int32(generation) == b.cfg.Generation
+	}
+	return owned, err
+}
+
+// findManifests makes sure that the bucket holds every committed manifest.
+func (b *Bucket) findManifests(ctx context.Context) error {
+	keys, err := b.cfg.Committed(ctx)
+	if err != nil {
+		return err
+	}
+	absent := make([]bool, len(keys))
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(maxCalls)
+	for i, key := range keys {
+		group.Go(func() error {
+			_, err := b.get(groupCtx, key)
+			if absent[i] = errors.Is(err, store.ErrNotFound); absent[i] {
+				return nil
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil || !slices.Contains(absent, true) {
+		return err
+	}
+
+	// Another broker may have replaced and deleted a manifest meanwhile.
+	current, err := b.cfg.Committed(ctx)
+	if err != nil {
+		return err
+	}
+	for i, key := range keys {
+		if absent[i] && slices.Contains(current, key) {
+			return fmt.Errorf("%w: it lacks %s, which this cluster has committed, so nothing is written to it. "+
+				"Set remote.storage.url to the bucket that holds this cluster's records, or finish copying them to this one",
+				ErrWrongBucket, key)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+package remote
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/firn/firn/tier/internal/manifest"
+	"github.com/firn/firn/tier/store"
+)
+
+// Describe stores a description of the cluster at an etcd revision.
+func (b *Bucket) Describe(ctx context.Context, revision int64, body []byte) error {
+	if err := b.Check(ctx); err != nil {
+		return err
+	}
+	key := fmt.Sprintf("%scluster/%d.%d-%s.json", b.root, b.cfg.Generation, revision, manifest.Nonce())
+	return b.put(ctx, key, body, store.Vital)
+}
+
+// Described returns the revision of the newest description, or 0.
+func (b *Bucket) Described(ctx context.Context) (newest int64, err error) {
+	revisions, err := b.descriptions(ctx)
+	for _, revision := range revisions {
+		newest = max(newest, revision)
+	}
+	return newest, err
+}
+
+// PruneDescriptions deletes the descriptions of revisions below before.
+func (b *Bucket) PruneDescriptions(ctx context.Context, before int64) error {
+	revisions, err := b.descriptions(ctx)
+	if err != nil {
+		return err
+	}
+	var keys []string
+	for key, revision := range revisions {
+		if revision < before {
+			keys = append(keys, key)
+		}
+	}
+	return b.remove(ctx, keys, nil)
+}
+
+// descriptions returns the revisions of this generation's descriptions, by key.
+func (b *Bucket) descriptions(ctx context.Context) (map[string]int64, error) {
+	if err := b.Check(ctx); err != nil {
+		return nil, err
+	}
+	dir := b.root + "cluster/"
+	keys, err := b.list(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	revisions := map[string]int64{}
+	for _, key := range keys {
+		var generation int32
+		var revision int64
+		if _, err := fmt.Sscanf(key[len(dir):], "%d.%d-", &generation, &revision); err == nil && generation == b.cfg.Generation {
+			revisions[key] = revision
+		}
+	}
+	return revisions, nil
+}

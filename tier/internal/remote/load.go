@@ -1,0 +1,61 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/firn/firn/tier/internal/manifest"
+	"github.com/firn/firn/tier/internal/segment"
+	"github.com/firn/firn/tier/store"
+)
+
+// Manifest reads a committed manifest.
+func (b *Bucket) Manifest(ctx context.Context, dir, name string) (*manifest.Manifest, error) {
+	data, err := b.get(ctx, dir+name)
+	if errors.Is(err, store.ErrNotFound) {
+		b.doubt()
+	}
+	if err != nil {
+		return nil, err
+	}
+	m, err := manifest.Decode(dir+name, data)
+	if err == nil && m.Name != name {
+		return nil, &segment.CorruptError{Name: dir + name, Err: fmt.Errorf("it calls itself %s", m.Name)}
+	}
+	return m, err
+}
+
+// Producers returns the producer snapshot at m's end, or nil if there is none.
+func (b *Bucket) Producers(ctx context.Context, dir string, m *manifest.Manifest) ([]byte, error) {
+	if len(m.Entries) == 0 {
+		return m.Producers, nil
+	}
+	last := m.Entries[len(m.Entries)-1]
+	for last.IsPage() {
+		listed, err := b.pages(ctx, dir)(last)
+		if err != nil {
+			return nil, err
+		}
+		last = listed[len(listed)-1]
+	}
+	data, err := b.get(ctx, dir+last.Meta())
+	if err != nil {
+		return nil, err
+	}
+	meta, err := segment.DecodeMeta(dir+last.Meta(), data)
+	if err != nil {
+		return nil, err
+	}
+	return meta.Producers, nil
+}
+
+func (b *Bucket) pages(ctx context.Context, dir string) manifest.PageReader {
+	return func(page manifest.Entry) (manifest.Entries, error) {
+		data, err := b.get(ctx, dir+page.Name)
+		if err != nil {
+			return nil, err
+		}
+		return manifest.DecodePage(dir+page.Name, page, data)
+	}
+}

@@ -1,0 +1,185 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/firn/firn/tier/internal/manifest"
+	"github.com/firn/firn/tier/store"
+)
+
+// surveyInterval is how often a partition's objects are listed when nothing
+// suggests that there is an orphan among them.
+const surveyInterval = 6 * time.Hour
+
+// ErrRolledBack means that etcd has forgotten something that it once committed.
+var ErrRolledBack = errors.New("etcd was restored from a backup")
+
+// sweeper is what a Writer knows of objects that are to go.
+type sweeper struct {
+	condemned []lot // oldest first
+	swept     time.Time
+
+	surveyed time.Time // when the last survey began; zero before the first
+	// quiet is when the writes that were given up on can no longer land. A
+	// survey is owed until one has begun after it.
+	quiet time.Time
+	// surveyAt is when to pay that debt. Later failures do not put it off.
+	surveyAt time.Time
+}
+
+// lot is objects that nothing has listed since the same moment.
+type lot struct {
+	due     time.Time
+	names   []string
+	uploads []store.Upload
+}
+
+func (w *Writer) condemn(names []string, uploads []store.Upload) {
+	if len(names)+len(uploads) > 0 {
+		w.condemned = append(w.condemned, lot{time.Now().Add(w.bucket.cfg.Delay), names, uploads})
+	}
+}
+
+// expectStrays notes that a write, by this leader or the last, may yet land.
+func (w *Writer) expectStrays() {
+	w.quiet = time.Now().Add(w.bucket.cfg.Delay)
+	if w.surveyAt.IsZero() {
+		w.surveyAt = w.quiet
+	}
+}
+
+// TidyAt returns when Tidy next has work, or the zero time if it has none but
+// the routine survey, for which it is enough to call it now and then.
+func (w *Writer) TidyAt() time.Time {
+	at := w.sweepAt()
+	if at.IsZero() || !w.surveyAt.IsZero() && w.surveyAt.Before(at) {
+		return w.surveyAt
+	}
+	return at
+}
+
+// sweepAt spaces sweeps out, so that a busy partition deletes in batches.
+func (w *Writer) sweepAt() time.Time {
+	if len(w.condemned) == 0 {
+		return time.Time{}
+	}
+	if rested := w.swept.Add(w.bucket.cfg.Delay / 4); rested.After(w.condemned[0].due) {
+		return rested
+	}
+	return w.condemned[0].due
+}
+
+// Tidy deletes the objects that have been unlisted for the whole delay, and
+// looks for orphans if that is due.
+func (w *Writer) Tidy(ctx context.Context) error {
+	due := func(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }
+	mustSurvey := func() bool { return due(w.surveyAt) || time.Since(w.surveyed) > surveyInterval }
+	if !due(w.sweepAt()) && !mustSurvey() {
+		return nil
+	}
+	err := w.prepare(ctx)
+	if err == nil && due(w.sweepAt()) {
+		err = w.sweep(ctx)
+	}
+	if err == nil && mustSurvey() {
+		err = w.survey(ctx)
+	}
+	return err
+}
+
+func (w *Writer) sweep(ctx context.Context) error {
+	if !w.proven {
+		if err := w.commit(ctx, w.current.Edit(w.epoch)); err != nil {
+			return err
+		}
+	}
+	var keys []string
+	var uploads []store.Upload
+	now, lots := time.Now(), 0
+	for ; lots < len(w.condemned) && !now.Before(w.condemned[lots].due); lots++ {
+		for _, name := range w.condemned[lots].names {
+			keys = append(keys, w.dir+name)
+		}
+		uploads = append(uploads, w.condemned[lots].uploads...)
+	}
+	if err := w.bucket.remove(ctx, keys, uploads); err != nil {
+		return err
+	}
+	w.condemned, w.swept = slices.Delete(w.condemned, 0, lots), now
+	return nil
+}
+
+// survey condemns what the bucket holds and the manifest does not list. It
+// spares later epochs' objects, and any that Firn would not have written.
+func (w *Writer) survey(ctx context.Context) error {
+	began := time.Now()
+	keys, err := w.bucket.list(ctx, w.dir)
+	if err != nil {
+		return err
+	}
+	uploads, err := w.bucket.unfinished(ctx, w.dir)
+	if err != nil {
+		return err
+	}
+	known, err := w.known(ctx)
+	if err != nil {
+		return err
+	}
+
+	var orphans []string
+	var highest int64
+	for _, key := range keys {
+		name := strings.TrimPrefix(key, w.dir)
+		origin, ours := manifest.ParseName(name)
+		highest = max(highest, origin.Sequence)
+		if ours && origin.Epoch <= w.epoch && !known[name] {
+			orphans = append(orphans, name)
+		}
+	}
+	if err := w.checkSequence(ctx, highest); err != nil {
+		return err
+	}
+	w.condemn(orphans, slices.DeleteFunc(uploads, func(u store.Upload) bool {
+		origin, ours := manifest.ParseName(strings.TrimPrefix(u.Key, w.dir))
+		return !ours || origin.Epoch > w.epoch
+	}))
+
+	w.surveyed, w.surveyAt = began, time.Time{}
+	if began.Before(w.quiet) {
+		w.surveyAt = w.quiet
+	}
+	return nil
+}
+
+// known returns the names of the objects that are listed or already condemned.
+func (w *Writer) known(ctx context.Context) (map[string]bool, error) {
+	known := map[string]bool{w.current.Name: true}
+	add := func(names []string) {
+		for _, name := range names {
+			known[name] = true
+		}
+	}
+	for _, l := range w.condemned {
+		add(l.names)
+	}
+	err := w.current.Entries.Walk(w.bucket.pages(ctx, w.dir), func(e manifest.Entry) { add(e.Objects()) })
+	return known, err
+}
+
+// checkSequence judges the highest manifest in the bucket. The one after the
+// pointer may merely be uncommitted; one beyond that was built on a commit.
+func (w *Writer) checkSequence(ctx context.Context, highest int64) error {
+	if highest <= w.current.Sequence+1 {
+		return nil
+	}
+	committed, err := w.fence.Sequence(ctx)
+	if err == nil && highest > committed+1 {
+		err = fmt.Errorf("%w: it names manifest %d in %s, and the bucket has manifest %d", ErrRolledBack, committed, w.dir, highest)
+	}
+	return err
+}

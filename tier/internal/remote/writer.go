@@ -1,0 +1,150 @@
+package remote
+
+import (
+	"context"
+	"errors"
+
+	"github.com/firn/firn/tier/internal/epoch"
+	"github.com/firn/firn/tier/internal/manifest"
+	"github.com/firn/firn/tier/internal/segment"
+	"github.com/firn/firn/tier/store"
+)
+
+// Fence is the partition's pointer, as the leader of one epoch may move it.
+type Fence interface {
+	// Commit points at next in place of its predecessor. After an error the
+	// outcome may be unknown, and the call can be repeated.
+	Commit(ctx context.Context, next *manifest.Manifest) error
+	// Sequence reads afresh the sequence of the committed manifest.
+	Sequence(ctx context.Context) (int64, error)
+}
+
+// Writer changes one partition's objects on behalf of one leader epoch. It
+// serves one goroutine, so a sweep never meets an upload in flight.
+type Writer struct {
+	bucket *Bucket
+	dir    string
+	epoch  int32
+	fence  Fence
+
+	current *manifest.Manifest // committed
+	// unsettled has been stored, and may or may not be committed. Until that is
+	// known nothing else is written, and nothing deleted.
+	unsettled *manifest.Edit
+	// proven is set by the first commit, which shows that the epoch was current
+	// and that the Writer began from the latest manifest.
+	proven bool
+
+	sweeper
+}
+
+// NewWriter returns a Writer that builds on current, the zero Manifest if there
+// is none.
+func (b *Bucket) NewWriter(dir string, epoch int32, fence Fence, current *manifest.Manifest) *Writer {
+	w := &Writer{bucket: b, dir: dir, epoch: epoch, fence: fence, current: current}
+	w.expectStrays()
+	return w
+}
+
+// Manifest returns the last manifest known to be committed.
+func (w *Writer) Manifest() *manifest.Manifest { return w.current }
+
+// Unsettled reports whether a commit's outcome is unknown. Only Settle works then.
+func (w *Writer) Unsettled() bool { return w.unsettled != nil }
+
+// Lags reports whether the manifest lists anything below the log start.
+func (w *Writer) Lags(start int64) bool { return len(w.current.Entries) > 0 && w.current.Start < start }
+
+// Advance uploads segments, which follow the tiered end or hold the log start,
+// and commits a manifest that adds them and drops what lies below start. If an
+// upload fails it still commits the drop, and the segments before that one.
+func (w *Writer) Advance(ctx context.Context, start int64, epochs epoch.History, segments []Source) error {
+	if err := w.prepare(ctx); err != nil {
+		return err
+	}
+	uploaded, failure := w.upload(ctx, max(w.current.End, start), segments)
+	if len(uploaded) == 0 && !w.Lags(start) {
+		return failure
+	}
+	edit := w.current.Edit(w.epoch)
+	err := edit.Trim(start, w.bucket.pages(ctx, w.dir))
+	if err == nil && len(uploaded) == 0 && len(edit.Next.Entries) == 0 {
+		edit.Next.Producers, err = w.lastProducers(ctx)
+	}
+	if err != nil {
+		w.disown(uploaded)
+		return errors.Join(failure, err)
+	}
+	for _, entry := range uploaded {
+		edit.Append(entry)
+		edit.Next.Epochs = epochs.Before(entry.End).From(start)
+	}
+	if err := w.commit(ctx, edit); err != nil {
+		return errors.Join(failure, err)
+	}
+	return failure
+}
+
+// lastProducers does without a snapshot that is lost: retention must go on.
+func (w *Writer) lastProducers(ctx context.Context) ([]byte, error) {
+	snapshot, err := w.bucket.Producers(ctx, w.dir, w.current)
+	if _, damaged := errors.AsType[*segment.CorruptError](err); damaged || errors.Is(err, store.ErrNotFound) {
+		return nil, nil
+	}
+	return snapshot, err
+}
+
+// Clear commits a manifest that lists no segment. Every replica must hold the
+// log from start on.
+func (w *Writer) Clear(ctx context.Context, start int64) error {
+	if err := w.prepare(ctx); err != nil {
+		return err
+	}
+	edit, pages := w.current.Edit(w.epoch), w.bucket.pages(ctx, w.dir)
+	if err := edit.Trim(start, pages); err != nil {
+		return err
+	}
+	if err := edit.Clear(pages); err != nil {
+		return err
+	}
+	return w.commit(ctx, edit)
+}
+
+// prepare must succeed before anything is written.
+func (w *Writer) prepare(ctx context.Context) error {
+	if w.unsettled != nil {
+		return errors.New("the outcome of the last commit is not yet known")
+	}
+	if err := w.bucket.Check(ctx); err != nil || !w.surveyed.IsZero() {
+		return err
+	}
+	return w.survey(ctx)
+}
+
+// commit stores an edit's pages, then its manifest, and then moves the pointer.
+func (w *Writer) commit(ctx context.Context, edit *manifest.Edit) error {
+	next := edit.Next
+	for _, object := range append(edit.Pages, manifest.Page{Name: next.Name, Data: next.Encode()}) {
+		if err := w.bucket.put(ctx, w.dir+object.Name, object.Data, store.Vital); err != nil {
+			w.condemn(append(next.Added, next.Name), nil)
+			w.expectStrays()
+			return err
+		}
+	}
+	w.unsettled = edit
+	return w.Settle(ctx)
+}
+
+// Settle repeats a commit whose outcome is unknown, if there is one.
+func (w *Writer) Settle(ctx context.Context) error {
+	edit := w.unsettled
+	if edit == nil {
+		return nil
+	}
+	if err := w.fence.Commit(ctx, edit.Next); err != nil {
+		return err
+	}
+	w.current, w.unsettled, w.proven = edit.Next, nil, true
+	w.condemn(edit.Dropped, nil)
+	return nil
+}

@@ -1,0 +1,87 @@
+package tier
+
+import (
+	"time"
+
+	"github.com/firn/firn/tier/internal/manifest"
+	"github.com/firn/firn/tier/internal/segment"
+)
+
+// Layout is a log's segments at one moment, for retention to plan from.
+type Layout struct {
+	// Dir is the log directory.
+	Dir                  string
+	Leader               bool
+	Start, HighWatermark int64
+	// Evictable is the offset below which the bucket holds the local segments.
+	Evictable int64
+
+	// Cold and Local hold each offset from Start on once, oldest first. An
+	// extent of Cold may stand for many segments. Local ends with the active
+	// segment, and is empty only while the log is offline.
+	Cold, Local []Extent
+	// Begun is when the active segment got its first batch, and MaxAge how long
+	// after that it is due to roll.
+	Begun  time.Time
+	MaxAge time.Duration
+}
+
+// Extent is a run of offsets that goes as a whole.
+type Extent struct {
+	Base, End int64
+	Bytes     int64
+	// Newest is the largest timestamp or, if the records have none, Written.
+	Newest time.Time
+	// Written is when the last batch was appended. It is zero in the cold tier.
+	Written time.Time
+}
+
+// segments returns a view, and the local segments of the same moment.
+func (l *Log) segments() (view, []segment.Segment) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.hot == nil {
+		return l.viewLocked(), nil
+	}
+	return l.viewLocked(), l.hot.Segments(l.state.Start)
+}
+
+// Layout returns the log's segments. It does no I/O.
+func (l *Log) Layout() Layout {
+	v, local := l.segments()
+	layout := Layout{Dir: l.home.path, Leader: v.Leader, Start: v.Start, HighWatermark: v.committed, Evictable: v.covered}
+	if v.hot == nil {
+		return layout
+	}
+	layout.Cold = v.coldExtents(local[0].Base)
+	layout.Begun, layout.MaxAge = local[len(local)-1].Begun, v.hot.MaxAge()
+	for i := range local {
+		s := &local[i]
+		e := Extent{Base: s.Base, End: s.End, Bytes: s.Bytes, Newest: s.Written, Written: s.Written}
+		if s.Newest >= 0 {
+			e.Newest = time.UnixMilli(s.Newest)
+		}
+		layout.Local = append(layout.Local, e)
+	}
+	return layout
+}
+
+// coldExtents covers the offsets between the log start and localStart. Without
+// the manifest, the pointer stands for them all.
+func (v *view) coldExtents(localStart int64) (extents []Extent) {
+	entries := manifest.Entries{{Base: v.Start, End: v.Pointer.End, Bytes: v.Pointer.Bytes, Newest: v.Pointer.Newest}}
+	if v.manifest != nil {
+		entries = v.manifest.Entries
+	}
+	for _, e := range entries[entries.Find(v.Start):] {
+		if max(e.Base, v.Start) >= localStart {
+			break
+		}
+		if e.End > localStart {
+			// Some of it is local too. Too few bytes delete nothing early.
+			e.End, e.Bytes = localStart, 0
+		}
+		extents = append(extents, Extent{Base: e.Base, End: e.End, Bytes: e.Bytes, Newest: time.UnixMilli(max(e.Newest, e.Written))})
+	}
+	return extents
+}

@@ -1,0 +1,205 @@
+package tier
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/firn/firn/tier/internal/cache"
+	"github.com/firn/firn/tier/internal/local"
+	"github.com/firn/firn/tier/internal/manifest"
+)
+
+// Alone, given to [Log.SetReplicated], says that no other replica is waited for.
+const Alone = math.MaxInt64
+
+// Log is one partition in both tiers. It is safe for concurrent use, and has no
+// goroutine, timer or open file while it is idle.
+type Log struct {
+	engine  *Engine
+	id      ID
+	logger  *slog.Logger
+	home    *logDir
+	objects string // the start of its keys in the bucket
+	cold    *cache.Reader
+	reserve func(bytes int64) error
+
+	ctx    context.Context // ends when the log closes or the Engine fails
+	cancel context.CancelFunc
+
+	// Each waits for its own tier, so that neither holds up the other.
+	diskTask, coldTask task
+
+	// mu is held across an append, and never across an fsync or a store call.
+	mu      sync.Mutex
+	cfg     LogConfig
+	state   State
+	term    context.Context // ends with state's epoch or role
+	endTerm context.CancelFunc
+
+	hot     *local.Log // nil exactly while offline is set
+	offline error
+
+	// Invariant: state.Start <= committed <= end, and synced <= end.
+	synced     int64 // exclusive; the segments below it are closed and durable
+	committed  int64 // exclusive; the high watermark
+	end        int64 // exclusive; the next append lands here
+	replicated int64 // exclusive; every other in-sync replica has what lies below
+	flush      flushing
+
+	// manifest is the last committed one read from the bucket, or nil. It holds
+	// all that has been evicted, even while the pointer is ahead of it.
+	manifest *manifest.Manifest
+	// covered is the offset below which segments may be evicted.
+	covered int64
+
+	troubles [jobs]trouble
+	watchers map[Watcher]struct{}
+	observer Watcher
+}
+
+// Offsets are the bounds of a log.
+type Offsets struct {
+	Start int64
+	// LocalStart is the first offset that can be read without the bucket.
+	LocalStart int64
+	// TieredEnd is exclusive. The bucket holds nothing if it is not above Start.
+	TieredEnd     int64
+	HighWatermark int64
+	End           int64 // exclusive
+}
+
+// view is a Log's state at one moment, for use without its lock.
+type view struct {
+	State
+	cfg               LogConfig
+	term              context.Context
+	hot               *local.Log
+	offline           error
+	synced, committed int64
+	end, covered      int64
+	manifest          *manifest.Manifest
+}
+
+func (l *Log) view() view {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.viewLocked()
+}
+
+func (l *Log) viewLocked() view {
+	return view{
+		State: l.state, cfg: l.cfg, term: l.term, hot: l.hot, offline: l.offline,
+		synced: l.synced, committed: l.committed, end: l.end, covered: l.covered, manifest: l.manifest,
+	}
+}
+
+func (v *view) offsets() Offsets {
+	return Offsets{
+		Start: v.Start, LocalStart: max(v.Start, v.hot.Bounds().Start), TieredEnd: v.Pointer.End,
+		HighWatermark: v.committed, End: v.end,
+	}
+}
+
+// Offsets returns the log's bounds.
+func (l *Log) Offsets() (Offsets, error) {
+	v := l.view()
+	if v.hot == nil {
+		return Offsets{}, unavailable(v.offline)
+	}
+	return v.offsets(), nil
+}
+
+var errLogClosed = fmt.Errorf("the partition is closed: %w", kerr.NotLeaderForPartition)
+
+// unavailable turns the reason that a log is offline into an error to retry.
+func unavailable(reason error) error {
+	if reason == errLogClosed { //nolint:errorlint // It is stored as it is.
+		return reason
+	}
+	return fmt.Errorf("%s: %w", reason.Error(), kerr.KafkaStorageError)
+}
+
+// Update tells the log what the cluster has agreed. The log start and the
+// pointer never go back: the log learns of its own commits first.
+func (l *Log) Update(state State) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if state.Epoch != l.state.Epoch || state.Leader != l.state.Leader {
+		l.state.Epoch, l.state.Leader = state.Epoch, state.Leader
+		l.endTerm()
+		l.term, l.endTerm = context.WithCancel(l.ctx)
+		l.changed()
+	}
+	l.raiseStart(state.Start)
+	l.movePointer(state.Pointer)
+}
+
+func (l *Log) movePointer(p Pointer) {
+	if p.Sequence > l.state.Pointer.Sequence {
+		l.state.Pointer, l.covered = p, min(l.covered, p.End)
+		l.coldTask.kick()
+	}
+}
+
+// Configure changes the log's settings.
+func (l *Log) Configure(cfg LogConfig) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if cfg == l.cfg {
+		return
+	}
+	l.cfg = cfg
+	if l.hot != nil {
+		l.hot.SetLimits(cfg.limits())
+		l.flush.cancelTimer()
+		l.scheduleFlush()
+	}
+	l.changed()
+}
+
+func (c LogConfig) limits() local.Limits {
+	return local.Limits{
+		SegmentBytes: c.SegmentBytes, SegmentAge: c.SegmentAge, SegmentJitter: c.SegmentJitter,
+		IndexBytes: c.IndexBytes, IndexInterval: c.IndexInterval,
+	}
+}
+
+// changed has everything that depends on the log look at it again.
+func (l *Log) changed() {
+	l.wakeWatchers()
+	l.coldTask.kick()
+	if l.observer != nil {
+		l.observer.Wake()
+	}
+}
+
+// close ends the log's work. Unless it syncs, it writes nothing more.
+func (l *Log) close(sync bool) error {
+	l.cancel()
+	l.coldTask.stop()
+	l.diskTask.stop()
+	l.cold.Close()
+
+	l.mu.Lock()
+	hot := l.hot
+	l.hot, l.offline = nil, errLogClosed
+	l.flush.cancelTimer()
+	l.wakeWatchers()
+	l.mu.Unlock()
+
+	switch {
+	case hot == nil:
+	case sync:
+		if err := hot.Close(); err != nil {
+			return fmt.Errorf("close partition %s: %w", l.id, err)
+		}
+	default:
+		hot.Abandon()
+	}
+	return nil
+}

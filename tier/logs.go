@@ -1,0 +1,125 @@
+package tier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/firn/firn/tier/internal/local"
+)
+
+// Stored returns the logs that have a directory, open or not.
+func (e *Engine) Stored() []ID {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Collect(maps.Keys(e.homes))
+}
+
+func (e *Engine) openLogs() []*Log {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Collect(maps.Values(e.logs))
+}
+
+// OpenLog recovers a log, or creates it in the directory that has the fewest.
+// The state must be no older than anything that the log was told before.
+//
+// A log that is damaged, or behind the bucket, is returned all the same: it
+// answers with a retriable error while it mends itself. OpenLog fails only if
+// the whole Engine has.
+func (e *Engine) OpenLog(id ID, cfg LogConfig, state State) (*Log, error) {
+	l := &Log{
+		engine: e, id: id, logger: e.logger.With("partition", id.String()),
+		objects: e.bucket.PartitionDir(id.Topic, id.TopicID, id.Partition),
+		cfg:     cfg, state: state, watchers: map[Watcher]struct{}{},
+	}
+	l.ctx, l.cancel = context.WithCancel(e.ctx)
+	l.term, l.endTerm = context.WithCancel(l.ctx)
+	l.cold = e.cache.NewReader(l.objects, l.wake)
+	l.reserve = func(bytes int64) error { return e.reserve(l.home, bytes) }
+	l.diskTask.run, l.coldTask.run = l.tendDisk, (&porter{Log: l}).run
+
+	e.mu.Lock()
+	if l.home = e.homes[id]; l.home == nil {
+		l.home = slices.MinFunc(e.dirs, func(a, b *logDir) int { return e.load[a] - e.load[b] })
+		e.homes[id] = l.home
+		e.load[l.home]++
+	}
+	e.mu.Unlock()
+
+	e.failOn(l.attach())
+
+	e.mu.Lock()
+	e.logs[id] = l
+	e.mu.Unlock()
+	if e.ctx.Err() != nil {
+		return nil, context.Cause(e.ctx)
+	}
+	l.coldTask.kick()
+	return l, nil
+}
+
+// Remove closes a log if it is open, and removes its directory. Its objects are
+// for [Archive.PurgeTopic].
+func (e *Engine) Remove(id ID) error {
+	return e.retire(id, func(d *logDir) error { return e.discard(d, id) })
+}
+
+// SetAside closes a log if it is open, and renames its directory so that it is
+// neither served nor deleted.
+func (e *Engine) SetAside(id ID) error {
+	return e.retire(id, func(d *logDir) error {
+		path := d.strayPath(id)
+		err := d.move(id, path)
+		if err == nil {
+			e.logger.Warn("set aside a partition directory that the cluster does not know; delete it if it is not needed", "dir", path)
+		}
+		return err
+	})
+}
+
+func (e *Engine) retire(id ID, vacate func(*logDir) error) error {
+	e.mu.Lock()
+	l, d := e.logs[id], e.homes[id]
+	delete(e.logs, id)
+	e.mu.Unlock()
+	if l != nil {
+		_ = l.close(false) // Only a sync can fail.
+	}
+	if d == nil {
+		return nil
+	}
+	// The name may by now belong to a later topic, or to none.
+	held, err := local.TopicID(d.fs, d.pathOf(id))
+	if err == nil && held == id.TopicID {
+		err = vacate(d)
+	} else if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	if err != nil {
+		e.failOn(err)
+		return fmt.Errorf("remove partition %s: %w", id, err)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.homes, id)
+	e.load[d]--
+	return nil
+}
+
+// discard frees a directory's name at once, and its space in the background.
+func (e *Engine) discard(d *logDir, id ID) error {
+	trash := d.trashPath()
+	if err := d.move(id, trash); err != nil {
+		return err
+	}
+	e.background.Go(func() {
+		if err := d.fs.RemoveAll(trash); err != nil {
+			e.logger.Warn("cannot remove a deleted partition; the next start tries again", "error", err)
+		}
+	})
+	return nil
+}

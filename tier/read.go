@@ -1,0 +1,87 @@
+package tier
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/firn/firn/protocol/record"
+	"github.com/firn/firn/tier/internal/cache"
+	"github.com/firn/firn/tier/internal/segment"
+)
+
+// Fetched is the outcome of a read.
+type Fetched struct {
+	// Records are whole batches. The caller must release them.
+	Records              record.Span
+	Start, HighWatermark int64
+	// More is set if the log holds committed records after these.
+	More bool
+}
+
+// Read returns committed batches from the one that holds offset, as many as fit
+// in maxBytes or, with atLeastOne, the first whatever its size.
+//
+// It never waits for the bucket. While records are on their way from there, or
+// the store is failing, it returns none and sets More; watchers are woken when
+// it is worth asking again.
+func (l *Log) Read(offset int64, maxBytes int, atLeastOne bool) (Fetched, error) {
+	for {
+		v := l.view()
+		if v.hot == nil {
+			return Fetched{}, unavailable(v.offline)
+		}
+		if offset < v.Start || offset > v.end {
+			return Fetched{}, fmt.Errorf("offset %d is outside [%d, %d]: %w", offset, v.Start, v.end, kerr.OffsetOutOfRange)
+		}
+		f := Fetched{Start: v.Start, HighWatermark: v.committed, More: offset < v.committed}
+		if !f.More || maxBytes < record.HeaderSize && !atLeastOne {
+			return f, nil
+		}
+
+		s, onDisk := v.hot.Segment(offset)
+		if !onDisk {
+			f.Records = l.readCold(offset, maxBytes, atLeastOne)
+			return f, nil
+		}
+		span, next, err := s.Read(offset, v.committed, maxBytes, atLeastOne)
+		if err == nil {
+			f.Records, f.More = span, next < v.committed
+			return f, nil
+		}
+		if !l.movedOn(&s, err) {
+			return Fetched{}, unavailable(err)
+		}
+	}
+}
+
+// readCold takes the manifest only now that offset is known to be evicted: one
+// from before the eviction might not reach it.
+func (l *Log) readCold(offset int64, maxBytes int, atLeastOne bool) record.Span {
+	m := l.view().manifest
+	if m == nil || len(m.Entries) == 0 || offset < m.Entries[0].Base {
+		// It is being loaded, or the log start has just passed offset.
+		return record.Span{}
+	}
+	span, err := l.cold.Read(m, offset, maxBytes, atLeastOne)
+	if !errors.Is(err, cache.ErrPending) {
+		l.note(reading, err)
+	}
+	return span
+}
+
+// movedOn reports whether a read that failed on a local segment is worth
+// repeating: because the segment has left the disk, or because it is damaged
+// and has now been evicted in favour of the bucket's copy.
+func (l *Log) movedOn(s *segment.Segment, err error) bool {
+	if errors.Is(err, segment.ErrGone) {
+		return true
+	}
+	if _, damaged := errors.AsType[*segment.CorruptError](err); damaged && s.End <= l.view().covered && l.Evict(s.End) {
+		l.logger.Warn("evicted a damaged segment; the bucket's copy is served instead", "error", err)
+		return true
+	}
+	l.note(reading, err)
+	return false
+}

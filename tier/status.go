@@ -1,0 +1,97 @@
+package tier
+
+import "time"
+
+// Status is where a log's records are, for people and metrics.
+type Status struct {
+	// Dir is the log directory.
+	Dir    string
+	Leader bool
+	// Tiered is set while closed segments are being uploaded.
+	Tiered bool
+	Offsets
+
+	// Local and Remote overlap where an uploaded segment is not yet evicted.
+	// Remote has no segments until its manifest has been read.
+	Local, Remote Amount
+	// Pending is the closed segments that await upload, the oldest since then.
+	Pending      Amount
+	PendingSince time.Time
+
+	// Err is the latest fault that the log has not got over.
+	Err   error
+	ErrAt time.Time
+}
+
+// Amount is a number of segments and their size.
+type Amount struct {
+	Segments int
+	Bytes    int64
+}
+
+// Status describes the log. It does no I/O.
+func (l *Log) Status() Status {
+	v, local := l.segments()
+	status := Status{
+		Dir: l.home.path, Leader: v.Leader, Tiered: v.cfg.Tiering == Upload,
+		Offsets: Offsets{Start: v.Start, TieredEnd: v.Pointer.End}, Remote: Amount{Bytes: v.Pointer.Bytes},
+	}
+	if v.hot != nil {
+		status.Offsets = v.offsets()
+	}
+	if v.manifest != nil {
+		status.Remote.Segments = v.manifest.Entries.Sum().Segments
+	}
+	for i := range local {
+		s := &local[i]
+		status.Local.add(s.Bytes)
+		if status.Tiered && i < len(local)-1 && s.End > v.Pointer.End {
+			status.Pending.add(s.Bytes)
+			status.PendingSince = earliest(status.PendingSince, s.Written)
+		}
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, t := range l.troubles {
+		if t.err != nil && t.at.After(status.ErrAt) {
+			status.Err, status.ErrAt = t.err, t.at
+		}
+	}
+	return status
+}
+
+func (a *Amount) add(bytes int64) {
+	a.Segments++
+	a.Bytes += bytes
+}
+
+// Stats is what an Engine has done since it was opened.
+type Stats struct {
+	AppendedBytes, AppendedRecords  int64
+	UploadedBytes, UploadedSegments int64
+	// UploadErrors counts the rounds of uploading and committing that failed.
+	UploadErrors    int64
+	EvictedSegments int64
+	SweptObjects    int64
+
+	// CacheHits counts the cold reads that did not wait, and CacheMisses the waits.
+	CacheHits, CacheMisses int64
+	// WastedBytes of the DownloadedBytes were read ahead and dropped unread.
+	DownloadedBytes, WastedBytes int64
+
+	// These two are as of now.
+	CacheBytes, OpenFiles int64
+}
+
+// Stats returns the Engine's counters.
+func (e *Engine) Stats() Stats {
+	cache := e.cache.Stats()
+	return Stats{
+		AppendedBytes: e.appendedBytes.Load(), AppendedRecords: e.appendedRecords.Load(),
+		UploadedBytes: e.bucket.UploadedBytes.Load(), UploadedSegments: e.bucket.UploadedSegments.Load(),
+		UploadErrors: e.uploadErrors.Load(), EvictedSegments: e.evictedSegments.Load(), SweptObjects: e.bucket.SweptObjects.Load(),
+		CacheHits: cache.Hits, CacheMisses: cache.Misses, DownloadedBytes: cache.DownloadedBytes, WastedBytes: cache.WastedBytes,
+		CacheBytes: cache.Bytes, OpenFiles: int64(e.pool.Open()),
+	}
+}

@@ -1,0 +1,72 @@
+package tier
+
+import "context"
+
+// Watcher is told that a log has changed. Wake is called under the log's lock,
+// so it must be quick and may not call the log.
+type Watcher interface{ Wake() }
+
+// Watch has w woken whenever a read might give another answer than before.
+func (l *Log) Watch(w Watcher) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.watchers[w] = struct{}{}
+}
+
+// Unwatch undoes Watch.
+func (l *Log) Unwatch(w Watcher) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.watchers, w)
+}
+
+// Observe has w, and no earlier observer, woken when the log's [Layout] has
+// changed by more than an append.
+func (l *Log) Observe(w Watcher) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.observer = w
+}
+
+func (l *Log) wake() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.wakeWatchers()
+}
+
+func (l *Log) wakeWatchers() {
+	for w := range l.watchers {
+		w.Wake()
+	}
+}
+
+type signal chan struct{}
+
+func (s signal) Wake() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// await returns once done, which runs under the lock, is true or fails.
+func (l *Log) await(ctx context.Context, done func() (bool, error)) error {
+	woken := make(signal, 1)
+	l.Watch(woken)
+	defer l.Unwatch(woken)
+	for {
+		l.mu.Lock()
+		ok, err := done()
+		l.mu.Unlock()
+		if ok || err != nil {
+			return err
+		}
+		select {
+		case <-woken:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-l.ctx.Done():
+			return errLogClosed
+		}
+	}
+}
