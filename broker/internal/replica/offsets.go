@@ -1,0 +1,98 @@
+package replica
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/firn/firn/protocol/record"
+	"github.com/firn/firn/tier"
+)
+
+// The timestamps that stand for a place in the log.
+const (
+	Latest        = -1 // the high watermark
+	Earliest      = -2 // the log start
+	Newest        = -3 // the record with the largest timestamp
+	EarliestLocal = -4 // the first offset on disk
+	LatestTiered  = -5 // the last offset in the bucket
+)
+
+var notFound = tier.Hit{Offset: -1, Timestamp: record.NoTimestamp, Epoch: anyEpoch}
+
+// ListOffset finds a place in the log, or the first record that is no older than
+// timestamp. If there is none, all that it returns is -1.
+func (p *Partition) ListOffset(ctx context.Context, timestamp int64, currentEpoch int32) (tier.Hit, error) {
+	r, err := p.lead(currentEpoch)
+	if err != nil {
+		return notFound, err
+	}
+	o, err := p.log.Offsets()
+	if err != nil {
+		return notFound, err
+	}
+	at := func(offset int64) (tier.Hit, error) {
+		return tier.Hit{Offset: offset, Timestamp: record.NoTimestamp, Epoch: p.log.EpochAt(offset)}, nil
+	}
+
+	var hit tier.Hit
+	var found bool
+	switch timestamp {
+	case Earliest:
+		return at(o.Start)
+	case EarliestLocal:
+		return at(o.LocalStart)
+	case LatestTiered:
+		if o.TieredEnd > o.Start {
+			return at(o.TieredEnd - 1)
+		}
+		return notFound, nil
+	case Latest:
+		hit, found = tier.Hit{Offset: o.HighWatermark, Timestamp: record.NoTimestamp, Epoch: r.state.Epoch}, true
+	case Newest:
+		hit, found, err = p.log.FindNewest(ctx)
+	default:
+		hit, found, err = p.log.FindTime(ctx, timestamp)
+	}
+	switch {
+	case err != nil:
+		return notFound, err
+	case (timestamp < 0 || !found) && o.HighWatermark < o.End && p.log.EpochAt(o.HighWatermark) < r.state.Epoch:
+		// The last leader may have answered with more than this one can yet.
+		return notFound, kerr.OffsetNotAvailable
+	case !found:
+		return notFound, nil
+	}
+	return hit, nil
+}
+
+// EpochEnd is a leader epoch, and the offset after its last record.
+type EpochEnd struct {
+	Epoch  int32
+	Offset int64
+}
+
+// EpochEnd returns the end of the last epoch that is not above asked.
+func (p *Partition) EpochEnd(currentEpoch, asked int32) (EpochEnd, error) {
+	if _, err := p.lead(currentEpoch); err != nil {
+		return EpochEnd{}, err
+	}
+	epoch, offset, err := p.log.EpochEnd(asked)
+	return EpochEnd{epoch, offset}, err
+}
+
+// DeleteRecords raises the log start to offset, which may be Latest, and returns
+// the log start.
+func (p *Partition) DeleteRecords(ctx context.Context, offset int64) (int64, error) {
+	if _, err := p.lead(anyEpoch); err != nil {
+		return 0, err
+	}
+	if offset == Latest {
+		o, err := p.log.Offsets()
+		if err != nil {
+			return 0, err
+		}
+		offset = o.HighWatermark
+	}
+	return p.log.DeleteBefore(ctx, offset)
+}

@@ -1,0 +1,55 @@
+package replica
+
+import (
+	"context"
+	"time"
+
+	"github.com/firn/firn/protocol/record"
+	"github.com/firn/firn/tier"
+)
+
+const acksAll = -1
+
+// Appended is a batch that the log holds.
+type Appended struct {
+	BaseOffset int64
+	// LogAppendTime is -1 unless the topic uses the broker's timestamps.
+	LogAppendTime int64
+	LogStart      int64
+	// Pending is set if the batch may be acknowledged only after Await.
+	Pending bool
+
+	place tier.Appended
+	acks  int16
+}
+
+// Append validates what a client produced and appends it. It changes records in
+// place, and keeps no reference to them.
+func (p *Partition) Append(records []byte, acks int16) (Appended, error) {
+	r, err := p.lead(anyEpoch)
+	if err != nil {
+		return Appended{}, err
+	}
+	now := time.Now()
+	batch, err := record.Validate(records, r.settings.Rules, now)
+	if err != nil {
+		return Appended{}, err
+	}
+	place, err := p.log.Append(batch, now)
+	if err != nil {
+		return Appended{}, err
+	}
+	a := Appended{
+		BaseOffset: place.Base, LogAppendTime: record.NoTimestamp, LogStart: place.LogStart,
+		Pending: !place.Settled || acks == acksAll && !place.Committed, place: place, acks: acks,
+	}
+	if r.settings.Rules.LogAppendTime {
+		a.LogAppendTime = place.Timestamp
+	}
+	return a, nil
+}
+
+// Await returns nil once a pending append may be acknowledged.
+func (p *Partition) Await(ctx context.Context, a Appended) error {
+	return p.log.Await(ctx, a.place, a.acks == acksAll)
+}

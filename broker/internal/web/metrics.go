@@ -1,0 +1,130 @@
+package web
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/server"
+	"github.com/firn/firn/broker/internal/status"
+	"github.com/firn/firn/tier"
+	"github.com/firn/firn/tier/store"
+)
+
+// Sources are read at each scrape, so nothing that they count knows of Prometheus.
+type Sources struct {
+	Server func() server.Stats
+	Engine func() tier.Stats
+	Store  func() store.Stats
+	Status func(topics []string) status.Report
+}
+
+// collector has no metrics until there are sources.
+type collector struct{ sources func() *Sources }
+
+// Describe sends nothing, which makes this an unchecked collector.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	if s := c.sources(); s != nil {
+		m := scrape(out)
+		m.server(s.Server())
+		m.engine(s.Engine())
+		m.store(s.Store())
+		m.status(s.Status(nil))
+	}
+}
+
+type scrape chan<- prometheus.Metric
+
+type labels = prometheus.Labels
+
+func (m scrape) counter(name, help string, value int64, l labels) {
+	m <- prometheus.MustNewConstMetric(prometheus.NewDesc("firn_"+name, help, nil, l), prometheus.CounterValue, float64(value))
+}
+
+func (m scrape) gauge(name, help string, value float64, l labels) {
+	m <- prometheus.MustNewConstMetric(prometheus.NewDesc("firn_"+name, help, nil, l), prometheus.GaugeValue, value)
+}
+
+func (m scrape) server(s server.Stats) {
+	m.gauge("connections", "Open client connections.", float64(s.Connections), nil)
+	m.counter("connections_total", "Client connections accepted.", s.Accepted, nil)
+	for reason, n := range s.Dropped {
+		m.counter("connections_dropped_total", "Client connections that the broker closed.", n, labels{"reason": reason})
+	}
+	m.gauge("request_memory_bytes", "Memory that large requests hold.", float64(s.FrameBytes), nil)
+	for path, n := range map[string]int64{"sendfile": s.SendfileBytes, "copy": s.CopyBytes, "memory": s.MemoryBytes} {
+		m.counter("fetch_bytes_total", "Fetched records, sent from disk by sendfile or copy, or from the cold cache's memory.", n, labels{"path": path})
+	}
+	for _, r := range s.Requests {
+		l := labels{"request": kmsg.NameForKey(r.Key)}
+		if r.Key == status.Key {
+			l["request"] = "FirnStatus"
+		}
+		m.counter("requests_total", "Requests answered.", int64(r.Count), l)
+		m.counter("request_errors_total", "Requests that got an error code or a closed connection.", int64(r.Failed), l)
+		m <- prometheus.MustNewConstHistogram(
+			prometheus.NewDesc("firn_request_duration_seconds", "Time from a request's last byte to its answer, long polls included.", nil, l),
+			r.Count, r.Time.Seconds(), r.Within)
+	}
+}
+
+func (m scrape) engine(s tier.Stats) {
+	m.counter("appended_bytes_total", "Bytes appended to logs.", s.AppendedBytes, nil)
+	m.counter("appended_records_total", "Records appended to logs.", s.AppendedRecords, nil)
+	m.gauge("open_files", "Open segment and index files.", float64(s.OpenFiles), nil)
+	m.counter("uploaded_segments_total", "Segments uploaded.", s.UploadedSegments, nil)
+	m.counter("uploaded_bytes_total", "Bytes of segments uploaded.", s.UploadedBytes, nil)
+	m.counter("upload_errors_total", "Rounds of uploading and committing that failed.", s.UploadErrors, nil)
+	m.counter("evicted_segments_total", "Uploaded segments dropped from disk.", s.EvictedSegments, nil)
+	m.counter("swept_objects_total", "Objects deleted from the bucket.", s.SweptObjects, nil)
+	m.gauge("cache_bytes", "Memory that holds cold blocks and indexes.", float64(s.CacheBytes), nil)
+	m.counter("cache_hits_total", "Cold reads served without a wait.", s.CacheHits, nil)
+	m.counter("cache_misses_total", "Cold reads that waited for the store.", s.CacheMisses, nil)
+	m.counter("cache_downloaded_bytes_total", "Bytes downloaded for cold reads.", s.DownloadedBytes, nil)
+	m.counter("cache_wasted_bytes_total", "Bytes read ahead and dropped unread.", s.WastedBytes, nil)
+}
+
+func (m scrape) store(s store.Stats) {
+	for _, r := range s.Requests {
+		m.counter("store_requests_total", "Requests to the object store, each retry and part counted.", r.Count, labels{"op": r.Op, "result": r.Result})
+	}
+	for op, n := range map[string]int64{"put": s.PutBytes, "get": s.GetBytes} {
+		m.counter("store_bytes_total", "Bytes moved to and from the object store.", n, labels{"op": op})
+	}
+}
+
+func (m scrape) status(r status.Report) {
+	m.gauge("bucket_usable", "1 unless the last check of the bucket failed.", oneIf(r.Bucket.Error == ""), nil)
+	for _, d := range r.Disks {
+		l := labels{"dir": d.Path}
+		m.gauge("disk_total_bytes", "Size of the disk under a log dir.", float64(d.TotalBytes), l)
+		m.gauge("disk_free_bytes", "Free space on the disk under a log dir.", float64(d.FreeBytes), l)
+		m.gauge("disk_full", "1 while produce to a log dir is refused for want of space.", oneIf(d.Full), l)
+	}
+
+	var local, remote, pending int64
+	var segments, failing float64
+	var lag time.Duration
+	for _, p := range r.Partitions {
+		local, remote, pending = local+p.Local.Bytes, remote+p.Remote.Bytes, pending+p.Pending.Bytes
+		segments, failing = segments+float64(p.Pending.Segments), failing+oneIf(p.LastError.Message != "")
+		lag = max(lag, p.Pending.Lag(r.Time))
+	}
+	m.gauge("partitions", "Partitions with a replica on this broker.", float64(len(r.Partitions)), nil)
+	m.gauge("partitions_failing", "Partitions with a fault that they have not got over.", failing, nil)
+	m.gauge("local_bytes", "Bytes of segments on disk.", float64(local), nil)
+	m.gauge("remote_bytes", "Bytes of these partitions' segments in the bucket.", float64(remote), nil)
+	m.gauge("upload_pending_segments", "Closed segments that await upload.", segments, nil)
+	m.gauge("upload_pending_bytes", "Bytes of closed segments that await upload.", float64(pending), nil)
+	m.gauge("upload_lag_seconds", "Age of the oldest closed segment that awaits upload.", lag.Seconds(), nil)
+}
+
+func oneIf(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}

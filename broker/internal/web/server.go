@@ -1,0 +1,105 @@
+// Package web is a broker's HTTP listener: its metrics, and the probes that
+// tell whether it is alive and whether it is ready.
+package web
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// A client that is slow, or never finishes, must not hold a connection for good.
+const (
+	readTimeout    = 10 * time.Second
+	writeTimeout   = 30 * time.Second
+	idleTimeout    = 2 * time.Minute
+	closeGrace     = time.Second
+	maxHeaderBytes = 64 << 10
+	maxScrapes     = 8 // at once
+)
+
+// Server serves /metrics, /healthz and /readyz.
+type Server struct {
+	listener net.Listener
+	http     *http.Server
+	serving  sync.WaitGroup
+
+	sources atomic.Pointer[Sources] // nil until the broker is ready
+}
+
+// Listen binds addr and serves at once, so that a probe can tell a broker that
+// is recovering its logs from one that is dead.
+func Listen(addr string, logger *slog.Logger) (*Server, error) {
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the HTTP listener (stop what holds its address, or change http.listener): %w", err)
+	}
+	s := &Server{listener: listener}
+	faults := slog.NewLogLogger(logger.Handler(), slog.LevelWarn)
+
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		collector{s.sources.Load},
+	)
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{
+		ErrorLog:            faults,
+		ErrorHandling:       promhttp.ContinueOnError,
+		MaxRequestsInFlight: maxScrapes,
+	}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", s.serveReady)
+
+	s.http = &http.Server{
+		Handler:        mux,
+		ReadTimeout:    readTimeout,
+		WriteTimeout:   writeTimeout,
+		IdleTimeout:    idleTimeout,
+		MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog:       faults,
+	}
+	s.serving.Go(func() {
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			logger.Error("the HTTP listener has stopped", "error", err)
+		}
+	})
+	return s, nil
+}
+
+// Addr returns the bound address, as host:port.
+func (s *Server) Addr() string { return s.listener.Addr().String() }
+
+// Ready declares the broker registered and recovered, and adds its metrics to
+// those of the process. No outage of etcd or the bucket takes that back: the
+// hot tier serves through both, so clients should keep coming.
+func (s *Server) Ready(sources Sources) { s.sources.Store(&sources) }
+
+func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) {
+	if s.sources.Load() == nil {
+		http.Error(w, "starting", http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ready")
+}
+
+// Close stops serving, after a moment for the requests in hand.
+func (s *Server) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
+	defer cancel()
+	if s.http.Shutdown(ctx) != nil {
+		s.http.Close()
+	}
+	s.serving.Wait()
+}

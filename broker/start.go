@@ -1,0 +1,185 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/firn/firn/broker/internal/api"
+	"github.com/firn/firn/broker/internal/backup"
+	"github.com/firn/firn/broker/internal/cluster"
+	"github.com/firn/firn/broker/internal/controller"
+	"github.com/firn/firn/broker/internal/fetch"
+	"github.com/firn/firn/broker/internal/meta"
+	"github.com/firn/firn/broker/internal/replica"
+	"github.com/firn/firn/broker/internal/server"
+	"github.com/firn/firn/broker/internal/status"
+	"github.com/firn/firn/broker/internal/web"
+	"github.com/firn/firn/retention"
+	"github.com/firn/firn/tier"
+	"github.com/firn/firn/tier/store"
+)
+
+// bucketPatience is how long the start waits for a verdict on the bucket, so
+// that a wrong setting is usually named before the broker says that it is ready.
+const bucketPatience = 2 * time.Second
+
+// startup is the parts of a broker, as the steps of its start make them.
+type startup struct {
+	*Broker
+	bucket   *store.Bucket
+	engine   *tier.Engine
+	server   *server.Server
+	web      *web.Server // nil if HTTP is off
+	cluster  *cluster.Cluster
+	replicas *replica.Manager
+	self     meta.Member // zero until registered
+}
+
+func (b *Broker) start(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s := &startup{Broker: b}
+	for _, step := range []func() error{
+		s.lockDirs,
+		s.listen,
+		func() error { return s.connect(ctx, cancel) },
+		s.openLogs,
+		func() error { return s.register(ctx) },
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	s.awaitBucket(ctx)
+	s.serve()
+	return nil
+}
+
+// lockDirs comes first: directories that are not this broker's stay untouched.
+func (s *startup) lockDirs() (err error) {
+	if s.bucket, err = store.Open(s.settings.Store); err != nil {
+		return err
+	}
+	s.onClose(s.bucket.Close)
+
+	cfg := s.settings.Tier
+	cfg.NodeID, cfg.Store, cfg.Logger = s.settings.NodeID, s.bucket, s.logger
+	if s.engine, err = tier.Open(cfg); err != nil {
+		return err
+	}
+	s.stops = append(s.stops, s.engine.Unlock)
+	return nil
+}
+
+// listen binds the ports early, so that one in use costs no recovery.
+func (s *startup) listen() (err error) {
+	s.server, err = server.Listen(server.Config{Listeners: s.settings.Listeners, Network: s.settings.Network, Table: api.Table(), Logger: s.logger})
+	if err != nil {
+		return err
+	}
+	s.onClose(s.server.Close)
+	for _, addr := range s.server.Addrs() {
+		s.addrs = append(s.addrs, addr.String())
+	}
+	if s.settings.HTTPListener == "" {
+		return nil
+	}
+	if s.web, err = web.Listen(s.settings.HTTPListener, s.logger); err != nil {
+		return err
+	}
+	s.onClose(s.web.Close)
+	s.httpAddr = s.web.Addr()
+	return nil
+}
+
+// connect reaches etcd. From then on a fatal fault ends the start, or the broker.
+func (s *startup) connect(ctx context.Context, abort context.CancelFunc) (err error) {
+	etcd := s.settings.Etcd
+	s.cluster, err = cluster.Connect(ctx, cluster.Config{
+		Endpoints: etcd.Endpoints, Dir: etcd.Dir, Prefix: etcd.Prefix, SessionTimeout: etcd.SessionTimeout,
+		ClusterID: s.engine.Identity().ClusterID, Logger: s.logger,
+	})
+	if err != nil {
+		return err
+	}
+	go func() {
+		select {
+		case <-s.cluster.Done():
+		case <-s.engine.Done():
+		}
+		abort()
+		close(s.done)
+	}()
+	s.stops = append(s.stops, func() error {
+		// The logs are synced before the lease goes: a clean stop is then a fact.
+		err := errors.Join(s.engine.Close(s.self.Incarnation), s.cluster.Close())
+		<-s.done
+		return cmp.Or(s.engine.Err(), s.cluster.Err(), err)
+	})
+	return nil
+}
+
+// openLogs precedes the registration, so a broker that finds etcd rolled back
+// stops before it leads or deletes anything.
+func (s *startup) openLogs() (err error) {
+	identity, catalog := s.cluster.Image().Cluster, &replica.Catalog{Cluster: s.cluster}
+	if err := s.engine.Join(identity.ID, identity.Generation, catalog); err != nil {
+		return err
+	}
+	catalog.Keeper = backup.Start(s.cluster, s.engine.Archive(), backup.Config{DeleteDelay: s.settings.Tier.DeleteDelay, Logger: s.logger})
+	scheduler := retention.Start(s.settings.Retention, s.engine.Disks, s.logger)
+	s.onClose(catalog.Keeper.Close)
+	s.onClose(scheduler.Close)
+
+	s.replicas, err = replica.Open(replica.Config{
+		Settings: s.settings, Mirror: s.cluster, Engine: s.engine, Retention: scheduler, Logger: s.logger,
+	})
+	return err
+}
+
+// register makes the broker a member, and waits until it leads what it should.
+func (s *startup) register(ctx context.Context) (err error) {
+	identity := s.engine.Identity()
+	r := cluster.Registration{
+		NodeID: s.settings.NodeID, Rack: s.settings.Rack, Endpoints: map[string]meta.Endpoint{},
+		Directories: identity.Directories, CleanIncarnation: identity.CleanIncarnation, Formats: tier.Formats(),
+	}
+	r.Formats["description"] = backup.FormatVersion
+	for i, l := range s.settings.Listeners {
+		r.Endpoints[l.Name] = meta.Endpoint{Host: l.AdvertisedHost, Port: cmp.Or(l.AdvertisedPort, int32(s.server.Addrs()[i].Port))}
+	}
+	if s.self, err = s.cluster.Register(ctx, r); err != nil {
+		return err
+	}
+	s.replicas.Follow(s.self)
+	s.onClose(s.replicas.Close)
+	control := controller.Start(s.cluster, s.logger)
+	s.onClose(control.Close)
+
+	revision, err := control.AwaitLeaders(ctx)
+	if err != nil {
+		return err
+	}
+	return s.replicas.Await(ctx, revision)
+}
+
+func (s *startup) awaitBucket(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, bucketPatience)
+	defer cancel()
+	_ = s.engine.Archive().Check(ctx) // A failed check logs itself, and is repeated.
+}
+
+func (s *startup) serve() {
+	source := status.Source{NodeID: s.settings.NodeID, BucketURL: s.bucket.String(), Archive: s.engine.Archive(), Replicas: s.replicas}
+	fetcher := fetch.New(fetch.Config(s.settings.Fetch), s.replicas)
+	s.onClose(fetcher.Close)
+	s.server.Serve(api.New(api.Config{
+		Settings: s.settings, Cluster: s.cluster, Replicas: s.replicas, Fetcher: fetcher, Status: source.Report, Logger: s.logger,
+	}))
+	s.onClose(s.server.Close)
+	if s.web != nil {
+		s.web.Ready(web.Sources{Server: s.server.Stats, Engine: s.engine.Stats, Store: s.bucket.Stats, Status: source.Report})
+	}
+}
