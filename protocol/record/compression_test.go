@@ -64,7 +64,7 @@ func TestEveryLevelOfKafkaWorksAndTheHighestPacksTighter(t *testing.T) {
 func TestDialectsThatConsumersCannotReadAreRefused(t *testing.T) {
 	body := sample(None, 1, 50_000)[HeaderSize:]
 	for name, b := range map[string]Batch{
-		"S2":             withBody(Snappy, 1, s2.EncodeBest(nil, body)),
+		"S2":             withBody(Snappy, 1, s2.EncodeBest(nil, body)), //nolint:staticcheck // S2 is the very dialect to refuse
 		"two lz4 frames": withBody(LZ4, 1, LZ4.appendCompressed(LZ4.appendCompressed(nil, body[:9]), body[9:])),
 		"1 GiB window":   withBody(Zstd, 1, zstdFrame(30, body)),
 	} {

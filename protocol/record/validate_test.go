@@ -20,7 +20,7 @@ var (
 
 // withBody returns a sealed batch that claims count records and holds body as it is.
 func withBody(codec Codec, count int, body []byte) Batch {
-	b := append(Build(None, nil, make([]Record, count)...)[:HeaderSize], body...)
+	b := slices.Concat(Build(None, nil, make([]Record, count)...)[:HeaderSize], body)
 	b.setAttributes(uint16(codec))
 	b.seal()
 	return b
