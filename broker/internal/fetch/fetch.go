@@ -1,0 +1,108 @@
+// Package fetch answers Fetch requests: sessions, long polls and byte limits.
+//
+// Every request runs in a session, which lasts for that request alone unless the client asks to
+// keep it and there is room. A session watches its partitions and reads only those that are due,
+// so a request costs what has changed, not what is subscribed.
+package fetch
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/meta"
+	"github.com/firn/firn/broker/internal/replica"
+	"github.com/firn/firn/protocol"
+	"github.com/firn/firn/tier"
+)
+
+// Session epochs with a meaning of their own. Both end the session that the request names.
+const (
+	epochOpen = 0  // a full fetch that asks for a new session
+	epochNone = -1 // a full fetch that asks for none
+)
+
+const firstVersionByID = 13
+
+// Config holds the broker's limits on fetches.
+type Config struct {
+	MaxBytes     int // fetch.max.bytes: of records in one response, unless its first batch is larger
+	SessionSlots int // max.incremental.fetch.session.cache.slots
+}
+
+// Partition is what a fetch needs of a *replica.Partition.
+type Partition interface {
+	Read(replica.Read) (replica.Fetched, error)
+	Watch(tier.Watcher)
+	Unwatch(tier.Watcher)
+}
+
+// Replicas is what a fetch needs of a *replica.Manager.
+type Replicas[P Partition] interface {
+	Partition(topic string, index int32) (P, error)
+	PartitionByID(id meta.TopicID, index int32) (P, error)
+}
+
+// Fetcher answers the Fetch requests of one broker. It is safe for concurrent use, and runs no
+// goroutines of its own.
+type Fetcher struct {
+	maxBytes int
+	find     finder
+	sessions *cache
+}
+
+// finder looks a partition up by topic id, or else by topic name.
+type finder func(k key, byID bool) (Partition, error)
+
+// New returns a Fetcher that reads from replicas.
+func New[P Partition](cfg Config, replicas Replicas[P]) *Fetcher {
+	find := func(k key, byID bool) (Partition, error) {
+		if byID {
+			return replicas.PartitionByID(k.id, k.index)
+		}
+		return replicas.Partition(k.name, k.index)
+	}
+	return &Fetcher{maxBytes: cfg.MaxBytes, find: find, sessions: newCache(cfg.SessionSlots, maxCacheBytes)}
+}
+
+// Fetch answers req, after waiting for records as long as req allows and ctx lasts. The caller
+// must write or release the response.
+func (f *Fetcher) Fetch(ctx context.Context, req *kmsg.FetchRequest) *protocol.FetchResponse {
+	if req.SessionEpoch == epochOpen || req.SessionEpoch == epochNone {
+		return f.full(ctx, req)
+	}
+	return f.incremental(ctx, req)
+}
+
+// Close ends all sessions. Call it once no fetch is running.
+func (f *Fetcher) Close() { f.sessions.clear() }
+
+func (f *Fetcher) full(ctx context.Context, req *kmsg.FetchRequest) *protocol.FetchResponse {
+	f.sessions.drop(req.SessionID)
+	s := newSession(f.find, req.Version >= firstVersionByID)
+	s.subscribe(req.Topics)
+	resp := f.poll(ctx, s, req)
+	if req.SessionEpoch == epochOpen && len(s.entries) > 0 && ctx.Err() == nil {
+		resp.SessionID = f.sessions.admit(s, time.Now())
+	}
+	if resp.SessionID == 0 {
+		s.close()
+	}
+	return resp
+}
+
+func (f *Fetcher) incremental(ctx context.Context, req *kmsg.FetchRequest) *protocol.FetchResponse {
+	s, refusal := f.sessions.take(req.SessionID, req.SessionEpoch, req.Version >= firstVersionByID)
+	if refusal != nil {
+		return &protocol.FetchResponse{ErrorCode: refusal.Code}
+	}
+	s.subscribe(req.Topics)
+	s.forget(req.ForgottenTopics)
+	resp := f.poll(ctx, s, req)
+	if len(s.entries) > 0 {
+		resp.SessionID = req.SessionID
+	}
+	f.sessions.putBack(req.SessionID, s, time.Now())
+	return resp
+}

@@ -1,0 +1,116 @@
+package fetch
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/meta"
+)
+
+// entryBytes is roughly what an entry takes, with its places in the session and among watchers.
+const entryBytes = 256
+
+// key names a partition as the client did: by topic name or by topic id, never both.
+type key struct {
+	name  string
+	id    meta.TopicID
+	index int32
+}
+
+// session is the partitions that one client fetches. One request at a time uses it; only the
+// queue of due entries is shared, with the partitions that wake them.
+type session struct {
+	find     finder
+	byID     bool
+	entries  map[key]*entry
+	bytes    int
+	lastTurn uint64
+
+	mu    sync.Mutex
+	due   []*entry      // to be read; each at most once, by entry.queued
+	woken chan struct{} // holds a token if due has grown
+}
+
+func newSession(find finder, byID bool) *session {
+	return &session{find: find, byID: byID, entries: make(map[key]*entry), woken: make(chan struct{}, 1)}
+}
+
+// subscribe adds partitions, or changes what is asked of those already there.
+func (s *session) subscribe(topics []kmsg.FetchRequestTopic) {
+	for _, t := range topics {
+		for _, p := range t.Partitions {
+			k := key{t.Topic, t.TopicID, p.Partition}
+			e := s.entries[k]
+			if e == nil {
+				e = &entry{session: s, key: k, turn: s.nextTurn(), toldHighWatermark: untold}
+				s.entries[k] = e
+				s.bytes += entryBytes + len(k.name)
+			}
+			e.offset, e.maxBytes = p.FetchOffset, max(p.PartitionMaxBytes, 0)
+			e.currentEpoch, e.lastFetchedEpoch = p.CurrentLeaderEpoch, p.LastFetchedEpoch
+			e.Wake()
+		}
+	}
+}
+
+func (s *session) forget(topics []kmsg.FetchRequestForgottenTopic) {
+	for _, t := range topics {
+		for _, index := range t.Partitions {
+			k := key{t.Topic, t.TopicID, index}
+			if e := s.entries[k]; e != nil {
+				e.detach()
+				e.forgotten = true
+				delete(s.entries, k)
+				s.bytes -= entryBytes + len(k.name)
+			}
+		}
+	}
+}
+
+func (s *session) close() {
+	for _, e := range s.entries {
+		e.detach()
+	}
+}
+
+// nextTurn is the place at the back of the line.
+func (s *session) nextTurn() uint64 {
+	s.lastTurn++
+	return s.lastTurn
+}
+
+func (s *session) enqueue(e *entry) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.due = append(s.due, e)
+	select {
+	case s.woken <- struct{}{}:
+	default:
+	}
+}
+
+// takeDue returns the entries to read, in turn. A change from here on makes them due again.
+func (s *session) takeDue() []*entry {
+	s.mu.Lock()
+	due := s.due
+	s.due = nil
+	select {
+	case <-s.woken:
+	default:
+	}
+	s.mu.Unlock()
+
+	due = slices.DeleteFunc(due, func(e *entry) bool { return e.forgotten })
+	for _, e := range due {
+		e.queued.Store(false)
+	}
+	sortByTurn(due)
+	return due
+}
+
+func sortByTurn(entries []*entry) {
+	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(a.turn, b.turn) })
+}
