@@ -1,0 +1,82 @@
+// AlterConfigs, versions 0 to 2.
+
+package api
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/meta"
+)
+
+var errRepeatedResource = meta.Refuse(kerr.InvalidRequest, "the request names this resource more than once")
+
+// An edit returns the successor of a topic's own settings. It may run more than
+// once, if another change gets in first.
+type edit func(old map[string]string) (map[string]string, error)
+
+// alterConfigs replaces all of a topic's own settings: those that the request
+// leaves out go back to their defaults.
+func (c *call) alterConfigs(ctx context.Context, req *kmsg.AlterConfigsRequest, resp *kmsg.AlterConfigsResponse) {
+	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
+	defer cancel()
+	key := func(r kmsg.AlterConfigsRequestResource) resource { return resource{r.ResourceType, r.ResourceName} }
+	for in, repeated := range distinct(req.Resources, key) {
+		err := errRepeatedResource
+		if !repeated {
+			err = c.alter(ctx, key(in), c.replacement(in.Configs), req.ValidateOnly)
+		}
+		out := kmsg.AlterConfigsResponseResource{ResourceType: in.ResourceType, ResourceName: in.ResourceName}
+		out.ErrorCode, out.ErrorMessage = c.explain(err)
+		resp.Resources = append(resp.Resources, out)
+	}
+}
+
+func (c *call) replacement(configs []kmsg.AlterConfigsRequestResourceConfig) edit {
+	return func(old map[string]string) (map[string]string, error) {
+		next := make(map[string]string, len(configs))
+		for _, setting := range configs {
+			if _, repeated := next[setting.Name]; repeated {
+				return nil, meta.Refuse(kerr.InvalidRequest, "%s is given more than once", setting.Name)
+			}
+			if setting.Value == nil {
+				return nil, meta.Refuse(kerr.InvalidRequest, "%s has no value", setting.Name)
+			}
+			next[setting.Name] = *setting.Value
+		}
+		if old == nil {
+			old = map[string]string{} // nil would mean a new topic
+		}
+		return c.settings.CheckTopic(old, next)
+	}
+}
+
+// alter returns once the edited settings are in force on this broker.
+func (c *call) alter(ctx context.Context, r resource, change edit, validateOnly bool) error {
+	if r.kind == kmsg.ConfigResourceTypeBroker {
+		return meta.Refuse(kerr.InvalidRequest, "a broker's settings cannot change while it runs; edit its properties file and restart it")
+	}
+	if r.kind != kmsg.ConfigResourceTypeTopic {
+		return r.unsupported()
+	}
+	im, err := c.cluster.Sync(ctx)
+	if err != nil {
+		return err
+	}
+	t, err := findLegalTopic(im, r.name)
+	if err != nil {
+		return err
+	}
+	if validateOnly {
+		_, err := change(t.Config)
+		return err
+	}
+	revision, err := c.cluster.AlterTopicConfig(ctx, t.ID, change)
+	if err != nil {
+		return err
+	}
+	c.logger.Info("changed a topic's settings", "topic", t.Name)
+	return c.replicas.Await(ctx, revision)
+}

@@ -1,0 +1,112 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/protocol"
+)
+
+const (
+	// defaultTimeout stands in where a request has no timeout. Kafka reads zero
+	// as "expired", but the clients that send it have merely left it unset.
+	defaultTimeout = 30 * time.Second
+	// maxTimeout bounds the work done for a client that may be long gone.
+	maxTimeout = 5 * time.Minute
+
+	// maxMessage cuts error messages, which may quote what a client sent.
+	maxMessage = 1 << 10
+)
+
+// A call is one request on its way through a Handler, and then its answer.
+type call struct {
+	*Handler
+	complete
+	header   protocol.Header
+	listener string
+	resp     kmsg.Response
+	failed   atomic.Bool
+}
+
+// complete is part of every server.Answer that has nothing to wait for.
+type complete struct{}
+
+func (complete) Pending() bool         { return false }
+func (complete) Await(context.Context) {}
+
+func (c *call) Failed() bool { return c.failed.Load() }
+
+func (c *call) Send(w *protocol.Writer, to protocol.Header) error { return w.Write(to, c.resp) }
+
+// code returns the error code for an outcome, and notes that the call failed.
+func (c *call) code(err error) int16 {
+	if err == nil {
+		return 0
+	}
+	c.failed.Store(true)
+	kind := kafkaError(err, kerr.UnknownServerError)
+	if kind == kerr.UnknownServerError {
+		c.logger.Error("a request failed", "request", kmsg.NameForKey(c.header.Key), "error", err)
+	}
+	return kind.Code
+}
+
+// explain is code, with a message for the person behind the client.
+func (c *call) explain(err error) (int16, *string) {
+	return c.code(err), message(err)
+}
+
+// kafkaError returns the Kafka error that err wraps or amounts to, or else other.
+func kafkaError(err error, other *kerr.Error) *kerr.Error {
+	if kind, ok := errors.AsType[*kerr.Error](err); ok {
+		return kind
+	}
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		return kerr.RequestTimedOut
+	}
+	return other
+}
+
+func message(err error) *string {
+	if err == nil {
+		return nil
+	}
+	text := err.Error()
+	if len(text) > maxMessage {
+		text = text[:maxMessage] + "..." // a copy, which lets the rest be freed
+	}
+	return new(strings.ToValidUTF8(text, "?"))
+}
+
+// timeout interprets a request's timeout field.
+func timeout(millis int32) time.Duration {
+	if millis <= 0 {
+		return defaultTimeout
+	}
+	return min(time.Duration(millis)*time.Millisecond, maxTimeout)
+}
+
+// distinct yields the first item with each key, and whether others have that
+// key too.
+func distinct[T any, K comparable](items []T, key func(T) K) iter.Seq2[T, bool] {
+	return func(yield func(T, bool) bool) {
+		counts := make(map[K]int, len(items))
+		for _, item := range items {
+			counts[key(item)]++
+		}
+		for _, item := range items {
+			n := counts[key(item)]
+			delete(counts, key(item))
+			if n > 0 && !yield(item, n > 1) {
+				return
+			}
+		}
+	}
+}

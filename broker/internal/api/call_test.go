@@ -1,0 +1,84 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// The answers themselves are tested from outside, beside Kafka's, in integration.
+// These are the cases that no client can bring about at will.
+
+func TestEveryListedRequestHasARoute(t *testing.T) {
+	var listed []kmsg.Key
+	for _, api := range Table().Versions() {
+		listed = append(listed, kmsg.Key(api.ApiKey))
+	}
+	slices.Sort(listed)
+	if routed := slices.Sorted(maps.Keys(routes)); !slices.Equal(routed, listed) {
+		t.Errorf("routes %v, listed %v", routed, listed)
+	}
+}
+
+func TestASecondReplicaIsRefused(t *testing.T) {
+	if err := checkUnreplicated([][]int32{{1}, {2}}); err != nil {
+		t.Errorf("one replica on each of two brokers: %v", err)
+	}
+	if err := checkUnreplicated([][]int32{{1}, {2, 1}}); !errors.Is(err, kerr.InvalidReplicationFactor) {
+		t.Errorf("two replicas: %v", err)
+	}
+}
+
+func TestMessagesAreShortAndValidText(t *testing.T) {
+	for _, text := range []string{"x" + strings.Repeat("é", 20_000), "a\xffb"} {
+		if got := *message(errors.New(text)); len(got) > maxMessage+len("...") || !utf8.ValidString(got) || got[0] != text[0] {
+			t.Errorf("%.20q became %d bytes: %.20q", text, len(got), got)
+		}
+	}
+}
+
+func TestFailedSearchGetsAnErrorThatItsClientRetries(t *testing.T) {
+	for _, c := range []struct {
+		err     error
+		version int16
+		want    *kerr.Error
+	}{
+		{errors.New("connection refused"), 10, kerr.KafkaStorageError},
+		{fmt.Errorf("get an index: %w", context.DeadlineExceeded), 10, kerr.KafkaStorageError},
+		{kerr.OffsetOutOfRange, 10, kerr.KafkaStorageError},
+		{kerr.OffsetNotAvailable, 5, kerr.OffsetNotAvailable},
+		{kerr.OffsetNotAvailable, 4, kerr.LeaderNotAvailable},
+	} {
+		if got := searchError(c.err, c.version); got != c.want || !got.Retriable {
+			t.Errorf("%v in version %d: got %v, want %v", c.err, c.version, got, c.want)
+		}
+	}
+}
+
+func TestFailedAppendGetsAnErrorThatItsClientRetries(t *testing.T) {
+	for _, c := range []struct {
+		err     error
+		version int16
+		want    *kerr.Error
+	}{
+		{errors.New("no space left on device"), 4, kerr.KafkaStorageError},
+		{errors.New("no space left on device"), 3, kerr.NotLeaderForPartition},
+		{context.DeadlineExceeded, 9, kerr.RequestTimedOut},
+	} {
+		a := newProduced(&kmsg.ProduceRequest{Version: c.version, Topics: []kmsg.ProduceRequestTopic{
+			{Partitions: make([]kmsg.ProduceRequestTopicPartition, 1)},
+		}})
+		out := &a.resp.Topics[0].Partitions[0]
+		if a.fail(out, c.err); out.ErrorCode != c.want.Code || out.BaseOffset != -1 || !a.Failed() {
+			t.Errorf("%v in version %d: got %+v, want %v", c.err, c.version, out, c.want)
+		}
+	}
+}

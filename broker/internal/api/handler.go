@@ -1,0 +1,97 @@
+// Package api answers Kafka requests. Each has a file, headed by its versions,
+// that checks the request, calls the part of the broker that does the work, and
+// puts the outcome in Kafka's terms.
+package api
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/cluster"
+	"github.com/firn/firn/broker/internal/config"
+	"github.com/firn/firn/broker/internal/fetch"
+	"github.com/firn/firn/broker/internal/replica"
+	"github.com/firn/firn/broker/internal/server"
+	"github.com/firn/firn/broker/internal/status"
+	"github.com/firn/firn/protocol"
+)
+
+// Config holds the parts of a broker that requests reach.
+type Config struct {
+	Settings *config.Broker
+	Cluster  *cluster.Cluster
+	Replicas *replica.Manager
+	Fetcher  *fetch.Fetcher
+	// Status reports on the named topics, or on all if there are none.
+	Status func(topics []string) status.Report
+	// Logger receives changes to topics, and faults that have no Kafka error
+	// code. Nil discards them.
+	Logger *slog.Logger
+}
+
+// Handler is the server.Handler of a broker. It has no state of its own.
+type Handler struct {
+	settings *config.Broker
+	cluster  *cluster.Cluster
+	replicas *replica.Manager
+	fetcher  *fetch.Fetcher
+	report   func(topics []string) status.Report
+	logger   *slog.Logger
+}
+
+// New returns a Handler for the requests in Table.
+func New(cfg Config) *Handler {
+	return &Handler{
+		settings: cfg.Settings,
+		cluster:  cfg.Cluster,
+		replicas: cfg.Replicas,
+		fetcher:  cfg.Fetcher,
+		report:   cfg.Status,
+		logger:   cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+	}
+}
+
+// Table returns the requests and versions that a Handler takes.
+func Table() *protocol.Table { return protocol.NewTable(statusAPI) }
+
+// Handle implements server.Handler.
+func (h *Handler) Handle(ctx context.Context, req server.Request) (server.Answer, error) {
+	return routes[kmsg.Key(req.Header.Key)](h, ctx, req)
+}
+
+type route func(*Handler, context.Context, server.Request) (server.Answer, error)
+
+// routes has exactly the keys of Table.
+var routes = map[kmsg.Key]route{
+	kmsg.Produce:                 (*Handler).produce,
+	kmsg.Fetch:                   (*Handler).fetch,
+	kmsg.ListOffsets:             plain((*call).listOffsets),
+	kmsg.Metadata:                plain((*call).metadata),
+	kmsg.FindCoordinator:         plain((*call).findCoordinator),
+	kmsg.ApiVersions:             plain((*call).apiVersions),
+	kmsg.CreateTopics:            plain((*call).createTopics),
+	kmsg.DeleteTopics:            plain((*call).deleteTopics),
+	kmsg.DeleteRecords:           plain((*call).deleteRecords),
+	kmsg.InitProducerID:          plain((*call).initProducerID),
+	kmsg.OffsetForLeaderEpoch:    plain((*call).offsetForLeaderEpoch),
+	kmsg.DescribeConfigs:         plain((*call).describeConfigs),
+	kmsg.AlterConfigs:            plain((*call).alterConfigs),
+	kmsg.DescribeLogDirs:         plain((*call).describeLogDirs),
+	kmsg.CreatePartitions:        plain((*call).createPartitions),
+	kmsg.IncrementalAlterConfigs: plain((*call).incrementalAlterConfigs),
+	kmsg.DescribeCluster:         plain((*call).describeCluster),
+	kmsg.Key(status.Key):         plain((*call).status),
+}
+
+// plain makes the route for a request that has its whole response filled in by
+// one function. The response comes with its defaults and version set.
+func plain[Req kmsg.Request, Resp kmsg.Response](fill func(*call, context.Context, Req, Resp)) route {
+	return func(h *Handler, ctx context.Context, req server.Request) (server.Answer, error) {
+		c := &call{Handler: h, header: req.Header, listener: req.Listener, resp: req.Body.ResponseKind()}
+		fill(c, ctx, req.Body.(Req), c.resp.(Resp))
+		return c, nil
+	}
+}

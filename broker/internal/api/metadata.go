@@ -1,0 +1,180 @@
+// Metadata, versions 0 to 13.
+
+package api
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/meta"
+)
+
+// The first versions of Metadata with each feature.
+const (
+	metadataCreationFlag     = 4 // before it, every request allows creation
+	metadataListenerNotFound = 6
+	metadataTopicIDs         = 12 // the field is there from 10, but Kafka refuses it
+)
+
+// autoCreateTimeout is short, since the client asks again anyway and its other
+// requests wait behind this one.
+const autoCreateTimeout = 2 * time.Second
+
+func (c *call) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) {
+	wanted := wantedTopics(req)
+	var uncreated map[string]error
+	if c.settings.AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < metadataCreationFlag) {
+		uncreated = c.autoCreate(ctx, wanted)
+	}
+
+	im := c.replicas.Image()
+	resp.ClusterID, resp.ControllerID = &im.Cluster.ID, c.controllerID(im)
+	for _, b := range im.LiveBrokers() {
+		if at, ok := b.Endpoints[c.listener]; ok {
+			resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: b.ID, Host: at.Host, Port: at.Port, Rack: rack(b)})
+		}
+	}
+	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
+		for _, t := range im.Topics() {
+			resp.Topics = append(resp.Topics, c.topicMetadata(im, t))
+		}
+	}
+	for _, ref := range wanted {
+		resp.Topics = append(resp.Topics, c.wantedMetadata(im, ref, uncreated[ref.name]))
+	}
+
+	if req.IncludeClusterAuthorizedOperations {
+		resp.AuthorizedOperations = clusterOperations
+	}
+	if req.IncludeTopicAuthorizedOperations {
+		for i := range resp.Topics {
+			resp.Topics[i].AuthorizedOperations = topicOperations
+		}
+	}
+}
+
+// wantedTopics lists each topic of the request once. An id outranks a name.
+func wantedTopics(req *kmsg.MetadataRequest) []topicRef {
+	key := func(t kmsg.MetadataRequestTopic) topicRef {
+		if ref := newTopicRef(nil, t.TopicID); ref.hasID() {
+			return ref
+		}
+		return newTopicRef(t.Topic, t.TopicID)
+	}
+	var wanted []topicRef
+	for t := range distinct(req.Topics, key) {
+		wanted = append(wanted, key(t))
+	}
+	return wanted
+}
+
+// autoCreate creates the named topics that are missing, and returns the reason
+// for each that it could not. Unlike Kafka it waits for them, which spares the
+// client a retry.
+func (c *call) autoCreate(ctx context.Context, wanted []topicRef) map[string]error {
+	ctx, cancel := context.WithTimeout(ctx, autoCreateTimeout)
+	defer cancel()
+	uncreated := make(map[string]error)
+	for _, ref := range wanted {
+		if meta.CheckName(ref.name) != nil || reserved(ref.name) || c.replicas.Image().Topic(ref.name) != nil {
+			continue
+		}
+		_, err := c.createTopic(ctx, kmsg.CreateTopicsRequestTopic{Topic: ref.name, NumPartitions: -1, ReplicationFactor: -1}, false)
+		if errors.Is(err, kerr.TopicAlreadyExists) || kafkaError(err, nil) == kerr.RequestTimedOut {
+			err = kerr.LeaderNotAvailable // it may be on its way
+		}
+		uncreated[ref.name] = err
+	}
+	return uncreated
+}
+
+func (c *call) wantedMetadata(im *meta.Image, ref topicRef, uncreated error) kmsg.MetadataResponseTopic {
+	t, err := ref.find(im)
+	switch {
+	case !ref.named && c.header.Version < metadataTopicIDs:
+		ref.named, err = true, kerr.InvalidRequest // these versions have no null name
+	case err == nil:
+		return c.topicMetadata(im, t)
+	case uncreated != nil:
+		err = uncreated
+	case ref.named && meta.CheckName(ref.name) != nil:
+		err = kerr.InvalidTopicException
+	}
+	out := kmsg.NewMetadataResponseTopic()
+	out.Topic, out.TopicID, out.IsInternal, out.ErrorCode = ref.nullableName(), ref.id, internal(ref.name), c.code(err)
+	return out
+}
+
+func (c *call) topicMetadata(im *meta.Image, t *meta.Topic) kmsg.MetadataResponseTopic {
+	out := kmsg.NewMetadataResponseTopic()
+	out.Topic, out.TopicID, out.IsInternal = &t.Name, t.ID, internal(t.Name)
+	out.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
+	for i, p := range t.Partitions {
+		out.Partitions[i] = c.partitionMetadata(im, p)
+		out.Partitions[i].Partition = int32(i)
+	}
+	return out
+}
+
+func (c *call) partitionMetadata(im *meta.Image, p *meta.Partition) kmsg.MetadataResponseTopicPartition {
+	out := kmsg.NewMetadataResponseTopicPartition()
+	out.Leader, out.LeaderEpoch = p.Leader.ID, p.Epoch
+	for _, member := range p.ISR {
+		out.ISR = append(out.ISR, member.ID)
+	}
+	for _, id := range p.Replicas {
+		if !c.reachable(im, id) {
+			out.OfflineReplicas = append(out.OfflineReplicas, id)
+		}
+	}
+	out.Replicas = p.Replicas
+
+	if c.header.Version == 0 && len(out.OfflineReplicas) > 0 {
+		// The first clients fail on a replica that is not among the brokers.
+		offline := func(id int32) bool { return !c.reachable(im, id) }
+		out.Replicas = slices.DeleteFunc(slices.Clone(p.Replicas), offline)
+		out.ISR = slices.DeleteFunc(out.ISR, offline)
+		out.ErrorCode = c.code(kerr.ReplicaNotAvailable)
+	}
+	switch live := im.Live(p.Leader); {
+	case live && c.reachable(im, p.Leader.ID):
+	case live && c.header.Version >= metadataListenerNotFound:
+		out.Leader, out.ErrorCode = meta.NoBroker, c.code(kerr.ListenerNotFound)
+	default:
+		out.Leader, out.ErrorCode = meta.NoBroker, c.code(kerr.LeaderNotAvailable)
+	}
+	return out
+}
+
+// reachable reports whether a broker is live and has the client's listener.
+func (c *call) reachable(im *meta.Image, id int32) bool {
+	b := im.Broker(id)
+	if b == nil || !b.Live {
+		return false
+	}
+	_, ok := b.Endpoints[c.listener]
+	return ok
+}
+
+// controllerID names the broker to which clients send admin requests. Any
+// broker takes them, so this one stands in while there is no controller.
+func (c *call) controllerID(im *meta.Image) int32 {
+	for _, id := range []int32{im.Controller, c.settings.NodeID} {
+		if c.reachable(im, id) {
+			return id
+		}
+	}
+	return meta.NoBroker
+}
+
+func rack(b *meta.Broker) *string {
+	if b.Rack == "" {
+		return nil
+	}
+	return &b.Rack
+}

@@ -1,0 +1,23 @@
+// Firn's private status request, version 0.
+
+package api
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/status"
+	"github.com/firn/firn/protocol"
+)
+
+var statusAPI = protocol.API{
+	Key:      status.Key,
+	Max:      status.MaxVersion,
+	MaxFrame: 256 << 10,
+	New:      func() kmsg.Request { return new(status.Request) },
+}
+
+func (c *call) status(_ context.Context, req *status.Request, resp *status.Response) {
+	resp.Report = c.report(req.Topics)
+}
