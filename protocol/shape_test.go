@@ -98,31 +98,37 @@ func allocatedByDecode(frame []byte) (uint64, error) {
 	return after.TotalAlloc - before.TotalAlloc, err
 }
 
-// maxDecoded has room for the race detector, under which kmsg allocates each list twice.
-const maxDecoded = 24 << 20
-
-func TestNoListDecodesToMuchMemory(t *testing.T) {
+func TestWeightBoundsWhatEveryListDecodesTo(t *testing.T) {
+	const (
+		items = 2000
+		// This has room for the race detector, under which kmsg allocates each list twice.
+		maxEntryBytes = 240
+	)
 	for _, api := range kafkaAPIs {
 		for _, path := range listsOf(reflect.TypeOf(api.New()).Elem()) {
-			for _, c := range []struct {
-				items          int
-				tagged, admits bool
-			}{
-				{maxEntries - 5, false, true},
-				{maxEntries + 1, false, false},
-				{maxEntries/(1+tagEntries) - 5, true, true},
-			} {
+			for _, tagged := range []bool{false, true} {
 				req := api.New()
-				flood(reflect.ValueOf(req).Elem(), path, c.items, c.tagged)
-				frame := frameOf(req, api.Max)[sizeBytes:]
-				if len(frame) < c.items { // only older versions have this list
-					frame = frameOf(req, api.Min)[sizeBytes:]
+				flood(reflect.ValueOf(req).Elem(), path, items, tagged)
+				frame := frameOf(req, api.Max)
+				if len(frame) < items { // only older versions have this list
+					frame = frameOf(req, api.Min)
 				}
-				allocated, err := allocatedByDecode(frame)
-				if allocated > maxDecoded || c.admits && err != nil || !c.admits && !errors.Is(err, errTooHeavy) {
-					t.Errorf("%s, list %v, %+v: %d bytes decoded to %d, and %v", describe(api.Key), path, c, len(frame), allocated, err)
+				s := scale{Reader: kbin.Reader{Src: req.AppendTo(nil)}, version: req.GetVersion(), flexible: req.IsFlexible()}
+				must(t, s.weigh(api.layout))
+				allocated, err := allocatedByDecode(frame[sizeBytes:])
+				if err != nil || s.entries < items || int64(allocated) > s.entries*maxEntryBytes {
+					t.Errorf("%s, list %v, tagged %t: %d entries decoded to %d bytes, and %v", describe(api.Key), path, tagged, s.entries, allocated, err)
 				}
 			}
+		}
+	}
+}
+
+func TestARequestMayWeighExactlyTheLimit(t *testing.T) {
+	for items, want := range map[int]error{maxEntries: nil, maxEntries + 1: errTooHeavy} {
+		req := &kmsg.ProduceRequest{Topics: make([]kmsg.ProduceRequestTopic, items)}
+		if _, _, err := read(NewTable(), frameOf(req, 9), 100<<20); !errors.Is(err, want) {
+			t.Errorf("%d topics: got %v, want %v", items, err, want)
 		}
 	}
 }
