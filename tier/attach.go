@@ -66,7 +66,7 @@ func (l *Log) recover(v view) (*local.Log, error) {
 	case bounds.Start > max(v.Start, tiered):
 		err = fmt.Errorf("%w: it has %s tiered or deleted up to offset %d, and the disk begins at %d",
 			remote.ErrRolledBack, path, max(v.Start, tiered), bounds.Start)
-	case v.Start < tiered && (bounds.End < tiered || epochs.At(tiered-1) != v.Pointer.LastEpoch):
+	case v.Start <= tiered && bounds.End < tiered, v.Start < tiered && epochs.At(tiered-1) != v.Pointer.LastEpoch:
 		err = errBehind
 	case bounds.End < v.Start:
 		hot.Abandon()
