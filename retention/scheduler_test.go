@@ -109,7 +109,7 @@ func TestAgesAreCheckedAtTheIntervalUntilALogIsForgotten(t *testing.T) {
 		s.Forget(forgotten)
 		time.Sleep(2*checkInterval - 1)
 		kept.expect(t, 0, 0)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		kept.expect(t, 40, 0)
 		forgotten.expect(t, 0, 0)
 	})

@@ -243,7 +243,9 @@ func (l *link) Unfinished(ctx context.Context, dir string) ([]store.Upload, erro
 	return nil, l.call(ctx, "list", dir, nothing)
 }
 
-func (l *link) Abort(context.Context, store.Upload) error { return errors.New("no upload is unfinished") }
+func (l *link) Abort(context.Context, store.Upload) error {
+	return errors.New("no upload is unfinished")
+}
 
 func (l *link) CommitPointer(ctx context.Context, id ID, epoch int32, prev, next Pointer) error {
 	return l.call(ctx, "pointer", "", func() error {

@@ -110,7 +110,9 @@ func (h *history) configure(tiering Tiering) {
 
 func (h *history) weather() {
 	random := rand.New(rand.NewPCG(h.random.Uint64(), 0)) // The cloud's lock guards it.
-	flaky := func(string, string) error { return []error{errDown, errLost, nil, nil, nil, nil, nil, nil}[random.IntN(8)] }
+	flaky := func(string, string) error {
+		return []error{errDown, errLost, nil, nil, nil, nil, nil, nil}[random.IntN(8)]
+	}
 	h.inject([]fault{
 		nil, nil, flaky, flaky, storeDown,
 		failing("pointer", "", errLost), failing("put", ".json", errLost), failing("put", ".log", errDown),

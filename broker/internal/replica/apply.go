@@ -31,6 +31,27 @@ func (m *Manager) clearAway(im *meta.Image) error {
 	return nil
 }
 
+// warnOfMissing names the partitions that will start without their files.
+func (m *Manager) warnOfMissing(im *meta.Image) {
+	stored := map[tier.ID]bool{}
+	for _, id := range m.cfg.Engine.Stored() {
+		stored[id] = true
+	}
+	var missing []tier.ID
+	for _, t := range im.Topics() {
+		for index, p := range t.Partitions {
+			if id := (tier.ID{Topic: t.Name, TopicID: t.ID, Partition: int32(index)}); m.holds(p) && !stored[id] {
+				missing = append(missing, id)
+			}
+		}
+	}
+	if len(missing) > 0 {
+		m.cfg.Logger.Warn("some partitions have no directory, and start again from what the bucket holds; "+
+			"if a disk is missing from log.dirs or not mounted, stop the broker and mend that",
+			"partitions", len(missing), "first", missing[0].String())
+	}
+}
+
 func (m *Manager) holds(p *meta.Partition) bool {
 	return p != nil && slices.Contains(p.Replicas, m.cfg.Settings.NodeID)
 }

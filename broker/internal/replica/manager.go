@@ -65,6 +65,7 @@ func Open(cfg Config) (*Manager, error) {
 	if err := m.clearAway(im); err != nil {
 		return nil, err
 	}
+	m.warnOfMissing(im)
 	return m, m.apply(im, meta.NoLeader)
 }
 

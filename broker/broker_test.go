@@ -1,0 +1,118 @@
+package broker_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/goleak"
+
+	"github.com/firn/firn/broker"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func options(dir string, more ...string) broker.Options {
+	return broker.Options{Overrides: append([]string{
+		"log.dirs=" + dir, "log.dirs.min.free.bytes=0", "listeners=PLAINTEXT://127.0.0.1:0", "http.listener=127.0.0.1:0",
+	}, more...)}
+}
+
+func start(t *testing.T, opts broker.Options) *broker.Broker {
+	t.Helper()
+	b, err := broker.Start(t.Context(), opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := b.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return b
+}
+
+func produce(t *testing.T, b *broker.Broker) (offset int64) {
+	t.Helper()
+	client, err := kgo.NewClient(kgo.SeedBrokers(b.Addrs()...), kgo.DefaultProduceTopic("orders"), kgo.AllowAutoTopicCreation())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	r, err := client.ProduceSync(t.Context(), kgo.StringRecord("hello")).First()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r.Offset
+}
+
+func TestBrokersShareAProcessAndRestartInIt(t *testing.T) {
+	dir := t.TempDir()
+	first, other := start(t, options(dir)), start(t, options(t.TempDir(), "http.listener="))
+	offsets := []int64{produce(t, first), produce(t, other)}
+	if err := first.Close(); err != nil {
+		t.Fatal(err)
+	}
+	<-first.Done()
+	offsets = append(offsets, produce(t, start(t, options(dir))))
+	if !slices.Equal(offsets, []int64{0, 0, 1}) || other.HTTPAddr() != "" {
+		t.Errorf("got offsets %v, and HTTP on %q", offsets, other.HTTPAddr())
+	}
+}
+
+func TestAStartThatFailsFreesWhatItTook(t *testing.T) {
+	running, dir := start(t, options(t.TempDir())), t.TempDir()
+	for setting, value := range map[string]string{"listeners": "PLAINTEXT://" + running.Addrs()[0], "http.listener": running.HTTPAddr()} {
+		if _, err := broker.Start(t.Context(), options(dir, setting+"="+value)); err == nil || !strings.Contains(err.Error(), setting) {
+			t.Errorf("with %s taken: got %v", setting, err)
+		}
+	}
+	// Whichever step the deadline falls in, the next start finds the directory free.
+	for patience := time.Millisecond; ; patience *= 4 {
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		b, err := broker.Start(ctx, options(dir))
+		cancel()
+		if err == nil {
+			produce(t, b)
+			if err := b.Close(); err != nil {
+				t.Error(err)
+			}
+			return
+		}
+		if !errors.Is(err, context.DeadlineExceeded) {
+			t.Fatalf("after %v: %v", patience, err)
+		}
+	}
+}
+
+func TestTheManualListsExactlyTheMetrics(t *testing.T) {
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := client.Get("http://" + start(t, options(t.TempDir())).HTTPAddr() + "/metrics")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	page, pageErr := io.ReadAll(response.Body)
+	manual, manualErr := os.ReadFile("../docs/monitoring.md")
+	if err := errors.Join(pageErr, manualErr); err != nil {
+		t.Fatal(err)
+	}
+	names := func(pattern string, text []byte) (names []string) {
+		for _, match := range regexp.MustCompile(pattern).FindAllSubmatch(text, -1) {
+			names = append(names, string(match[1]))
+		}
+		slices.Sort(names)
+		return slices.Compact(names)
+	}
+	if served, listed := names(`# TYPE (firn_\w+)`, page), names("`(firn_\\w+)", manual); len(served) == 0 || !slices.Equal(served, listed) {
+		t.Errorf("served: %v\nlisted: %v", served, listed)
+	}
+}
