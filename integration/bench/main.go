@@ -1,0 +1,100 @@
+// Command bench measures the built broker beside Apache Kafka, and beside the
+// least that any server could do. It prints Markdown tables, and exits with 1 if
+// a target is missed and with 2 if a check fails. docs/performance.md gives the
+// method. It needs Linux.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/firn/firn/integration/internal/harness"
+)
+
+const (
+	exitMissed = 1
+	exitFailed = 2
+)
+
+// A scenario takes its measurements, and adds a table and its targets to the report.
+type scenario struct {
+	name string
+	run  func(*bench, *scope)
+}
+
+// scenarios run in this order. Idle comes first, while no server has had load.
+var scenarios = []scenario{
+	{"idle", (*bench).idle},
+	{"produce", (*bench).produce},
+	{"hot", (*bench).hot},
+	{"client", (*bench).client},
+	{"cold", (*bench).cold},
+	{"peak", (*bench).peak},
+}
+
+// bench is one run.
+type bench struct {
+	options
+	report report
+	root   *scope
+	field  *field // started at first need
+}
+
+func main() {
+	serveMinimalIfAsked()
+	// These signals must not end the program before it has removed its files.
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	harness.Close()
+	os.Exit(code)
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) (exitCode int) {
+	opts, err := parseOptions(args, stderr)
+	if errors.Is(err, flag.ErrHelp) {
+		return 0
+	}
+	if err != nil {
+		return exitFailed
+	}
+	b := &bench{options: opts, report: report{out: stdout}, root: newScope(ctx, opts.dir, stderr)}
+	b.root.do(b.measure)
+	if b.root.Failed() {
+		return exitFailed
+	}
+	if met := b.report.judge(); !met && !b.smoke {
+		return exitMissed
+	}
+	return 0
+}
+
+func (b *bench) measure(t *scope) {
+	if runtime.GOOS != "linux" {
+		t.Fatalf("the benchmark reads CPU time and memory as Linux gives them")
+	}
+	t.must("check for disk space", needSpace(b.dir, b.diskBytes))
+	harness.Binary(t)
+	b.introduce(t)
+	for _, s := range b.scenarios {
+		began := time.Now()
+		t.within(func(t *scope) { s.run(b, t) })
+		t.Logf("%s took %s", s.name, time.Since(began).Round(time.Second))
+	}
+}
+
+func (b *bench) introduce(t *scope) {
+	b.report.say(fmt.Sprintf("Firn (%s, `%s://` driver) on %s.", runtime.Version(), b.driver, describeMachine(t)))
+	b.report.say(fmt.Sprintf("Rounds: %d dropped, then the median (range) of %d. An MB is 10^6 bytes.", b.dropped, b.rounds))
+	if b.smoke {
+		b.report.say("This is the smoke form: its figures mean nothing, and a miss does not fail it.")
+	}
+}

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+)
+
+// A report prints Markdown as the scenarios end, and keeps their targets for last.
+type report struct {
+	out     io.Writer
+	targets []target
+}
+
+type target struct {
+	what, wanted, measured string
+	met                    bool
+}
+
+func (r *report) say(paragraph string) { fmt.Fprintf(r.out, "%s\n\n", paragraph) }
+
+// table prints a table whose first row is its header.
+func (r *report) table(title string, rows [][]string) {
+	fmt.Fprintf(r.out, "### %s\n\n", title)
+	for i, row := range rows {
+		fmt.Fprintf(r.out, "| %s |\n", strings.Join(row, " | "))
+		if i == 0 {
+			fmt.Fprintf(r.out, "|%s\n", strings.Repeat("---|", len(row)))
+		}
+	}
+	fmt.Fprintln(r.out)
+}
+
+// rates prints each entry's throughput and cost.
+func (r *report) rates(title string, entries []*entry) {
+	rows := [][]string{{"Load", "Server", "MB/s", "Server's CPU, s/GB"}}
+	for _, e := range entries {
+		cpu := "–"
+		if e.server.pid != 0 {
+			cpu = e.spread(sample.cpuPerGB).format(2)
+		}
+		rows = append(rows, []string{e.load, e.server.name, e.spread(sample.rate).format(0), cpu})
+	}
+	r.table(title, rows)
+}
+
+// latencies prints percentiles of the time from when a record was due.
+func (r *report) latencies(title string, entries []*entry) {
+	rows := [][]string{{"Server", "Acknowledged, p50", "Acknowledged, p99", "Delivered, p50", "Delivered, p99"}}
+	for _, e := range entries {
+		cell := func(latency func(sample) time.Duration) string {
+			return e.spread(func(s sample) float64 { return latency(s).Seconds() * 1000 }).format(2)
+		}
+		rows = append(rows, []string{
+			e.server.name,
+			cell(func(s sample) time.Duration { return percentile(s.acknowledged, 50) }),
+			cell(func(s sample) time.Duration { return percentile(s.acknowledged, 99) }),
+			cell(func(s sample) time.Duration { return percentile(s.delivered, 50) }),
+			cell(func(s sample) time.Duration { return percentile(s.delivered, 99) }),
+		})
+	}
+	r.table(title, rows)
+}
+
+// wantAhead holds one entry's median rate to a multiple of another's.
+func (r *report) wantAhead(e *entry, factor float64, of *entry) {
+	ratio := e.rate() / of.rate()
+	r.targets = append(r.targets, target{
+		e.load, fmt.Sprintf("at least %.1f × %s", factor, of.server.name), fmt.Sprintf("%.3f ×", ratio), ratio >= factor,
+	})
+}
+
+// wantRate holds an entry's median rate to so many MB/s.
+func (r *report) wantRate(e *entry, least float64) {
+	r.targets = append(r.targets, target{
+		e.load, fmt.Sprintf("at least %.0f MB/s", least), fmt.Sprintf("%.1f MB/s", e.rate()), e.rate() >= least,
+	})
+}
+
+func (r *report) wantUnder(what string, bytes, limit int64) {
+	r.targets = append(r.targets, target{what, "under " + megabytes(limit), megabytes(bytes), bytes < limit})
+}
+
+func megabytes(bytes int64) string { return fmt.Sprintf("%.1f MB", float64(bytes)/mb) }
+
+// judge prints the targets, and reports whether all are met.
+func (r *report) judge() (met bool) {
+	met = true
+	rows := [][]string{{"Firn's target", "Wanted", "Measured", "Result"}}
+	for _, t := range r.targets {
+		result := "met"
+		if !t.met {
+			result, met = "**missed**", false
+		}
+		rows = append(rows, []string{t.what, t.wanted, t.measured, result})
+	}
+	if len(r.targets) > 0 {
+		r.table("Targets", rows)
+	}
+	return met
+}

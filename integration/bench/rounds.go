@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// A sample is what one turn measured.
+type sample struct {
+	bytes   int64
+	elapsed time.Duration
+	cpu     time.Duration // the server's
+
+	// Of each record, from when it was due. Only a turn for latency has them.
+	acknowledged, delivered []time.Duration
+}
+
+func (s sample) rate() float64     { return float64(s.bytes) / mb / s.elapsed.Seconds() }
+func (s sample) cpuPerGB() float64 { return s.cpu.Seconds() / (float64(s.bytes) / gb) }
+
+// An entry is one server under one load: a row of a table.
+type entry struct {
+	load    string
+	server  *contestant
+	turn    func(*scope) sample
+	samples []sample // of the rounds that count
+}
+
+func find(entries []*entry, load string, server *contestant) *entry {
+	return entries[slices.IndexFunc(entries, func(e *entry) bool { return e.load == load && e.server == server })]
+}
+
+// alternate gives every entry one turn a round, so that the machine's drift
+// falls on all alike.
+func (b *bench) alternate(t *scope, entries []*entry) {
+	for round := range b.dropped + b.rounds {
+		for _, e := range entries {
+			var s sample
+			t.within(func(t *scope) { s = e.turn(t) })
+			note := " (dropped)"
+			if round >= b.dropped {
+				e.samples, note = append(e.samples, s), ""
+			}
+			t.Logf("round %d%s: %s, %s: %.0f MB/s", round+1, note, e.load, e.server.name, s.rate())
+		}
+	}
+}
+
+// timed settles the machine, and measures work that returns how many bytes it moved.
+func (b *bench) timed(t *scope, c *contestant, work func() (int64, error)) sample {
+	t.must("settle the machine", settle(b.dir, b.scratchBytes))
+	cpuBefore, began := c.cpuTime(t), time.Now()
+	bytes, err := work()
+	elapsed := time.Since(began)
+	t.must(c.name, err)
+	return sample{bytes: bytes, elapsed: elapsed, cpu: c.cpuTime(t) - cpuBefore}
+}
+
+func (c *contestant) cpuTime(t *scope) time.Duration {
+	if c.pid == 0 {
+		return 0
+	}
+	used, err := cpuTime(c.pid)
+	t.must("read the CPU time of "+c.name, err)
+	return used
+}
+
+// A spread sums up one figure over the rounds.
+type spread struct{ median, low, high float64 }
+
+func (e *entry) spread(figure func(sample) float64) spread {
+	var values []float64
+	for _, s := range e.samples {
+		values = append(values, figure(s))
+	}
+	slices.Sort(values)
+	n := len(values)
+	return spread{median: (values[(n-1)/2] + values[n/2]) / 2, low: values[0], high: values[n-1]}
+}
+
+func (e *entry) rate() float64 { return e.spread(sample.rate).median }
+
+func (s spread) format(decimals int) string {
+	return fmt.Sprintf("%.*f (%.*f–%.*f)", decimals, s.median, decimals, s.low, decimals, s.high)
+}
+
+// percentile returns the least duration that percent of them do not exceed.
+func percentile(durations []time.Duration, percent int) time.Duration {
+	rank := (len(durations)*percent + 99) / 100
+	return slices.Sorted(slices.Values(durations))[rank-1]
+}
