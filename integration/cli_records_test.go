@@ -41,6 +41,23 @@ func TestCLISendsEachLineAndReadsItBack(t *testing.T) {
 	})
 }
 
+func TestCLIProducerCreatesATopicOnlyIfTheBrokerAllows(t *testing.T) {
+	t.Parallel()
+	b := harness.StartBroker(t, harness.Settings{"num.partitions": "2"})
+	term := terminal{t: t, Endpoint: &b.Endpoint, stdin: "a\n"}
+	for _, created := range []bool{true, false} {
+		if result := b.CLI("a\n", "produce", "orders"); result.Code != 0 || strings.Contains(result.Stderr, "Created topic orders") != created {
+			t.Errorf("the producer ended with %+v, and a note of the creation was due: %t", result, created)
+		}
+	}
+	term.prints("consume orders -e", "a\na\n")
+	term.succeeds("topic list", `^orders +2 `)
+
+	b.Settings["auto.create.topics.enable"] = "false"
+	b.Restart()
+	term.fails("produce other", `"other" does not exist.*firn topic create`)
+}
+
 func TestCLIChoosesPartitionsAsJavaDoes(t *testing.T) {
 	inTerminal(t, func(t *testing.T, term terminal) {
 		const partitions = 7

@@ -123,7 +123,7 @@ func TestCLIManagesATopicFromCreationToDeletion(t *testing.T) {
 	term.succeeds("topic list", `^orders +3 +1 +on +1.5 GB +1.5 GB$`)
 
 	term.prints("topic delete orders", "Deleted topic orders.\n")
-	for _, command := range []string{"topic describe", "topic alter -p 2", "topic delete", "produce", "consume", "tier status"} {
+	for _, command := range []string{"topic describe", "topic alter -p 2", "topic delete", "consume", "tier status"} {
 		term.fails(command+" orders", `"orders" does not exist.*firn topic create`)
 	}
 	term.prints("topic list", "")

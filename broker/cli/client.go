@@ -27,7 +27,10 @@ import (
 // silent for this long is far more likely wrong than busy.
 const contactTimeout = 5 * time.Second
 
-var errInterrupted = errors.New("interrupted")
+var (
+	errInterrupted = errors.New("interrupted")
+	errNoTopic     = errors.New("does not exist")
+)
 
 // client is a command's connection to a cluster, and its output.
 type client struct {
@@ -159,7 +162,7 @@ func refusal(verb, topic string, err error, message string) error {
 	var code *kerr.Error
 	switch {
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
-		return fmt.Errorf("topic %q does not exist; see 'firn topic list', or make it with 'firn topic create'", topic)
+		return fmt.Errorf("topic %q %w; see 'firn topic list', or make it with 'firn topic create'", topic, errNoTopic)
 	case errors.Is(err, kerr.TopicAlreadyExists) && message == "":
 		message = "it already exists"
 	case !errors.As(err, &code):

@@ -11,7 +11,9 @@ import (
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 const (
@@ -37,7 +39,8 @@ func produceCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "produce TOPIC",
 		Short: "Send each line of standard input as a record",
-		Long: `Send each line of standard input as a record, without its line ending.
+		Long: `Send each line of standard input as a record, without its line ending. A topic
+that does not exist is created, if the broker's auto.create.topics.enable allows.
 
 A record goes to --partition if that is given, else to the partition that the
 Java client picks for its key, else to each partition in turn. The command stops
@@ -117,6 +120,9 @@ func (p *producer) inspect(ctx context.Context, c *client, name string) (batchLi
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	topic, err := c.topic(ctx, name)
+	if errors.Is(err, errNoTopic) {
+		topic, err = autoCreate(ctx, c, name)
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -127,6 +133,21 @@ func (p *producer) inspect(ctx context.Context, c *client, name string) (batchLi
 	}
 	s, err := c.settings(ctx, name)
 	return int(min(s.number(keyMaxBatch), maxBatch)), err
+}
+
+// autoCreate asks for a topic as Kafka's producers do, which makes it if the
+// broker's auto.create.topics.enable allows.
+func autoCreate(ctx context.Context, c *client, name string) (kadm.TopicDetail, error) {
+	ask := kmsg.NewPtrMetadataRequest()
+	ask.Topics, ask.AllowAutoTopicCreation = []kmsg.MetadataRequestTopic{{Topic: &name}}, true
+	if _, err := ask.RequestWith(ctx, c.kafka); err != nil {
+		return kadm.TopicDetail{}, err
+	}
+	topic, err := c.topic(ctx, name)
+	if err == nil {
+		fmt.Fprintf(c.log, "Created topic %s with the broker's defaults; see 'firn topic describe %[1]s'.\n", printable(name))
+	}
+	return topic, err
 }
 
 func (p *producer) options(c *client, topic string, batchLimit int) []kgo.Opt {

@@ -76,7 +76,13 @@ func (c *client) reports(ctx context.Context, topics []string) ([]status.Report,
 
 func (c *client) report(ctx context.Context, id int32, topics []string) (status.Report, error) {
 	broker := c.kafka.Broker(int(id))
-	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, broker)
+	// A broker refuses this request from a client that does not name its software.
+	ask := kmsg.NewPtrApiVersionsRequest()
+	ask.ClientSoftwareName, ask.ClientSoftwareVersion = "firn", "unknown"
+	versions, err := ask.RequestWith(ctx, broker)
+	if err == nil {
+		err = kerr.ErrorForCode(versions.ErrorCode)
+	}
 	if err != nil {
 		return status.Report{}, err
 	}
