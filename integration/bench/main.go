@@ -67,6 +67,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (exitCode
 		return exitFailed
 	}
 	b := &bench{options: opts, report: report{out: stdout}, root: newScope(ctx, opts.dir, stderr)}
+	defer context.AfterFunc(ctx, func() { b.root.Logf("interrupted; cleaning up") })()
 	b.root.do(b.measure)
 	if b.root.Failed() {
 		return exitFailed
