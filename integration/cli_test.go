@@ -113,7 +113,8 @@ func TestCLIManagesATopicFromCreationToDeletion(t *testing.T) {
 	hasSettings(harness.Settings{"retention.ms": "-1", "retention.bytes": "1500000000", "segment.bytes": "134217728"})
 
 	term.fails("topic create orders", "already exists")
-	term.fails("topic create other --retention 1h --local-retention 2h", `local\.retention\.ms`)
+	term.fails("topic create other --retention 1h --local-retention 2h", `^--retention sets retention\.ms, and --local-retention sets local\.retention\.ms`)
+	term.fails("produce a/b", "ASCII letters")
 	term.fails("topic create other -c retension.ms=5", `retention\.ms`)
 	term.fails("topic create other -r 3", "(?i)replication factor")
 	term.fails("topic create \x1b[2J", `\\x1b\[2J`, `\A[^\x1b]*\z`)

@@ -165,12 +165,14 @@ func refusal(verb, topic string, err error, message string) error {
 		return fmt.Errorf("topic %q %w; see 'firn topic list', or make it with 'firn topic create'", topic, errNoTopic)
 	case errors.Is(err, kerr.TopicAlreadyExists) && message == "":
 		message = "it already exists"
+	case errors.Is(err, kerr.InvalidTopicException) && message == "":
+		message = "a name has at most 249 ASCII letters, digits, '.', '_' and '-'"
 	case !errors.As(err, &code):
 		return fmt.Errorf("cannot %s topic %q: %w", verb, topic, err)
 	case message == "":
 		message = code.Description
 	}
-	return fmt.Errorf("cannot %s topic %q: %s", verb, topic, printable(message))
+	return fmt.Errorf("cannot %s topic %q: %s%s", verb, topic, printable(message), flagsFor(message))
 }
 
 func parsePartition(text string) (int32, error) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"slices"
@@ -106,7 +105,8 @@ func (r *consumer) run(ctx context.Context, c *client, args []string) error {
 	}
 	defer kafka.Close()
 
-	r.printer.out, r.printer.escape = bufio.NewWriterSize(c.out, 64<<10), isTerminal(c.out)
+	file, _ := c.out.(*os.File)
+	r.printer.out, r.printer.escape = bufio.NewWriterSize(c.out, 64<<10), isTerminal(file)
 	f := feed{consumer: r, client: c, fetcher: kafka, topic: topic, unread: unread}
 	return f.run(ctx)
 }
@@ -186,11 +186,8 @@ func (p *recordPrinter) field(data []byte, end string) {
 	_, _ = p.out.WriteString(end)
 }
 
-func isTerminal(w io.Writer) bool {
-	file, ok := w.(*os.File)
-	if !ok {
-		return false
-	}
+// isTerminal takes nil for a stream that is no file.
+func isTerminal(file *os.File) bool {
 	info, err := file.Stat()
 	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }

@@ -3,12 +3,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -52,8 +54,25 @@ func rootCommand() *cobra.Command {
 	root := group("firn", "A Kafka-protocol broker that keeps old records in an object store",
 		serveCommand(), topicCommand(), produceCommand(), consumeCommand(), tierCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
-	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
+	root.SetFlagErrorFunc(flagError)
+	if info, ok := debug.ReadBuildInfo(); ok {
+		root.Version = cmp.Or(info.Main.Version, "(devel)")
+	}
 	return root
+}
+
+// kafkaHabits says what to write for the flags of Kafka's tools that Firn lacks.
+var kafkaHabits = map[string]string{
+	"--topic":          "the topic is an argument, as in 'firn consume orders'",
+	"--from-beginning": "'firn consume' begins at the start unless --from says otherwise",
+	"--max-messages":   "'firn consume' takes --count",
+}
+
+func flagError(_ *cobra.Command, err error) error {
+	if advice, ok := kafkaHabits[strings.TrimPrefix(err.Error(), "unknown flag: ")]; ok {
+		return usagef("%w; %s", err, advice)
+	}
+	return usageError{err}
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {

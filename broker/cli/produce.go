@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"sync/atomic"
 
@@ -102,10 +103,16 @@ func (p *producer) run(ctx context.Context, c *client, args []string) error {
 	}
 	defer kafka.Close()
 
+	if file, _ := c.in.(*os.File); isTerminal(file) {
+		fmt.Fprintln(c.log, "Type one record on each line, and Ctrl-D to end.")
+	}
 	read, stored, err := p.send(ctx, kafka, &lines{in: c.in, limit: max(0, batchLimit-batchOverhead-len(p.key))})
 	outcome := "acknowledged"
 	if p.acks == kgo.NoAck() {
 		outcome = "sent"
+	}
+	if errors.Is(err, kgo.ErrRecordTimeout) {
+		err = fmt.Errorf("%w\nThe broker may be down, or its disk may be full; see 'firn tier status'", err)
 	}
 	if err != nil {
 		return fmt.Errorf("%v\n%d of %s %s", c.explain(err), stored, count(read, "record"), outcome) //nolint:errorlint // explained already

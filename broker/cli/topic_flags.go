@@ -3,7 +3,9 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/spf13/cobra"
 )
@@ -28,21 +30,40 @@ func (c changes) sets(key, value string) bool {
 	return c[key] != nil && strings.EqualFold(*c[key], value)
 }
 
+// amountFlags are the flags that take a duration or a size.
+var amountFlags = []struct {
+	name, key string
+	measure   measure
+	endless   bool
+	usage     string
+}{
+	{"retention", keyRetentionAge, durations, true, "delete records, from both tiers, after this `duration`"},
+	{"retention-size", keyRetentionSize, sizes, true, "delete a partition's oldest records beyond this `size`"},
+	{"local-retention", keyLocalAge, durations, true, "evict uploaded records from local disk after this `duration`"},
+	{"local-retention-size", keyLocalSize, sizes, true, "evict a partition's oldest uploaded records beyond this `size`"},
+	{"segment-size", keySegmentSize, sizes, false, "close a segment at this `size`"},
+	{"segment-age", keySegmentAge, durations, false, "close a segment after this `duration`"},
+}
+
+// flagsFor tells which flags stand for the settings that a broker's message
+// names, on a line of its own, or returns "" if none does.
+func flagsFor(message string) string {
+	words := strings.FieldsFunc(message, func(r rune) bool { return r != '.' && !unicode.IsLetter(r) })
+	var pairs []string
+	for _, f := range amountFlags {
+		if slices.Contains(words, f.key) {
+			pairs = append(pairs, fmt.Sprintf("--%s sets %s", f.name, f.key))
+		}
+	}
+	if len(pairs) == 0 {
+		return ""
+	}
+	return "\n" + strings.Join(pairs, ", and ") + "; the value 'default' resets a setting"
+}
+
 // addFlags gives cmd the flags that create and alter share.
 func (c changes) addFlags(cmd *cobra.Command) {
-	for _, f := range []struct {
-		name, key string
-		measure   measure
-		endless   bool
-		usage     string
-	}{
-		{"retention", keyRetentionAge, durations, true, "delete records, from both tiers, after this `duration`"},
-		{"retention-size", keyRetentionSize, sizes, true, "delete a partition's oldest records beyond this `size`"},
-		{"local-retention", keyLocalAge, durations, true, "evict uploaded records from local disk after this `duration`"},
-		{"local-retention-size", keyLocalSize, sizes, true, "evict a partition's oldest uploaded records beyond this `size`"},
-		{"segment-size", keySegmentSize, sizes, false, "close a segment at this `size`"},
-		{"segment-age", keySegmentAge, durations, false, "close a segment after this `duration`"},
-	} {
+	for _, f := range amountFlags {
 		cmd.Flags().Func(f.name, f.usage, func(text string) error {
 			return c.putAmount(f.key, f.measure, f.endless, text)
 		})

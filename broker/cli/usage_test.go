@@ -38,6 +38,8 @@ func TestMistakesAreNamedBeforeAnyBrokerIsAsked(t *testing.T) {
 		"produce orders -p -1":                   "numbered from 0",
 		"produce orders -k a --key-separator :":  "either --key or --key-separator",
 		"consume orders --from -5":               "write start, end or an offset",
+		"consume --topic orders":                 "the topic is an argument",
+		"consume orders --from-beginning":        "begins at the start",
 		"consume orders -n 0":                    "--count must be at least 1",
 		"serve a.properties node.id=2":           "its own --override",
 
