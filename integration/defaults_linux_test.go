@@ -9,16 +9,15 @@ import (
 	"strings"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/firn/firn/integration/internal/harness"
 )
 
 func TestServeNeedsNoSettings(t *testing.T) {
 	t.Parallel()
-	if !inOwnNetwork(t) {
-		return
-	}
+	harness.InOwnNetwork(t, func() { serveWithDefaults(t) })
+}
+
+func serveWithDefaults(t *testing.T) {
 	b := harness.NewBroker(t)
 	b.Settings, b.Addr, b.HTTPAddr = nil, "127.0.0.1:9092", "127.0.0.1:9680"
 	b.Start()
@@ -53,46 +52,6 @@ func TestServeNeedsNoSettings(t *testing.T) {
 	if len(records) != 2 || string(records[0].Value) != "first" || string(records[1].Value) != "second" {
 		t.Errorf("after a restart the topic has %d records, want the two lines", len(records))
 	}
-}
-
-// inOwnNetwork runs the test again in a new network namespace, where the default
-// ports are certain to be free and nobody else's broker can be reached. It
-// returns true in that run, and false in the outer one once that has passed.
-func inOwnNetwork(t *testing.T) bool {
-	t.Helper()
-	const marker = "FIRN_TEST_OWN_NETWORK"
-	if os.Getenv(marker) != "" {
-		if err := raiseLoopback(); err != nil {
-			t.Fatalf("bring the loopback interface up: %v", err)
-		}
-		return true
-	}
-	self, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
-	isolate := []string{"--map-root-user", "--net"}
-	if err := harness.Command("unshare", append(isolate, "true")...).Run(); err != nil {
-		harness.Missing(t, "user namespaces", err)
-	}
-	cmd := harness.Command("unshare", append(isolate, self, "-test.v", "-test.run=^"+t.Name()+"$")...)
-	cmd.Env = append(cmd.Env, marker+"=1", "FIRN_TEST_BINARY="+harness.Binary(t))
-	expectMatches(t, harness.Output(t, cmd), "--- PASS: "+t.Name(), 1)
-	return false
-}
-
-func raiseLoopback() error {
-	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(socket)
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_UP)
-	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
 }
 
 // listeningPorts returns the TCP ports that are open in this namespace, in order.

@@ -1,7 +1,7 @@
 package integration
 
 import (
-	"os"
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -34,6 +34,8 @@ func TestKafkaToolDumpLogSegmentsFindsBothTiersValid(t *testing.T) {
 			t.Fatalf("the partition has %v and %v, want two segments with two indexes each", logs, indexes)
 		}
 		local := dump(t, append(logs, indexes...), "--deep-iteration")
+		// The tool expects every file to begin at offset 0, whatever its name.
+		local = strings.Replace(local, fmt.Sprintf("Non-consecutive offsets in %s\n  -1 is followed by %d\n", logs[1], harness.BaseOffset(logs[1])), "", 1)
 		expectValid(t, local, ledger.End()[0])
 		expectMatches(t, local, `(?m)^offset: \d+ position: [1-9]`, 30)
 		expectMatches(t, local, `(?m)^timestamp: [1-9]\d+ offset: \d+$`, 4)
@@ -54,7 +56,7 @@ func TestKafkaToolDumpLogSegmentsFindsBothTiersValid(t *testing.T) {
 }
 
 // complaint matches what DumpLogSegments prints of a fault; it exits with 0 regardless.
-var complaint = regexp.MustCompile(`(?i).*(isvalid: false|invalid bytes|mismatch|non-consecutive|out of order|not found|exception).*`)
+var complaint = regexp.MustCompile(`(?i).*(isvalid: false|invalid bytes|mismatch|non-consecutive|is followed by|out of order|not found|exception).*`)
 
 func dump(t *testing.T, files []string, flags ...string) string {
 	t.Helper()
@@ -84,12 +86,5 @@ func expectMatches(t *testing.T, output, pattern string, n int) {
 	t.Helper()
 	if found := len(regexp.MustCompile(pattern).FindAllStringIndex(output, n)); found < n {
 		t.Errorf("found %d matches of %q, want %d, in:\n%.3000s", found, pattern, n, output)
-	}
-}
-
-func writeFile(t *testing.T, path string, data []byte) {
-	t.Helper()
-	if err := os.WriteFile(path, data, 0o644); err != nil {
-		t.Fatal(err)
 	}
 }

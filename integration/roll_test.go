@@ -3,7 +3,6 @@ package integration
 import (
 	"bytes"
 	"errors"
-	"os"
 	"testing"
 
 	"github.com/firn/firn/integration/internal/harness"
@@ -50,13 +49,4 @@ func TestEachRollTriggerAloneCausesAnUpload(t *testing.T) {
 			})
 		})
 	}
-}
-
-func readFile(t *testing.T, path string) []byte {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return data
 }

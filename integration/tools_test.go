@@ -92,9 +92,9 @@ func TestKafkaToolsGetOffsetsAndDeleteRecordsSpanBothTiers(t *testing.T) {
 	b := harness.StartBroker(t)
 	ledger, producer := b.NewTopic("orders", 1), b.Client()
 	began := time.Now().Add(-time.Hour)
-	write := func(minutes ...time.Duration) {
+	write := func(minutes ...int) {
 		for _, m := range minutes {
-			if err := ledger.Send(harness.Context(t), producer, ledger.NextAt(0, 100, began.Add(m*time.Minute))); err != nil {
+			if err := ledger.Send(harness.Context(t), producer, ledger.NextAt(0, 100, began.Add(time.Duration(m)*time.Minute))); err != nil {
 				t.Fatal(err)
 			}
 		}

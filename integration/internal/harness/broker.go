@@ -83,6 +83,20 @@ func (b *Broker) StartRefused() string {
 	return result.Stderr
 }
 
+// RunToFault starts a broker that must stop by itself with an error, before it
+// is ready or after, and returns its standard error.
+func (b *Broker) RunToFault() string {
+	b.t.Helper()
+	if p := b.launch(); !p.exitsWithin(Patience) {
+		b.t.Fatalf("the broker goes on running, but should have stopped")
+	}
+	result := b.Wait()
+	if result.Code != 1 {
+		b.t.Fatalf("the broker exited with %d, not 1", result.Code)
+	}
+	return result.Stderr
+}
+
 func (b *Broker) launch() *Process {
 	b.t.Helper()
 	if b.process != nil {

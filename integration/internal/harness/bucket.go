@@ -72,10 +72,18 @@ func (b *Bucket) matching(pattern string) []string {
 // nor aborted. MinIO lists only those begun since it started.
 func (b *Bucket) Uploads() []string {
 	b.t.Helper()
+	// MinIO lists every bucket's uploads, and a cluster's folder tells whose they are.
+	folder := regexp.MustCompile(`^.*?/[\w-]{22}/`)
+	own := map[string]bool{}
+	for _, key := range b.Keys() {
+		own[folder.FindString(key)] = true
+	}
 	var keys []string
 	for upload := range b.Server.client.ListIncompleteUploads(Context(b.t), b.Name, "", true) {
 		must(b.t, "list the uploads of "+b.Name, upload.Err)
-		keys = append(keys, upload.Key)
+		if own[folder.FindString(upload.Key)] {
+			keys = append(keys, upload.Key)
+		}
 	}
 	return keys
 }

@@ -23,6 +23,11 @@ func (b *Broker) LogDirs() []string {
 	return strings.Split(cmp.Or(b.Settings["log.dirs"], filepath.Join(b.Dir, "firn-data")), ",")
 }
 
+// PartitionDir returns where a broker with one log directory keeps a partition.
+func (b *Broker) PartitionDir(topic string, partition int32) string {
+	return filepath.Join(b.LogDirs()[0], fmt.Sprintf("%s-%d", topic, partition))
+}
+
 // LocalFiles returns, in order of name, the paths of a partition's files whose
 // names match a pattern such as "*.index".
 func (b *Broker) LocalFiles(topic string, partition int32, pattern string) []string {

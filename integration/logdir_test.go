@@ -1,0 +1,112 @@
+package integration
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/firn/firn/integration/internal/harness"
+)
+
+// usedBroker returns a running broker that holds records in both tiers.
+func usedBroker(t *testing.T, settings ...harness.Settings) (*harness.Broker, *harness.Ledger) {
+	t.Helper()
+	b := harness.StartBroker(t, settings...)
+	ledger := b.NewTopic("orders", 1, harness.SegmentPerBatch())
+	ledger.Produce(t, b.Client(), harness.Load{Batches: 6, Records: 5, Size: 500})
+	b.AwaitUploaded(ledger.Topic)
+	return b, ledger
+}
+
+// expectRefused starts a broker on some log directories. It must give up, with an
+// error in which each of the patterns matches.
+func expectRefused(t *testing.T, settings harness.Settings, dirs []string, patterns ...string) {
+	t.Helper()
+	said := harness.NewBroker(t, settings, harness.Settings{"log.dirs": strings.Join(dirs, ",")}).StartRefused()
+	for _, pattern := range patterns {
+		expectMatches(t, said, `(?m)^firn: .*`+pattern, 1)
+	}
+}
+
+func TestKafkasLogDirIsRefusedUntouched(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	if harness.Full() {
+		kafka := harness.StartKafka(t, nil)
+		kafka.NewTopic("orders", 1).Produce(t, kafka.Client(), harness.Load{Batches: 2, Records: 5, Size: 100})
+		kafka.Kill()
+		dir = kafka.LogDir
+	} else {
+		check(t, os.Mkdir(filepath.Join(dir, "orders-0"), 0o755))
+		writeFile(t, filepath.Join(dir, "orders-0", "00000000000000000000.log"), []byte("records"))
+		writeFile(t, filepath.Join(dir, "meta.properties"), []byte("version=1\nnode.id=1\ncluster.id=a2Fma2EtYmVzaWRlLWZpcg\n"))
+	}
+	expectUntouched(t, func() {
+		expectRefused(t, nil, []string{dir}, dir, "Kafka", `log\.dirs`)
+		expectRefused(t, nil, []string{t.TempDir(), dir}, dir, "Kafka", `log\.dirs`)
+	}, dir)
+
+	check(t, os.Remove(filepath.Join(dir, "meta.properties")))
+	expectUntouched(t, func() { expectRefused(t, nil, []string{dir}, dir, "looks like a partition", `log\.dirs`) }, dir)
+}
+
+func TestAnotherBrokersLogDirIsRefusedUntouched(t *testing.T) {
+	t.Parallel()
+	harness.EachDriver(t, func(t *testing.T, bucket *harness.Bucket) {
+		owner, ledger := usedBroker(t, bucket.Settings())
+		stranger := harness.StartBroker(t, bucket.Settings())
+		stranger.Stop()
+		dir, other := owner.LogDirs()[0], stranger.LogDirs()[0]
+
+		// The rest of a directory in use is its owner's to change.
+		expectUntouched(t, func() {
+			expectRefused(t, bucket.Settings(), []string{dir}, dir, "in use", `log\.dirs`)
+			expectRefused(t, bucket.Settings(), []string{other, dir}, dir, "in use")
+		}, other, filepath.Join(dir, "firn.json"))
+		owner.Verify(ledger)
+
+		owner.Stop()
+		expectUntouched(t, func() {
+			expectRefused(t, bucket.Settings().With(harness.Settings{"node.id": "2"}), []string{dir}, dir, "belongs to broker 1", `node\.id`)
+			expectRefused(t, bucket.Settings(), []string{other, dir}, dir, "belongs to cluster", `log\.dirs`)
+			// An empty first directory brings an empty etcd, which is no cluster's.
+			expectRefused(t, bucket.Settings(), []string{t.TempDir(), dir}, "cluster", `log\.dirs`)
+		}, dir, other)
+
+		// Only etcd can say here that the directory is another cluster's.
+		etcd := filepath.Join(dir, "_etcd")
+		restoreEtcd := backUp(t, etcd)
+		check(t, os.RemoveAll(etcd))
+		check(t, os.Rename(filepath.Join(other, "_etcd"), etcd))
+		expectUntouched(t, func() {
+			expectRefused(t, bucket.Settings(), []string{dir}, "cluster", `log\.dirs`)
+		}, owner.PartitionDir(ledger.Topic, 0), filepath.Join(dir, "firn.json"))
+
+		restoreEtcd()
+		owner.Start()
+		owner.Verify(ledger)
+	})
+}
+
+func TestAnotherTopicsPartitionDirIsSetAsideAndNeverServed(t *testing.T) {
+	t.Parallel()
+	stranger, _ := usedBroker(t)
+	stranger.Stop()
+	segments := len(stranger.LocalSegments("orders", 0))
+
+	b := harness.StartBroker(t)
+	ledger, dir := b.NewTopic("orders", 1), b.PartitionDir("orders", 0)
+	b.Stop()
+	check(t, os.RemoveAll(dir))
+	check(t, os.Rename(stranger.PartitionDir("orders", 0), dir))
+	b.Start()
+
+	ledger.Produce(t, b.Client(), harness.Load{Batches: 2, Records: 2, Size: 10})
+	b.Verify(ledger)
+	kept, err := filepath.Glob(dir + ".*.stray/*.log")
+	if check(t, err); len(kept) != segments {
+		t.Errorf("of %d segments, these were set aside: %v", segments, kept)
+	}
+	expectMatches(t, b.Log(), `set aside.*\.stray`, 1)
+}
