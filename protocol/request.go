@@ -1,11 +1,8 @@
 package protocol
 
 import (
-	"bufio"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -32,39 +29,18 @@ type Header struct {
 	ClientID      string
 }
 
-// NextFrame consumes the length of the next frame on r and returns it, so that the caller can set
-// memory aside before reading that many bytes. It refuses an unknown request, and one over
-// maxBytes or its own cap. The error is io.EOF if r ends between frames.
-func (t *Table) NextFrame(r *bufio.Reader, maxBytes int) (int, error) {
-	start, err := peek(r, sizeBytes)
-	if err != nil {
-		return 0, err
+// Admit judges a frame by its length and its first two bytes, before memory is set aside for it.
+// It refuses an unknown request, and one over its own cap.
+func (t *Table) Admit(key int16, size int) error {
+	switch api, ok := t.lookup(key); {
+	case size < minHeaderBytes:
+		return fmt.Errorf("%w: a frame of %d bytes cannot hold a header", ErrMalformed, size)
+	case !ok:
+		return unknownKey(key)
+	case api.MaxFrame > 0 && size > api.MaxFrame:
+		return fmt.Errorf("%w: %s of %d bytes is over its limit of %d", ErrMalformed, describe(key), size, api.MaxFrame)
 	}
-	size := int(int32(binary.BigEndian.Uint32(start)))
-	if size < minHeaderBytes || size > maxBytes {
-		return 0, fmt.Errorf("%w: a frame of %d bytes is not between %d and %d", ErrMalformed, size, minHeaderBytes, maxBytes)
-	}
-	if start, err = peek(r, sizeBytes+2); err != nil {
-		return 0, err
-	}
-	key := int16(binary.BigEndian.Uint16(start[sizeBytes:]))
-	api, ok := t.lookup(key)
-	if !ok {
-		return 0, unknownKey(key)
-	}
-	if api.MaxFrame > 0 && size > api.MaxFrame {
-		return 0, fmt.Errorf("%w: %s of %d bytes is over its limit of %d", ErrMalformed, describe(key), size, api.MaxFrame)
-	}
-	_, err = r.Discard(sizeBytes)
-	return size, err
-}
-
-func peek(r *bufio.Reader, n int) ([]byte, error) {
-	b, err := r.Peek(n)
-	if len(b) > 0 && errors.Is(err, io.EOF) {
-		err = io.ErrUnexpectedEOF
-	}
-	return b, err
+	return nil
 }
 
 // Decode parses a frame without its length. The request's byte fields, records among them, share

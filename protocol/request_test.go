@@ -1,11 +1,9 @@
 package protocol
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"io"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -18,14 +16,9 @@ func frameOf(req kmsg.Request, version int16) []byte {
 	return formatter.AppendRequest(nil, req, 42)
 }
 
-func read(table *Table, stream []byte, maxBytes int) (Header, kmsg.Request, error) {
-	r := bufio.NewReader(bytes.NewReader(stream))
-	size, err := table.NextFrame(r, maxBytes)
-	if err != nil {
-		return Header{}, nil, err
-	}
-	frame := make([]byte, size)
-	if _, err := io.ReadFull(r, frame); err != nil {
+func read(table *Table, stream []byte) (Header, kmsg.Request, error) {
+	frame := stream[sizeBytes:]
+	if err := table.Admit(int16(binary.BigEndian.Uint16(frame)), len(frame)); err != nil {
 		return Header{}, nil, err
 	}
 	return table.Decode(frame)
@@ -39,7 +32,7 @@ func TestEveryAdvertisedVersionDecodesAndNoOther(t *testing.T) {
 		}
 		for version := api.MinVersion - 1; version <= api.MaxVersion+1; version++ {
 			sent := filledRequest(api.ApiKey)
-			h, req, err := read(table, frameOf(sent, version), 1<<20)
+			h, req, err := read(table, frameOf(sent, version))
 			if want := (Header{api.ApiKey, version, 42, "tester"}); h != want {
 				t.Errorf("got %+v, want %+v", h, want)
 			}
@@ -55,25 +48,19 @@ func TestEveryAdvertisedVersionDecodesAndNoOther(t *testing.T) {
 }
 
 func TestBadFramesAreRefusedBeforeTheirBodyArrives(t *testing.T) {
-	start := func(size int32, key int16) []byte {
-		return binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint32(nil, uint32(size)), uint16(key))
-	}
 	for name, c := range map[string]struct {
-		stream []byte
-		want   error
+		key  int16
+		size int
+		want error
 	}{
-		"nothing":           {nil, io.EOF},
-		"half a length":     {[]byte{0, 0}, io.ErrUnexpectedEOF},
-		"half a key":        {start(20, 0)[:5], io.ErrUnexpectedEOF},
-		"negative":          {start(-1, 0), ErrMalformed},
-		"below a header":    {start(9, 0)[:4], ErrMalformed},
-		"over the listener": {start(8<<20+1, 0), ErrMalformed},
-		"over its own cap":  {start(2<<20, kmsg.Metadata.Int16()), ErrMalformed},
-		"large produce":     {start(8<<20, kmsg.Produce.Int16()), nil},
-		"unknown key":       {start(20, 999), ErrMalformed},
-		"HTTP":              {[]byte("GET / HTTP/1.1\r\n"), ErrMalformed},
+		"a large produce":    {0, 8 << 20, nil},
+		"a bare header":      {18, minHeaderBytes, nil},
+		"less than a header": {18, minHeaderBytes - 1, ErrMalformed},
+		"over its own cap":   {18, 8 << 20, ErrMalformed},
+		"an unknown key":     {999, 20, ErrMalformed},
+		"a negative key":     {-1, 20, ErrMalformed},
 	} {
-		if _, err := NewTable().NextFrame(bufio.NewReader(bytes.NewReader(c.stream)), 8<<20); !errors.Is(err, c.want) {
+		if err := NewTable().Admit(c.key, c.size); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)
 		}
 	}
@@ -108,10 +95,10 @@ func TestPrivateRequestIsAdvertisedAndDecoded(t *testing.T) {
 		t.Errorf("not in %v", listed)
 	}
 	frame := frameOf(&privateRequest{kmsg.SASLHandshakeRequest{Mechanism: "body"}}, 1)
-	if _, req, err := read(table, frame, 100); err != nil || req.(*privateRequest).Mechanism != "body" {
+	if _, req, err := read(table, frame); err != nil || req.(*privateRequest).Mechanism != "body" {
 		t.Errorf("got %+v and %v", req, err)
 	}
-	if _, _, err := read(NewTable(), frame, 100); !errors.Is(err, ErrMalformed) {
+	if _, _, err := read(NewTable(), frame); !errors.Is(err, ErrMalformed) {
 		t.Errorf("another table: %v", err)
 	}
 }

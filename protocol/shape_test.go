@@ -127,7 +127,7 @@ func TestWeightBoundsWhatEveryListDecodesTo(t *testing.T) {
 func TestARequestMayWeighExactlyTheLimit(t *testing.T) {
 	for items, want := range map[int]error{maxEntries: nil, maxEntries + 1: errTooHeavy} {
 		req := &kmsg.ProduceRequest{Topics: make([]kmsg.ProduceRequestTopic, items)}
-		if _, _, err := read(NewTable(), frameOf(req, 9), 100<<20); !errors.Is(err, want) {
+		if _, _, err := read(NewTable(), frameOf(req, 9)); !errors.Is(err, want) {
 			t.Errorf("%d topics: got %v, want %v", items, err, want)
 		}
 	}

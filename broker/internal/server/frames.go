@@ -1,8 +1,6 @@
 package server
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -101,7 +99,7 @@ func (r *frameReader) admit(ctx context.Context) (int, error) {
 	if err := r.fill(ctx, sizeLen+keyLen); err != nil {
 		return 0, err
 	}
-	return r.table.NextFrame(bufio.NewReaderSize(bytes.NewReader(r.buf[r.start:r.end]), 16), size)
+	return size, r.table.Admit(keyOf(r.buf[r.start+sizeLen:]), size)
 }
 
 func keyOf(frame []byte) int16 { return int16(binary.BigEndian.Uint16(frame)) }
