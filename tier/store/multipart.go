@@ -31,7 +31,7 @@ func (b *Bucket) putParts(ctx context.Context, s service, key string, body *io.S
 		return err
 	}
 	if attempts > 1 {
-		b.abandoned.add(upload.Key) // An upload may have begun whose id was lost.
+		b.abortTwins(ctx, key, upload.ID)
 	}
 	etags, err := b.sendParts(ctx, s, key, upload, body)
 	if err == nil {
@@ -45,6 +45,19 @@ func (b *Bucket) putParts(ctx context.Context, s service, key string, body *io.S
 		}
 	}
 	return err
+}
+
+// abortTwins aborts the uploads that attempts began whose answers were lost.
+// What it fails to is for Unfinished to find.
+func (b *Bucket) abortTwins(ctx context.Context, key, id string) {
+	full := b.loc.prefix + key
+	b.abandoned.add(full)
+	twins, _ := b.listUploads(ctx, key, full)
+	for _, twin := range twins {
+		if twin.Key == full && twin.ID != id {
+			_ = b.Abort(ctx, Upload{Key: key, ID: twin.ID})
+		}
+	}
 }
 
 func (b *Bucket) sendParts(ctx context.Context, s service, key string, upload Upload, body *io.SectionReader) ([]string, error) {
