@@ -189,5 +189,5 @@ func (w *wire) checkIdempotence() {
 		w.expect(step.what, w.write(p, step.batch), step.want)
 	}
 	w.expect("the log", w.fetch(fetchFrom(12, p, 0)), "[0 2 3 4 5 6 7 8 10] of 0..11")
-	w.differs("mid sequence in a log that has never held a record", w.write(w.newTopic(1), draftOf(1).from(id, 0, 5)), outOfOrder, "0")
+	w.expect("mid sequence in a log that has never held a record", w.write(w.newTopic(1), draftOf(1).from(id, 0, 5)), "0")
 }

@@ -56,7 +56,7 @@ func (w *wire) checkMaxMessageBytes() {
 	}
 	large := draftOf(1).holding(wireText(1 << 20))
 	w.expect("over the default", w.write(w.newTopic(1), large), "MESSAGE_TOO_LARGE")
-	w.differs("over a segment", w.write(w.newTopic(1, "max.message.bytes=2000000", "segment.bytes=1048576"), large), "0", "RECORD_LIST_TOO_LARGE")
+	w.expect("over a segment", w.write(w.newTopic(1, "max.message.bytes=2000000", "segment.bytes=1048576"), large), "RECORD_LIST_TOO_LARGE")
 }
 
 func (w *wire) checkCreateTime() {

@@ -4,6 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/protocol/record"
 	"github.com/firn/firn/tier"
 )
@@ -34,6 +37,9 @@ func (p *Partition) Append(records []byte, acks int16) (Appended, error) {
 	batch, err := record.Validate(records, r.settings.Rules, now)
 	if err != nil {
 		return Appended{}, err
+	}
+	if limit := r.settings.Log.SegmentBytes; int64(len(batch)) > limit {
+		return Appended{}, meta.Refuse(kerr.RecordListTooLarge, "the batch has %d bytes, and segment.bytes is %d", len(batch), limit)
 	}
 	place, err := p.log.Append(batch, now)
 	if err != nil {

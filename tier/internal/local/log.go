@@ -100,7 +100,7 @@ func (l *Log) Append(batch record.Batch, leaderEpoch int32, now time.Time, reser
 		return Appended{}, segment.ErrGone
 	}
 	base := l.active().End
-	first, err := l.producers.Check(batch, base)
+	first, err := l.producers.Check(batch)
 	if err != nil {
 		return Appended{}, err
 	}

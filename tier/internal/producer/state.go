@@ -39,19 +39,20 @@ type State struct {
 	producers map[int64]*producer
 }
 
-// Check says whether batch may be appended to a log that ends at logEnd. If the
-// log holds it already, Check returns that first copy.
-func (s *State) Check(batch record.Batch, logEnd int64) (first *Batch, err error) {
+// Check says whether batch may be appended. If the log holds it already, Check
+// returns that first copy.
+func (s *State) Check(batch record.Batch) (first *Batch, err error) {
 	id, epoch, sequence := batch.ProducerID(), batch.ProducerEpoch(), batch.BaseSequence()
 	if id < 0 {
 		return nil, nil
 	}
 	expected := int32(0)
 	switch p := s.producers[id]; {
-	case p == nil && logEnd > 0:
-		// Its state may have expired, so any sequence could be the right one.
+	case p == nil:
+		// Its state may have expired, or gone with a topic of the same name, so
+		// any sequence could be the right one.
 		return nil, nil
-	case p == nil || epoch > p.epoch:
+	case epoch > p.epoch:
 	case epoch < p.epoch:
 		return nil, fmt.Errorf("producer %d has epoch %d, and %d has replaced it: %w", id, epoch, p.epoch, kerr.InvalidProducerEpoch)
 	case len(p.batches) == 0:

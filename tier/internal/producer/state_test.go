@@ -31,7 +31,7 @@ func build(id int64, epoch int16, sequence int32, records int) record.Batch {
 
 // send tells in words what became of a batch.
 func (l *log) send(batch record.Batch) string {
-	first, err := l.Check(batch, l.end)
+	first, err := l.Check(batch)
 	switch {
 	case errors.Is(err, kerr.OutOfOrderSequenceNumber):
 		return "out of order"
@@ -63,8 +63,8 @@ func TestSequences(t *testing.T) {
 		end   int64
 		steps []step
 	}{
-		"a new log begins at 0": {0, []step{{0, 1, 1, "out of order"}, {0, 0, 2, "taken"}, {0, 2, 1, "taken"}}},
-		"a gap or an overlap":   {0, []step{{0, 0, 3, "taken"}, {0, 4, 1, "out of order"}, {0, 2, 2, "out of order"}, {0, 1, 2, "out of order"}, {0, 0, 2, "out of order"}}},
+		"a stranger begins anywhere": {0, []step{{0, 5, 2, "taken"}, {0, 0, 1, "out of order"}, {0, 7, 1, "taken"}}},
+		"a gap or an overlap":        {0, []step{{0, 0, 3, "taken"}, {0, 4, 1, "out of order"}, {0, 2, 2, "out of order"}, {0, 1, 2, "out of order"}, {0, 0, 2, "out of order"}}},
 		"the last five repeat": {0, []step{
 			{0, 0, 1, "taken"}, {0, 1, 2, "taken"}, {0, 3, 1, "taken"}, {0, 4, 1, "taken"}, {0, 5, 1, "taken"}, {0, 0, 1, "repeats 0-1"},
 			{0, 6, 1, "taken"}, {0, 0, 1, "out of order"}, {0, 1, 2, "repeats 1-3"}, {0, 6, 1, "repeats 6-7"},
@@ -128,7 +128,7 @@ func TestARepeatKeepsItsLogAppendTime(t *testing.T) {
 	}
 	l := log{now: time.UnixMilli(9999)}
 	l.send(batch)
-	if first, err := l.Check(batch, l.end); err != nil || first == nil || first.Appended != 1234 {
+	if first, err := l.Check(batch); err != nil || first == nil || first.Appended != 1234 {
 		t.Fatalf("got %+v, %v", first, err)
 	}
 }
