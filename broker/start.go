@@ -124,8 +124,8 @@ func (s *startup) connect(ctx context.Context, abort context.CancelFunc) (err er
 // openLogs precedes the registration, so a broker that finds etcd rolled back
 // stops before it leads or deletes anything.
 func (s *startup) openLogs() (err error) {
-	identity, catalog := s.cluster.Image().Cluster, &replica.Catalog{Cluster: s.cluster}
-	if err := s.engine.Join(identity.ID, identity.Generation, catalog); err != nil {
+	im, catalog := s.cluster.Image(), &replica.Catalog{Cluster: s.cluster}
+	if err := s.engine.Join(tier.Cluster{ID: im.Cluster.ID, Generation: im.Cluster.Generation, Revision: replica.RevisionOf(im)}, catalog); err != nil {
 		return err
 	}
 	catalog.Keeper = backup.Start(s.cluster, s.engine.Archive(), backup.Config{DeleteDelay: s.settings.Tier.DeleteDelay, Logger: s.logger})

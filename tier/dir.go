@@ -24,7 +24,8 @@ type logDir struct {
 	fs    vfs.FS
 	path  string
 	lock  io.Closer
-	stamp stamp
+	stamp stamp // guarded by Engine.stamping once the Engine has joined
+	clean int64 // the incarnation that had stopped cleanly, or 0
 	space
 
 	// found holds the logs that were there at the start, and litter the paths
@@ -47,7 +48,7 @@ func openDir(fsys vfs.FS, path string) (*logDir, error) {
 		return nil, fmt.Errorf("cannot use %s as a log dir (check log.dirs and its permissions): %w", path, err)
 	}
 	if d.stamp, err = readStamp(fsys, path); err == nil {
-		err = d.scan()
+		d.clean, err = readClean(fsys, path), d.scan()
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot use log dir %s: %w", path, err), d.lock.Close())
@@ -89,22 +90,24 @@ func (d *logDir) scan() error {
 	return nil
 }
 
-// claim records the directory's owner, and that it is in use.
-func (d *logDir) claim(clusterID string, generation, node int32) error {
-	for _, path := range d.litter {
+// claim marks the directory as in use and, if it is new, records its owner.
+func (d *logDir) claim(c Cluster, node int32) error {
+	for _, path := range append(d.litter, filepath.Join(d.path, cleanFile)) {
 		if err := d.fs.RemoveAll(path); err != nil {
 			return err
 		}
 	}
-	if d.stamp.ClusterID == "" {
-		// The directory, and any of its parents, may be as new as the stamp.
-		for path := d.path; path != filepath.Dir(path); path = filepath.Dir(path) {
-			if err := d.fs.SyncDir(filepath.Dir(path)); errors.Is(err, vfs.ErrSync) {
-				return err
-			}
+	if d.stamp.ClusterID != "" {
+		return d.fs.SyncDir(d.path)
+	}
+	// The directory, and any of its parents, may be as new as the stamp. One
+	// that cannot be opened is not.
+	for path := d.path; path != filepath.Dir(path); path = filepath.Dir(path) {
+		if err := d.fs.SyncDir(filepath.Dir(path)); errors.Is(err, vfs.ErrSync) {
+			return err
 		}
 	}
-	d.stamp = stamp{Version: dirVersion, ClusterID: clusterID, Generation: generation, NodeID: node, DirectoryID: d.stamp.DirectoryID}
+	d.stamp = stamp{Version: dirVersion, ClusterID: c.ID, Generation: c.Generation, NodeID: node, DirectoryID: d.stamp.DirectoryID, Seen: c.Revision}
 	return d.stamp.write(d.fs, d.path)
 }
 

@@ -2,6 +2,7 @@ package tier
 
 import (
 	"errors"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/firn/firn/tier/internal/memfs"
+	"github.com/firn/firn/tier/internal/remote"
 	"github.com/firn/firn/tier/vfs"
 )
 
@@ -42,7 +44,7 @@ func TestForeignDirectoriesAreRefusedUntouched(t *testing.T) {
 			})
 			e, err := Open(Config{NodeID: 1, Dirs: []string{"/a", "/b"}, FS: disk})
 			if err == nil {
-				err = e.Join(clusterID, 0, nil)
+				err = e.Join(Cluster{ID: clusterID}, nil)
 			}
 			mentions(t, err, words)
 		})
@@ -75,7 +77,7 @@ func TestNewLogsGoToTheDirectoryWithTheFewest(t *testing.T) {
 		r.engine, err = Open(cfg)
 		r.must(err)
 		equal(t, "clean incarnation with a new directory", r.engine.Identity().CleanIncarnation, 0)
-		r.must(r.engine.Join(clusterID, 0, r.link))
+		r.must(r.engine.Join(Cluster{ID: clusterID}, r.link))
 		for i := range int32(4) {
 			_, err := r.engine.OpenLog(ID{Topic: orders.Topic, TopicID: orders.TopicID, Partition: i}, tiered, State{})
 			r.must(err)
@@ -104,6 +106,35 @@ func TestALogNeverServesAnotherTopicsFiles(t *testing.T) {
 			r.log = log
 			equal(t, "the new log", r.offsets(), Offsets{})
 			equal(t, "the directory", strings.Join(r.files(logDirPath, ""), " "), want)
+		})
+	}
+}
+
+func TestMetadataThatIsOlderThanTheDirectoryIsRefused(t *testing.T) {
+	for _, c := range []struct {
+		clean   bool
+		found   Revision
+		refused bool
+	}{
+		{clean: false, found: Revision{Topics: 4, Latest: 99}, refused: true},
+		{clean: false, found: Revision{Topics: 5, Latest: 5}, refused: false},
+		{clean: true, found: Revision{Topics: 5, Latest: 8}, refused: true},
+		{clean: true, found: Revision{Topics: 5, Latest: 9}, refused: false},
+	} {
+		simulate(t, tiered, func(t *testing.T, r *rig) {
+			r.engine.Witness(Revision{Topics: 5, Latest: 5})
+			r.engine.Witness(Revision{Topics: 5, Latest: 9})
+			cfg := r.engine.cfg
+			if c.clean {
+				r.stop()
+			}
+			r.crash(loseAll)
+			cfg.FS = r.disk
+			var err error
+			r.engine, err = Open(cfg)
+			r.must(err)
+			err = r.engine.Join(Cluster{ID: clusterID, Revision: c.found}, r.link)
+			equal(t, fmt.Sprintf("%+v", c), errors.Is(err, remote.ErrRolledBack), c.refused)
 		})
 	}
 }

@@ -31,8 +31,10 @@ func (r *rig) onLogSync(do func() error) {
 	})
 }
 
+func loseAll(disk *memfs.FS) *memfs.FS { return disk.AfterPowerCut(memfs.LoseAll) }
+
 func (r *rig) cutPower() {
-	r.crash(func(disk *memfs.FS) *memfs.FS { return disk.AfterPowerCut(memfs.LoseAll) })
+	r.crash(loseAll)
 	r.start()
 }
 
@@ -139,4 +141,20 @@ func TestAFullDiskRefusesAppendsUntilThereIsRoom(t *testing.T) {
 		r.fill(10)
 		r.verify()
 	})
+}
+
+func TestADiskWithNoByteFreeStopsAndStartsWithoutLoss(t *testing.T) {
+	for _, fullAtStop := range []bool{true, false} {
+		simulate(t, oneSegment(), func(t *testing.T, r *rig) {
+			r.fill(5)
+			if fullAtStop {
+				r.disk.SetCapacity(0)
+			}
+			r.stop()
+			r.disk = loseAll(r.disk)
+			r.disk.SetCapacity(0)
+			r.start()
+			r.verify()
+		})
+	}
 }

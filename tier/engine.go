@@ -15,7 +15,6 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -48,6 +47,9 @@ type Engine struct {
 	ctx        context.Context // ends with errClosed or a fatal fault
 	stop       context.CancelCauseFunc
 	background sync.WaitGroup
+
+	stamping sync.Mutex
+	seen     Revision
 
 	mu    sync.Mutex
 	homes map[ID]*logDir // of every log that has a directory, open or not
@@ -109,40 +111,6 @@ func (e *Engine) openDirs() (err error) {
 // Identity returns what Open found.
 func (e *Engine) Identity() Identity { return e.identity }
 
-// Join marks the directories as in use by a cluster, and starts to check the
-// bucket. Call it once, before anything but Identity, Close and Unlock.
-func (e *Engine) Join(clusterID string, generation int32, catalog Catalog) error {
-	if had := e.identity; had.ClusterID != "" && (had.ClusterID != clusterID || had.Generation != generation) {
-		return fmt.Errorf("the log dirs belong to cluster %s, generation %d, and etcd holds cluster %s, generation %d: "+
-			"check log.dirs and etcd.endpoints", had.ClusterID, had.Generation, clusterID, generation)
-	}
-	for _, d := range e.dirs {
-		if err := d.claim(clusterID, generation, e.cfg.NodeID); err != nil {
-			return fmt.Errorf("cannot write to log dir %s: %w", d.path, err)
-		}
-	}
-	e.catalog = catalog
-	e.cache = cache.New(e.cfg.Store, e.cfg.CacheBytes)
-	e.bucket = remote.NewBucket(remote.Config{
-		Store: e.cfg.Store, ClusterID: clusterID, Generation: generation,
-		Delay: e.cfg.DeleteDelay, Committed: e.committedManifests, Logger: e.logger,
-	})
-	e.background.Go(e.watchBucket)
-	e.background.Go(func() { e.every(idleFileAge, e.pool.CloseIdle) })
-	e.background.Go(func() { e.every(max(time.Second, min(e.cfg.ProducerExpiry, roundInterval)), e.makeRound) })
-	return nil
-}
-
-func (e *Engine) committedManifests(ctx context.Context) (keys []string, err error) {
-	pointers, err := e.catalog.Pointers(ctx)
-	for id, p := range pointers {
-		if p.Manifest != "" {
-			keys = append(keys, e.bucket.PartitionDir(id.Topic, id.TopicID, id.Partition)+p.Manifest)
-		}
-	}
-	return keys, err
-}
-
 // Done is closed by Close, or by a fault after which the broker must stop.
 func (e *Engine) Done() <-chan struct{} { return e.ctx.Done() }
 
@@ -182,11 +150,20 @@ func (e *Engine) Close(incarnation int64) error {
 	if e.cache != nil {
 		e.cache.Close()
 	}
+	if err != nil || failed || incarnation == 0 {
+		return err
+	}
 	for _, d := range e.dirs {
-		if err == nil && !failed && incarnation != 0 {
-			d.stamp.CleanIncarnation = incarnation
-			err = d.stamp.write(d.fs, d.path)
-		}
+		err = errors.Join(err, e.restamp(d), writeClean(d.fs, d.path, incarnation))
+	}
+	return e.unlessFull(err)
+}
+
+// unlessFull forgives a full disk for what only spares the next start some work.
+func (e *Engine) unlessFull(err error) error {
+	if errors.Is(err, unix.ENOSPC) && !errors.Is(err, vfs.ErrSync) {
+		e.logger.Warn("the disk is too full to record a clean stop; the next start recovers as after a crash", "error", err)
+		return nil
 	}
 	return err
 }

@@ -70,7 +70,7 @@ func (r *rig) boot() (err error) {
 		DeleteDelay: deleteDelay, ProducerExpiry: 24 * time.Hour, Store: r.link, FS: r.disk,
 	})
 	if err == nil {
-		err = r.engine.Join(clusterID, 0, r.link)
+		err = r.engine.Join(Cluster{ID: clusterID}, r.link)
 	}
 	if err != nil {
 		return err

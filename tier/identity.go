@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"strconv"
 
 	"github.com/firn/firn/tier/internal/manifest"
 	"github.com/firn/firn/tier/internal/segment"
@@ -14,6 +15,9 @@ import (
 
 const (
 	identityFile = "firn.json"
+	// cleanFile is apart from it so that a start on a full disk, which must take
+	// back the claim of a clean stop, needs no space.
+	cleanFile = "clean-stop"
 	// dirVersion is the version of everything in a log directory.
 	dirVersion = 1
 )
@@ -38,12 +42,12 @@ type Identity struct {
 
 // stamp is the content of a log directory's identityFile.
 type stamp struct {
-	Version          int    `json:"version"`
-	ClusterID        string `json:"cluster_id"`
-	Generation       int32  `json:"generation"`
-	NodeID           int32  `json:"node_id"`
-	DirectoryID      string `json:"directory_id"`
-	CleanIncarnation int64  `json:"clean_incarnation,omitempty"`
+	Version     int      `json:"version"`
+	ClusterID   string   `json:"cluster_id"`
+	Generation  int32    `json:"generation"`
+	NodeID      int32    `json:"node_id"`
+	DirectoryID string   `json:"directory_id"`
+	Seen        Revision `json:"seen"`
 }
 
 // readStamp returns a stamp with only a new directory id if dir has none.
@@ -79,9 +83,23 @@ func (s stamp) write(fsys vfs.FS, dir string) error {
 	return fsys.SyncDir(dir)
 }
 
+// readClean returns the incarnation that last stopped cleanly in dir, or 0.
+func readClean(fsys vfs.FS, dir string) int64 {
+	data, _ := fsys.ReadFile(filepath.Join(dir, cleanFile))
+	incarnation, _ := strconv.ParseInt(string(data), 10, 64) // Whatever is in doubt is unclean.
+	return incarnation
+}
+
+func writeClean(fsys vfs.FS, dir string, incarnation int64) error {
+	if err := vfs.Replace(fsys, filepath.Join(dir, cleanFile), strconv.AppendInt(nil, incarnation, 10)); err != nil {
+		return err
+	}
+	return fsys.SyncDir(dir)
+}
+
 // identify makes sure that dirs belong together, and to the node.
 func identify(dirs []*logDir, node int32) (Identity, error) {
-	id := Identity{CleanIncarnation: dirs[0].stamp.CleanIncarnation}
+	id := Identity{CleanIncarnation: dirs[0].clean}
 	var first *logDir
 	owners := map[string]*logDir{}
 	for _, d := range dirs {
@@ -91,7 +109,7 @@ func identify(dirs []*logDir, node int32) (Identity, error) {
 		}
 		owners[s.DirectoryID] = d
 		id.Directories = append(id.Directories, s.DirectoryID)
-		if s.CleanIncarnation != id.CleanIncarnation {
+		if d.clean != id.CleanIncarnation {
 			id.CleanIncarnation = 0
 		}
 		switch {

@@ -2,6 +2,7 @@ package tier
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -195,7 +196,8 @@ func (l *Log) close(sync bool) error {
 	switch {
 	case hot == nil:
 	case sync:
-		if err := hot.Close(); err != nil {
+		// The records first: unlike a checkpoint, they need no more space.
+		if err := errors.Join(hot.Flush(), l.engine.unlessFull(hot.Close())); err != nil {
 			return fmt.Errorf("close partition %s: %w", l.id, err)
 		}
 	default:

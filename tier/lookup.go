@@ -30,7 +30,9 @@ func (l *Log) FindTime(ctx context.Context, timestamp int64) (Hit, bool, error) 
 			}
 		}
 		for i := 0; i < len(local) && !found && err == nil; i++ {
-			hit, found, err = local[i].FindTime(timestamp, v.Start)
+			if hit, found, err = local[i].FindTime(timestamp, v.Start); err != nil && l.movedOn(&local[i], err) {
+				err = segment.ErrGone
+			}
 		}
 		return hit, found && hit.Offset < v.committed, err
 	})
@@ -46,6 +48,9 @@ func (l *Log) FindNewest(ctx context.Context) (Hit, bool, error) {
 				continue
 			}
 			hit, found, err := local[i].FindNewest(v.Start, v.committed)
+			if err != nil && l.movedOn(&local[i], err) {
+				err = segment.ErrGone
+			}
 			if err != nil {
 				return hit, false, err
 			}

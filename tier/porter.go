@@ -30,6 +30,9 @@ type porter struct {
 	// clearing is set from before a Clear until its outcome is known. Nothing is
 	// evicted meanwhile, even if the log's settings change back.
 	clearing bool
+	// wary is set after a failed upload. The next round takes one segment, so
+	// that later ones do not use up a store's last space and then go as orphans.
+	wary bool
 }
 
 // run does one round. A commit moves the pointer, which starts the next.
@@ -145,6 +148,9 @@ func (p *porter) advance() error {
 		return p.discard(ctx)
 	}
 	sources := v.uploadable(local, w.Manifest().End)
+	if p.wary {
+		sources = sources[:min(1, len(sources))]
+	}
 	if len(sources) == 0 && !w.Lags(v.Start) {
 		return nil
 	}
@@ -154,6 +160,7 @@ func (p *porter) advance() error {
 		}
 	}
 	err := w.Advance(ctx, v.Start, v.hot.Epochs(), sources)
+	p.wary = err != nil
 	if p.view().Start > v.Start && errors.Is(err, segment.ErrGone) {
 		return nil // Retention was quicker, and has asked for another round.
 	}

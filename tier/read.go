@@ -3,8 +3,10 @@ package tier
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sys/unix"
 
 	"github.com/firn/firn/protocol/record"
 	"github.com/firn/firn/tier/internal/cache"
@@ -78,7 +80,9 @@ func (l *Log) movedOn(s *segment.Segment, err error) bool {
 	if errors.Is(err, segment.ErrGone) {
 		return true
 	}
-	if _, damaged := errors.AsType[*segment.CorruptError](err); damaged && s.End <= l.view().covered && l.Evict(s.End) {
+	_, corrupt := errors.AsType[*segment.CorruptError](err)
+	damaged := corrupt || errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.EIO)
+	if damaged && s.End <= l.view().covered && l.Evict(s.End) {
 		l.logger.Warn("evicted a damaged segment; the bucket's copy is served instead", "error", err)
 		return true
 	}

@@ -131,6 +131,12 @@ func TestACatalogFromABackupStopsTheEngine(t *testing.T) {
 			r.fill(9)
 			r.makeCold()
 		},
+		"the bucket has swept the manifest": func(r *rig) {
+			for range 2 {
+				r.fill(3)
+				settle()
+			}
+		},
 		"the bucket has later manifests": func(r *rig) {
 			r.inject(failing("delete", "", errDown))
 			for range 2 {

@@ -2,6 +2,10 @@ package tier
 
 import "time"
 
+// readFaultAge is how long a failed read is reported. Only a client repeats a
+// read, so none may come to show that the fault has passed.
+const readFaultAge = time.Minute
+
 // Status is where a log's records are, for people and metrics.
 type Status struct {
 	// Dir is the log directory.
@@ -53,8 +57,8 @@ func (l *Log) Status() Status {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, t := range l.troubles {
-		if t.err != nil && t.at.After(status.ErrAt) {
+	for j, t := range l.troubles {
+		if t.err != nil && t.at.After(status.ErrAt) && (job(j) != reading || time.Since(t.at) < readFaultAge) {
 			status.Err, status.ErrAt = t.err, t.at
 		}
 	}

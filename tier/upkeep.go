@@ -28,10 +28,10 @@ func (e *Engine) every(interval time.Duration, do func()) {
 // watchBucket checks the bucket at the start, and then for as long as it fails,
 // whether or not any log needs it. The checks log their own verdicts.
 func (e *Engine) watchBucket() {
-	_ = e.bucket.Check(e.ctx)
+	e.failOn(e.bucket.Check(e.ctx))
 	e.every(bucketRetry, func() {
 		if e.bucket.Err() != nil {
-			_ = e.bucket.Check(e.ctx)
+			e.failOn(e.bucket.Check(e.ctx))
 		}
 	})
 }

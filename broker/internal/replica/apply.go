@@ -59,6 +59,7 @@ func (m *Manager) holds(p *meta.Partition) bool {
 // apply makes the partitions match im. It costs little for what is unchanged,
 // which keeps its address from one image to the next.
 func (m *Manager) apply(im *meta.Image, self meta.Member) error {
+	m.cfg.Engine.Witness(RevisionOf(im))
 	last := m.current.Load()
 	// First, since a new topic may have the name of one that has gone.
 	for id, t := range last.topics {

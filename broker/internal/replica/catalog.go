@@ -10,6 +10,11 @@ import (
 	"github.com/firn/firn/tier"
 )
 
+// RevisionOf says how far the metadata had come in im.
+func RevisionOf(im *meta.Image) tier.Revision {
+	return tier.Revision{Topics: im.CatalogRevision, Latest: im.Revision}
+}
+
 // Catalog is the cluster as a [tier.Catalog].
 type Catalog struct {
 	Cluster *cluster.Cluster

@@ -58,7 +58,7 @@ func (n *node) start() {
 	cfg := settings.Tier
 	cfg.NodeID, cfg.Store = 1, must(store.Open(settings.Store))
 	engine := must(tier.Open(cfg))
-	n.is(engine.Join(n.Image().Cluster.ID, 0, noCatalog{}), nil)
+	n.is(engine.Join(tier.Cluster{ID: n.Image().Cluster.ID, Revision: RevisionOf(n.Image())}, noCatalog{}), nil)
 	scheduler := retention.Start(settings.Retention, engine.Disks, nil)
 	n.stop = func() {
 		scheduler.Close()

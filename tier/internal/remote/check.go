@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/firn/firn/tier/internal/manifest"
 	"github.com/firn/firn/tier/store"
 )
 
@@ -21,6 +22,7 @@ const checkTTL = time.Second
 var (
 	ErrWrongBucket = errors.New("wrong bucket")
 	ErrSuperseded  = errors.New("this cluster has been superseded")
+	ErrRolledBack  = errors.New("etcd was restored from a backup")
 )
 
 // verdict is the outcome of the latest check.
@@ -156,10 +158,43 @@ func (b *Bucket) findManifests(ctx context.Context) error {
 	}
 	for i, key := range keys {
 		if absent[i] && slices.Contains(current, key) {
-			return fmt.Errorf("%w: it lacks %s, which this cluster has committed, so nothing is written to it. "+
-				"Set remote.storage.url to the bucket that holds this cluster's records, or finish copying them to this one",
-				ErrWrongBucket, key)
+			return b.explainAbsence(ctx, key)
 		}
+	}
+	return nil
+}
+
+// explainAbsence tells a bucket that never had a committed manifest from one that
+// has moved on from it.
+func (b *Bucket) explainAbsence(ctx context.Context, key string) error {
+	dir, name := path.Split(key)
+	keys, err := b.list(ctx, dir)
+	if err != nil {
+		return err
+	}
+	committed, _ := manifest.ParseName(name)
+	if err := judgeSequence(dir, committed.Sequence, highestSequence(keys)); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: it lacks %s, which this cluster has committed, so nothing is written to it. "+
+		"Set remote.storage.url to the bucket that holds this cluster's records, or finish copying them to this one",
+		ErrWrongBucket, key)
+}
+
+// highestSequence returns the highest of the manifests among keys, or 0.
+func highestSequence(keys []string) (highest int64) {
+	for _, key := range keys {
+		origin, _ := manifest.ParseName(path.Base(key))
+		highest = max(highest, origin.Sequence)
+	}
+	return highest
+}
+
+// judgeSequence holds a partition's highest manifest against the committed one.
+// The next may merely be uncommitted; one beyond that was built on a commit.
+func judgeSequence(dir string, committed, highest int64) error {
+	if highest > committed+1 {
+		return fmt.Errorf("%w: it names manifest %d in %s, and the bucket has manifest %d", ErrRolledBack, committed, dir, highest)
 	}
 	return nil
 }

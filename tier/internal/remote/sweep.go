@@ -2,8 +2,6 @@ package remote
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -15,9 +13,6 @@ import (
 // surveyInterval is how often a partition's objects are listed when nothing
 // suggests that there is an orphan among them.
 const surveyInterval = 6 * time.Hour
-
-// ErrRolledBack means that etcd has forgotten something that it once committed.
-var ErrRolledBack = errors.New("etcd was restored from a backup")
 
 // sweeper is what a Writer knows of objects that are to go.
 type sweeper struct {
@@ -132,16 +127,14 @@ func (w *Writer) survey(ctx context.Context) error {
 	}
 
 	var orphans []string
-	var highest int64
 	for _, key := range keys {
 		name := strings.TrimPrefix(key, w.dir)
 		origin, ours := manifest.ParseName(name)
-		highest = max(highest, origin.Sequence)
 		if ours && origin.Epoch <= w.epoch && !known[name] {
 			orphans = append(orphans, name)
 		}
 	}
-	if err := w.checkSequence(ctx, highest); err != nil {
+	if err := w.checkSequence(ctx, highestSequence(keys)); err != nil {
 		return err
 	}
 	w.condemn(orphans, slices.DeleteFunc(uploads, func(u store.Upload) bool {
@@ -171,15 +164,15 @@ func (w *Writer) known(ctx context.Context) (map[string]bool, error) {
 	return known, err
 }
 
-// checkSequence judges the highest manifest in the bucket. The one after the
-// pointer may merely be uncommitted; one beyond that was built on a commit.
+// checkSequence asks etcd about a manifest that is far ahead of this Writer's,
+// which a later leader may have committed.
 func (w *Writer) checkSequence(ctx context.Context, highest int64) error {
-	if highest <= w.current.Sequence+1 {
+	if judgeSequence(w.dir, w.current.Sequence, highest) == nil {
 		return nil
 	}
 	committed, err := w.fence.Sequence(ctx)
-	if err == nil && highest > committed+1 {
-		err = fmt.Errorf("%w: it names manifest %d in %s, and the bucket has manifest %d", ErrRolledBack, committed, w.dir, highest)
+	if err != nil {
+		return err
 	}
-	return err
+	return judgeSequence(w.dir, committed, highest)
 }

@@ -82,6 +82,14 @@ func (c *cursor) skipWhile(skip func(record.Batch) bool) (record.Batch, error) {
 	return nil, nil
 }
 
+// reach makes sure that the file is at least size bytes long. A span past its
+// end would fail only in sendfile, where nothing can be done about it.
+func (c *cursor) reach(size int64) error {
+	c.position = size - 1
+	_, err := c.peek(1)
+	return err
+}
+
 func (c *cursor) peek(n int) ([]byte, error) {
 	if from := c.position - c.bufferAt; from >= 0 && from+int64(n) <= int64(len(c.buffer)) {
 		return c.buffer[from:][:n], nil

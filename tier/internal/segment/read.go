@@ -104,7 +104,7 @@ func (s *Segment) Read(offset, limit int64, maxBytes int, atLeastOne bool) (span
 		ceiling := from + min(int64(max(maxBytes, first.Size())), s.Bytes)
 		if ceiling >= s.Bytes && limit >= s.End {
 			to, next = s.Bytes, s.End
-			return nil
+			return c.reach(to)
 		}
 		err = s.jump(c, func(e entry) bool { return e.position() <= ceiling && s.Base+e.offset() < limit })
 		if err != nil {
@@ -117,6 +117,8 @@ func (s *Segment) Read(offset, limit int64, maxBytes int, atLeastOne bool) (span
 		to, next = c.position, s.End
 		if stop != nil {
 			next = stop.BaseOffset()
+		} else if err == nil {
+			err = c.reach(to)
 		}
 		return err
 	})

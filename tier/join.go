@@ -1,0 +1,93 @@
+package tier
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/firn/firn/tier/internal/cache"
+	"github.com/firn/firn/tier/internal/remote"
+)
+
+// Cluster is a cluster as a fresh read of its metadata shows it.
+type Cluster struct {
+	ID         string
+	Generation int32
+	Revision   Revision
+}
+
+// Revision says how far a cluster's metadata has come. Neither number goes back
+// unless the metadata is restored from a backup.
+type Revision struct {
+	// Topics is that of the last change to the topics or their settings.
+	Topics int64 `json:"topics"`
+	// Latest is that of the last change of any kind. It proves less, since a
+	// restored etcd soon passes it again.
+	Latest int64 `json:"latest"`
+}
+
+// Join marks the directories as in use by a cluster, and starts to check the
+// bucket. Call it once, before anything but Identity, Close and Unlock.
+func (e *Engine) Join(c Cluster, catalog Catalog) error {
+	if had := e.identity; had.ClusterID != "" && (had.ClusterID != c.ID || had.Generation != c.Generation) {
+		return fmt.Errorf("the log dirs belong to cluster %s, generation %d, and etcd holds cluster %s, generation %d: "+
+			"check log.dirs and etcd.endpoints", had.ClusterID, had.Generation, c.ID, c.Generation)
+	}
+	for _, d := range e.dirs {
+		// Old metadata would disown new topics, and bring back old retention limits.
+		if seen := d.stamp.Seen; seen.Topics > c.Revision.Topics || seen.Latest > c.Revision.Latest {
+			e.failOn(fmt.Errorf("%w: it lacks changes that log dir %s has seen, up to revision %d", remote.ErrRolledBack, d.path, seen.Latest))
+			return e.Err()
+		}
+	}
+	for _, d := range e.dirs {
+		if err := d.claim(c, e.cfg.NodeID); err != nil {
+			return fmt.Errorf("cannot write to log dir %s: %w", d.path, err)
+		}
+	}
+	e.Witness(c.Revision)
+
+	e.catalog = catalog
+	e.cache = cache.New(e.cfg.Store, e.cfg.CacheBytes)
+	e.bucket = remote.NewBucket(remote.Config{
+		Store: e.cfg.Store, ClusterID: c.ID, Generation: c.Generation,
+		Delay: e.cfg.DeleteDelay, Committed: e.committedManifests, Logger: e.logger,
+	})
+	e.background.Go(e.watchBucket)
+	e.background.Go(func() { e.every(idleFileAge, e.pool.CloseIdle) })
+	e.background.Go(func() { e.every(max(time.Second, min(e.cfg.ProducerExpiry, roundInterval)), e.makeRound) })
+	return nil
+}
+
+// Witness notes that the metadata has reached a revision, so that a later Join
+// refuses an older one. Call it before acting on that revision. It waits for the
+// disks only if the topics have changed.
+func (e *Engine) Witness(r Revision) {
+	e.stamping.Lock()
+	defer e.stamping.Unlock()
+	changed := r.Topics != e.seen.Topics
+	e.seen = r
+	for _, d := range e.dirs {
+		// A full disk must not keep a topic from being deleted.
+		if changed && d.stamp.Seen.Topics < r.Topics {
+			if err := e.restamp(d); err != nil && !e.failOn(err) {
+				e.logger.Warn("cannot record the metadata's revision", "error", err)
+			}
+		}
+	}
+}
+
+func (e *Engine) restamp(d *logDir) error {
+	d.stamp.Seen = e.seen
+	return d.stamp.write(d.fs, d.path)
+}
+
+func (e *Engine) committedManifests(ctx context.Context) (keys []string, err error) {
+	pointers, err := e.catalog.Pointers(ctx)
+	for id, p := range pointers {
+		if p.Manifest != "" {
+			keys = append(keys, e.bucket.PartitionDir(id.Topic, id.TopicID, id.Partition)+p.Manifest)
+		}
+	}
+	return keys, err
+}
