@@ -196,7 +196,7 @@ func (l *Log) close(sync bool) error {
 	switch {
 	case hot == nil:
 	case sync:
-		// The records first: unlike a checkpoint, they need no more space.
+		// The records' own failure must not pass for a checkpoint's.
 		if err := errors.Join(hot.Flush(), l.engine.unlessFull(hot.Close())); err != nil {
 			return fmt.Errorf("close partition %s: %w", l.id, err)
 		}
