@@ -151,9 +151,9 @@ func TestAFullDiskThatHoldsTheBucketRefusesProduceUntilATopicIsDeleted(t *testin
 	harness.InOwnMounts(t, func() {
 		for name, whileFull := range map[string]func(crampedBroker){
 			"running": func(crampedBroker) {},
-			"restarted, then killed with no byte free": func(b crampedBroker) {
-				b.Restart()
+			"restarted with no byte free": func(b crampedBroker) {
 				b.takeTheRest()
+				b.Restart()
 				b.Kill()
 				b.takeTheRest()
 				b.Start()

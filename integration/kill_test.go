@@ -78,6 +78,12 @@ func TestKillsUnderLoadKeepEveryAcknowledgedRecordExactlyOnce(t *testing.T) {
 			t.Logf("%s ends at %v, in %d segments", ledger.Topic, ledger.End(), len(bucket.Segments(ledger.Topic, 0)))
 		}
 		t.Logf("%d kills landed in %v", n, landed)
+
+		// The count is worth something only if a broker at rest adds nothing to it.
+		k.Stop()
+		if cut := k.cutShort(); len(cut) > 0 {
+			t.Errorf("a clean stop seems to have cut short %v", cut)
+		}
 	})
 }
 

@@ -58,7 +58,7 @@ func TestEtcdFromAnOldCopyStopsTheBrokerAndDeletesNothing(t *testing.T) {
 				b.Process().Signal(syscall.SIGCONT)
 
 				ledgers := append(moveOn(t, b, orders), orders)
-				b.Stop()
+				b.Kill() // so that no clean stop records how far etcd had come
 				bringBack := backUp(t, etcd)
 				rollBack()
 				expectStopsWithoutLoss(t, b, bucket)
