@@ -63,7 +63,7 @@ func (r *storeRig) tidy(topic string, partition int32, end int64, spared ...stri
 	if unlisted, missing := namesLacking(listed, held), namesLacking(held, listed); len(unlisted)+len(missing) > 0 {
 		return fmt.Errorf("%q are not listed, and %q are missing", unlisted, missing)
 	}
-	for _, key := range r.bucket.Uploads() { // MinIO lists every bucket's.
+	for _, key := range r.bucket.Uploads() {
 		if path.Dir(key) == dir {
 			return fmt.Errorf("an upload of %s is unfinished", key)
 		}

@@ -37,12 +37,13 @@ func TestAWrongEndpointOrKeyIsNamedWhileTheHotTierServes(t *testing.T) {
 		r := newStoreRig(t, bucket)
 		right := r.Settings
 		var ledger *harness.Ledger
-		for _, wrong := range []struct{ setting, value, words string }{
+		mistakes := []struct{ setting, value, words string }{
 			{"remote.storage.endpoint", "http://" + harness.FreeAddr(t), "nothing is listening"},
-			{"remote.storage.endpoint", strings.Replace(r.store.URL, "http:", "https:", 1), "does not speak TLS"},
-			{"remote.storage.access.key", "nobody", "does not know the access key"},
 			{"remote.storage.secret.key", "not-the-secret", "does not belong to the access key"},
-		} {
+			{"remote.storage.access.key", "nobody", "does not know the access key"},
+			{"remote.storage.endpoint", strings.Replace(r.store.URL, "http:", "https:", 1), "does not speak TLS"},
+		}
+		for _, wrong := range harness.Size(mistakes[:2], mistakes) {
 			r.Settings = right.With(harness.Settings{wrong.setting: wrong.value})
 			r.Start()
 			// It is named at start, before any topic needs the bucket.

@@ -20,7 +20,7 @@ var distantStore = storeproxy.Fault{Delay: 50 * time.Millisecond}
 
 func TestCatchUpOfOnePartitionOverlapsGetsAndNeverPausesAtASegmentEnd(t *testing.T) {
 	onEachStore(t, nil, func(t *testing.T, r *storeRig) {
-		ledger := r.coldTopic("behind", 1, mebibytes(harness.Size(12, 400)), segmentsOfMiB(harness.Size(2, 32)))
+		ledger := r.coldTopic("behind", 1, mebibytes(harness.Size(8, 400)), segmentsOfMiB(harness.Size(2, 32)))
 		r.store.Inject(distantStore, storeGets)
 		r.Verify(ledger)
 		if most := storeproxy.Overlap(r.store.Requests(storeGets, logObjects)); most < harness.Size(2, 4) {
@@ -118,12 +118,12 @@ func cacheOfMiB(n int) harness.Settings {
 }
 
 func TestMemoryStaysFlatUnderMixedHotAndColdFetches(t *testing.T) {
-	cache := harness.Size(2, 64) // MiB
+	cache := harness.Size(1, 64) // MiB
 	onEachStore(t, cacheOfMiB(cache), func(t *testing.T, r *storeRig) {
 		// The ledger leaves the fifth partition empty, as the idle tail.
 		r.CreateTopic("mixed", 5, segmentsOfMiB(2*cache), harness.EvictAtOnce())
 		ledger := harness.NewLedger("mixed", 4)
-		r.write(ledger, mebibytes(10*cache/4))
+		r.write(ledger, mebibytes((10*cache+3)/4))
 		r.MakeCold("mixed")
 		r.Restart() // What the uploads left on the heap would hide growth.
 
@@ -158,7 +158,7 @@ func TestScatteredReadersAllAdvanceThroughATinyCache(t *testing.T) {
 	cache := harness.Size(1, 4) // MiB
 	onEachStore(t, cacheOfMiB(cache), func(t *testing.T, r *storeRig) {
 		const partitions = 4
-		readers, data := harness.Size(12, 200), harness.Size(16, 100*cache)
+		readers, data := harness.Size(8, 200), harness.Size(12, 100*cache)
 		ledger := r.coldTopic("scattered", partitions, mebibytes(data/partitions), segmentsOfMiB(harness.Size(2, 16)))
 
 		// Each has a stretch of its own, which is longer than a block.

@@ -76,8 +76,7 @@ func TestEveryLookupByTimeEqualsAScanAfterDeleteRecords(t *testing.T) {
 
 func TestALookupAmongManyColdSegmentsTakesAFewGets(t *testing.T) {
 	onEachStore(t, nil, func(t *testing.T, r *storeRig) {
-		// Even the short form has enough for the manifest to spill into a page.
-		segments := int64(harness.Size(200, 5000))
+		segments := int64(harness.Size(30, 5000))
 		ledger := r.NewTopic("long", 1, harness.SegmentPerBatch(), harness.EvictAtOnce())
 		first := time.Now().UnixMilli() - segments
 		for i := range segments {

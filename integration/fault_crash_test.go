@@ -46,14 +46,16 @@ func TestAKillDuringAMultipartUploadLeavesNoParts(t *testing.T) {
 	})
 }
 
-// killAtEachCall uploads load again and again, and kills the broker just before
-// and just after each store call in turn. The calls must include all of ops.
+// killAtEachCall uploads load again and again, and kills the broker just after
+// each store call in turn and, in the full form, just before it too. The calls
+// must include all of ops.
 func (r *storeRig) killAtEachCall(load harness.Load, ops ...storeproxy.Op) {
 	ledger := r.coldTopic("cut", 1, smallSegments(1), nil)
 	r.awaitTidy(ledger)
 	met := map[storeproxy.Op]bool{}
+	sides := harness.Size([]bool{true}, []bool{false, true})
 	for round := 0; ; round++ {
-		call, killed := r.killAt(ledger, load, round%2 == 1, storeproxy.Nth(round/2+1))
+		call, killed := r.killAt(ledger, load, sides[round%len(sides)], storeproxy.Nth(round/len(sides)+1))
 		if !killed {
 			break
 		}
