@@ -26,7 +26,7 @@ func TestLineEndings(t *testing.T) {
 		"a\r\nb\r\n":   {"a", "b"},
 		"a\nb":         {"a", "b"},
 		"a\n\n\r\nb\n": {"a", "", "", "b"},
-		" a\rb\xff\n":  {" a\rb\xff"},
+		" a\rb\xff\n":  {" a\rb\xff"}, //nolint:gocritic // The space is part of the input.
 	} {
 		if got, err := readLines(t.Context(), strings.NewReader(input), 10); !slices.Equal(got, want) || err != nil {
 			t.Errorf("%q has the lines %q, %v; want %q", input, got, err, want)

@@ -31,7 +31,9 @@ func (e *Endpoint) Client(opts ...kgo.Opt) *kgo.Client {
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		kgo.MetadataMinAge(50 * time.Millisecond),
-		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(time.Duration(tries)*20*time.Millisecond, 250*time.Millisecond) }),
+		kgo.RetryBackoffFn(func(tries int) time.Duration {
+			return min(time.Duration(tries)*20*time.Millisecond, 250*time.Millisecond)
+		}),
 		kgo.FetchMaxWait(500 * time.Millisecond),
 	}, opts...)...)
 	must(e.t, "make a client", err)
