@@ -16,6 +16,9 @@ const (
 	// pressureInterval is how often the disks are looked at, besides after each
 	// roll and upload.
 	pressureInterval = time.Second
+	// Planning relief reads the layout of every log, so it then rests this many
+	// times as long as it took.
+	reliefRest = 4
 
 	// A deletion waits for etcd. These bound how long, and how many at once.
 	deleteTimeout = 10 * time.Second
@@ -185,6 +188,7 @@ func (s *Scheduler) checkDisks() {
 }
 
 func (s *Scheduler) free(disk tier.Disk, dirs map[string]bool, bytes int64) {
+	began := time.Now()
 	var logs []Log
 	var layouts []tier.Layout
 	var tiered []bool
@@ -193,7 +197,10 @@ func (s *Scheduler) free(disk tier.Disk, dirs map[string]bool, bytes int64) {
 			logs, layouts, tiered = append(logs, log), append(layouts, layout), append(tiered, policy.Tiered)
 		}
 	}
-	for i, next := range relieve(disk, bytes, layouts, tiered) {
+	plans := relieve(disk, bytes, layouts, tiered)
+	rest := min(reliefRest*time.Since(began), pressureInterval)
+	defer time.Sleep(rest)
+	for i, next := range plans {
 		// The next look at the disk must see this space as free.
 		if s.apply(logs[i], layouts[i], next) {
 			if err := logs[i].Reclaim(); err != nil {

@@ -5,13 +5,18 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/firn/firn/tier/internal/epoch"
 	"github.com/firn/firn/tier/internal/local"
 	"github.com/firn/firn/tier/internal/manifest"
 	"github.com/firn/firn/tier/internal/remote"
 	"github.com/firn/firn/tier/internal/segment"
 )
 
-var errBehind = errors.New("the partition's files are behind the bucket, and it is being restored from there")
+// Two of the reasons for which a log is offline.
+var (
+	errBehind = errors.New("the partition's files are behind the bucket, and it is being restored from there")
+	errGap    = errors.New("segments are missing")
+)
 
 // attach brings the log online from its directory, or records why it cannot be.
 func (l *Log) attach() error {
@@ -46,7 +51,7 @@ func (l *Log) recover(v view) (*local.Log, error) {
 	e, path := l.engine, l.home.pathOf(l.id)
 	switch held, err := local.TopicID(e.cfg.FS, path); {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, local.ErrUnborn):
-		if err := l.replace(local.Origin{}); err != nil {
+		if err := local.Create(e.pool, path, l.id.TopicID, local.Origin{}); err != nil {
 			return nil, err
 		}
 	case err != nil:
@@ -64,9 +69,9 @@ func (l *Log) recover(v view) (*local.Log, error) {
 	case epochs.Last() > v.Epoch:
 		err = fmt.Errorf("%w: it has leader epoch %d for %s, and the disk has %d", remote.ErrRolledBack, v.Epoch, path, epochs.Last())
 	case bounds.Start > max(v.Start, tiered):
-		err = fmt.Errorf("%w: it has %s tiered or deleted up to offset %d, and the disk begins at %d",
-			remote.ErrRolledBack, path, max(v.Start, tiered), bounds.Start)
-	case v.Start <= tiered && bounds.End < tiered, v.Start < tiered && epochs.At(tiered-1) != v.Pointer.LastEpoch:
+		err = fmt.Errorf("%w: offsets %d to %d are neither in %s nor known to be in the bucket. Put their files back, "+
+			"or give them up by deleting the records before offset %d", errGap, max(v.Start, tiered), bounds.Start-1, path, bounds.Start)
+	case v.Start <= tiered && bounds.End < tiered, v.Start < tiered && differs(epochs.At(tiered-1), v.Pointer.LastEpoch):
 		err = errBehind
 	case bounds.End < v.Start:
 		hot.Abandon()
@@ -80,6 +85,9 @@ func (l *Log) recover(v view) (*local.Log, error) {
 	hot.Abandon()
 	return nil, err
 }
+
+// differs holds nothing against a log for an epoch that it has forgotten.
+func differs(own, committed int32) bool { return own != epoch.None && own != committed }
 
 // replace drops whatever the log's directory holds, and begins it at origin.
 func (l *Log) replace(origin local.Origin) error {
@@ -104,6 +112,11 @@ func (l *Log) mend(v view, m *manifest.Manifest) error {
 			return err
 		}
 		l.logger.Warn("the partition restarts at the tiered end; records that were only on its disk are lost", "offset", m.End)
+	case errors.Is(v.offline, errGap):
+		// They may have been evicted, under a pointer that etcd has forgotten.
+		if err := l.engine.bucket.CheckSequence(l.ctx, l.objects, l.committedSequence); errors.Is(err, remote.ErrRolledBack) {
+			return err
+		}
 	case damaged:
 		dropped, err := local.DropDamaged(l.engine.pool, l.home.pathOf(l.id), damage, max(m.End, v.Start))
 		if err != nil {
@@ -111,9 +124,22 @@ func (l *Log) mend(v view, m *manifest.Manifest) error {
 		}
 		if !dropped {
 			return fmt.Errorf("%w; the bucket has no copy. Restore the file and restart the broker, "+
-				"or move the partition's directory away to give up what is not in the bucket", damage)
+				"or give its records up by deleting those before the next segment", damage)
 		}
 		l.logger.Warn("evicted a damaged segment; the bucket's copy is served instead", "error", damage)
 	}
 	return l.attach()
+}
+
+// deletable returns how far the log start may rise. On an offline log, that is
+// how an operator gives up the records that keep it so.
+func (l *Log) deletable(v view) (int64, error) {
+	_, damaged := errors.AsType[*segment.CorruptError](v.offline)
+	switch {
+	case v.hot != nil:
+		return v.committed, nil
+	case damaged, errors.Is(v.offline, errGap):
+		return local.ActiveBase(l.engine.cfg.FS, l.home.pathOf(l.id))
+	}
+	return 0, unavailable(v.offline)
 }

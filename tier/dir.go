@@ -11,6 +11,7 @@ import (
 
 	"github.com/firn/firn/tier/internal/local"
 	"github.com/firn/firn/tier/internal/manifest"
+	"github.com/firn/firn/tier/internal/segment"
 	"github.com/firn/firn/tier/vfs"
 )
 
@@ -127,4 +128,15 @@ func (d *logDir) move(id ID, to string) error {
 		return err
 	}
 	return d.fs.SyncDir(d.path)
+}
+
+// gut removes a log's batches, and leaves the rest to say whose they were.
+func (d *logDir) gut(id ID) error {
+	entries, err := d.fs.ReadDir(d.pathOf(id))
+	for _, e := range entries {
+		if filepath.Ext(e.Name()) == segment.LogSuffix {
+			err = errors.Join(err, d.fs.RemoveAll(filepath.Join(d.pathOf(id), e.Name())))
+		}
+	}
+	return err
 }

@@ -49,12 +49,14 @@ type Engine struct {
 	background sync.WaitGroup
 
 	stamping sync.Mutex
-	seen     Revision
+	seen     atomic.Pointer[Revision]
 
 	mu    sync.Mutex
 	homes map[ID]*logDir // of every log that has a directory, open or not
 	load  map[*logDir]int
 	logs  map[ID]*Log
+	// unwanted holds the logs that Remove failed to remove.
+	unwanted map[ID]bool
 
 	appendedBytes, appendedRecords, evictedSegments, uploadErrors atomic.Int64
 }
@@ -76,7 +78,7 @@ func Open(cfg Config) (*Engine, error) {
 		cfg: cfg, logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 		// The other half is left for connections.
 		pool:  &segment.Pool{FS: cfg.FS, Limit: int(min(files.Cur/2, 1<<16))},
-		homes: map[ID]*logDir{}, load: map[*logDir]int{}, logs: map[ID]*Log{},
+		homes: map[ID]*logDir{}, load: map[*logDir]int{}, logs: map[ID]*Log{}, unwanted: map[ID]bool{},
 	}
 	e.ctx, e.stop = context.WithCancelCause(context.Background())
 	if err := e.openDirs(); err != nil {
@@ -153,8 +155,9 @@ func (e *Engine) Close(incarnation int64) error {
 	if err != nil || failed || incarnation == 0 {
 		return err
 	}
+	e.restamp()
 	for _, d := range e.dirs {
-		err = errors.Join(err, e.restamp(d), writeClean(d.fs, d.path, incarnation))
+		err = errors.Join(err, writeClean(d.fs, d.path, incarnation))
 	}
 	return e.unlessFull(err)
 }

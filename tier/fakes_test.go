@@ -62,6 +62,7 @@ type cloud struct {
 	dirs    map[ID]string
 
 	used     map[string]bool
+	lost     map[string]bool      // by the test's own doing
 	listed   map[string]bool      // by committed manifests
 	unlisted map[string]time.Time // since when
 }
@@ -69,7 +70,7 @@ type cloud struct {
 func newCloud(t *testing.T) *cloud {
 	return &cloud{
 		t: t, calls: map[string]int{}, objects: map[string][]byte{}, states: map[ID]State{}, dirs: map[ID]string{},
-		used: map[string]bool{}, listed: map[string]bool{}, unlisted: map[string]time.Time{},
+		used: map[string]bool{}, lost: map[string]bool{}, listed: map[string]bool{}, unlisted: map[string]time.Time{},
 	}
 }
 
@@ -114,7 +115,7 @@ func (c *cloud) commit(id ID, next Pointer) {
 		}
 	}
 	list := func(name string) []byte {
-		if c.listed[dir+name] = true; c.objects[dir+name] == nil {
+		if c.listed[dir+name] = true; c.objects[dir+name] == nil && !c.lost[dir+name] {
 			c.t.Errorf("%s is committed and does not exist", name)
 		}
 		return c.objects[dir+name]
@@ -123,6 +124,9 @@ func (c *cloud) commit(id ID, next Pointer) {
 	if err == nil {
 		err = m.Entries.Walk(
 			func(page manifest.Entry) (manifest.Entries, error) {
+				if c.lost[dir+page.Name] {
+					return nil, nil
+				}
 				return manifest.DecodePage(page.Name, page, list(page.Name))
 			},
 			func(e manifest.Entry) {

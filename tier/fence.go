@@ -31,9 +31,12 @@ func (f *fence) Commit(ctx context.Context, next *manifest.Manifest) error {
 	return nil
 }
 
-func (f *fence) Sequence(ctx context.Context) (int64, error) {
-	pointers, err := f.log.engine.catalog.Pointers(ctx)
-	pointer, exists := pointers[f.log.id]
+func (f *fence) Sequence(ctx context.Context) (int64, error) { return f.log.committedSequence(ctx) }
+
+// committedSequence reads the log's pointer afresh.
+func (l *Log) committedSequence(ctx context.Context) (int64, error) {
+	pointers, err := l.engine.catalog.Pointers(ctx)
+	pointer, exists := pointers[l.id]
 	if err == nil && !exists {
 		err = ErrFenced
 	}

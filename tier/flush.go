@@ -72,8 +72,11 @@ func (l *Log) tendDisk() time.Time {
 			}
 			l.noteDurable(hot)
 		}
-		defer l.noteDurable(hot)
-		return hot.Checkpoint()
+		err := hot.Checkpoint()
+		if l.noteDurable(hot); err == nil && hot.Purging() {
+			l.diskTask.kick()
+		}
+		return err
 	})
 	return retryAt
 }

@@ -54,35 +54,41 @@ func (e *Engine) Join(c Cluster, catalog Catalog) error {
 		Delay: e.cfg.DeleteDelay, Committed: e.committedManifests, Logger: e.logger,
 	})
 	e.background.Go(e.watchBucket)
-	e.background.Go(func() { e.every(idleFileAge, e.pool.CloseIdle) })
+	e.background.Go(func() { e.every(upkeepInterval, e.keepUp) })
 	e.background.Go(func() { e.every(max(time.Second, min(e.cfg.ProducerExpiry, roundInterval)), e.makeRound) })
 	return nil
 }
 
 // Witness notes that the metadata has reached a revision, so that a later Join
 // refuses an older one. Call it before acting on that revision. It waits for the
-// disks only if the topics have changed.
+// disks only if the topics have changed; other changes are recorded in seconds.
 func (e *Engine) Witness(r Revision) {
+	if last := e.seen.Swap(&r); last == nil || last.Topics != r.Topics {
+		e.restamp()
+	}
+}
+
+// restamp records the revision wherever it can: a full disk must not keep a
+// topic from being deleted.
+func (e *Engine) restamp() {
 	e.stamping.Lock()
 	defer e.stamping.Unlock()
-	changed := r.Topics != e.seen.Topics
-	e.seen = r
 	for _, d := range e.dirs {
-		// A full disk must not keep a topic from being deleted.
-		if changed && d.stamp.Seen.Topics < r.Topics {
-			if err := e.restamp(d); err != nil && !e.failOn(err) {
-				e.logger.Warn("cannot record the metadata's revision", "error", err)
-			}
+		next := d.stamp
+		if next.Seen = *e.seen.Load(); next == d.stamp {
+			continue
+		}
+		if err := next.write(d.fs, d.path); err == nil {
+			d.stamp = next
+		} else {
+			e.failOn(err)
 		}
 	}
 }
 
-func (e *Engine) restamp(d *logDir) error {
-	d.stamp.Seen = e.seen
-	return d.stamp.write(d.fs, d.path)
-}
-
 func (e *Engine) committedManifests(ctx context.Context) (keys []string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, catalogTimeout)
+	defer cancel()
 	pointers, err := e.catalog.Pointers(ctx)
 	for id, p := range pointers {
 		if p.Manifest != "" {

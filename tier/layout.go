@@ -1,6 +1,7 @@
 package tier
 
 import (
+	"math"
 	"time"
 
 	"github.com/firn/firn/tier/internal/manifest"
@@ -43,7 +44,7 @@ func (l *Log) segments() (view, []segment.Segment) {
 	if l.hot == nil {
 		return l.viewLocked(), nil
 	}
-	return l.viewLocked(), l.hot.Segments(l.state.Start)
+	return l.viewLocked(), l.hot.Segments(l.state.Start, math.MaxInt)
 }
 
 // Layout returns the log's segments. It does no I/O.
@@ -53,7 +54,7 @@ func (l *Log) Layout() Layout {
 	if v.hot == nil {
 		return layout
 	}
-	layout.Cold = v.coldExtents(local[0].Base)
+	layout.Cold = v.coldExtents(local)
 	layout.Begun, layout.MaxAge = local[len(local)-1].Begun, v.hot.MaxAge()
 	for i := range local {
 		s := &local[i]
@@ -66,9 +67,10 @@ func (l *Log) Layout() Layout {
 	return layout
 }
 
-// coldExtents covers the offsets between the log start and localStart. Without
-// the manifest, the pointer stands for them all.
-func (v *view) coldExtents(localStart int64) (extents []Extent) {
+// coldExtents covers the offsets between the log start and the local segments.
+// Without the manifest, the pointer stands for them all.
+func (v *view) coldExtents(local []segment.Segment) (extents []Extent) {
+	localStart := local[0].Base
 	entries := manifest.Entries{{Base: v.Start, End: v.Pointer.End, Bytes: v.Pointer.Bytes, Newest: v.Pointer.Newest}}
 	if v.manifest != nil {
 		entries = v.manifest.Entries
@@ -78,8 +80,11 @@ func (v *view) coldExtents(localStart int64) (extents []Extent) {
 			break
 		}
 		if e.End > localStart {
-			// Some of it is local too. Too few bytes delete nothing early.
-			e.End, e.Bytes = localStart, 0
+			// Some of it is local too. Taking off too much deletes nothing early.
+			for i := 0; i < len(local) && local[i].Base < e.End; i++ {
+				e.Bytes = max(0, e.Bytes-local[i].Bytes)
+			}
+			e.End = localStart
 		}
 		extents = append(extents, Extent{Base: e.Base, End: e.End, Bytes: e.Bytes, Newest: time.UnixMilli(max(e.Newest, e.Written))})
 	}

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/firn/firn/tier/internal/local"
 )
 
@@ -63,9 +65,15 @@ func (e *Engine) OpenLog(id ID, cfg LogConfig, state State) (*Log, error) {
 }
 
 // Remove closes a log if it is open, and removes its directory. Its objects are
-// for [Archive.PurgeTopic].
+// for [Archive.PurgeTopic]. After an error the Engine keeps trying.
 func (e *Engine) Remove(id ID) error {
-	return e.retire(id, func(d *logDir) error { return e.discard(d, id) })
+	err := e.retire(id, func(d *logDir) error { return e.discard(d, id) })
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.unwanted[id] = true; err == nil {
+		delete(e.unwanted, id)
+	}
+	return err
 }
 
 // SetAside closes a log if it is open, and renames its directory so that it is
@@ -113,7 +121,14 @@ func (e *Engine) retire(id ID, vacate func(*logDir) error) error {
 // discard frees a directory's name at once, and its space in the background.
 func (e *Engine) discard(d *logDir, id ID) error {
 	trash := d.trashPath()
-	if err := d.move(id, trash); err != nil {
+	err := d.move(id, trash)
+	if errors.Is(err, unix.ENOSPC) {
+		// Even a new name can need space, and the records have it.
+		if err = d.gut(id); err == nil {
+			err = d.move(id, trash)
+		}
+	}
+	if err != nil {
 		return err
 	}
 	e.background.Go(func() {

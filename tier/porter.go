@@ -101,6 +101,7 @@ func (p *porter) load() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if mayCover && p.state.Pointer == v.Pointer {
+		p.hot.RecallEpochs(m.Epochs.From(p.state.Start))
 		p.covered = m.End
 		p.changed()
 	}
@@ -125,7 +126,7 @@ func (p *porter) begin(v view) bool {
 	if !v.Leader || v.hot == nil || m == nil || m.Name != v.Pointer.Manifest {
 		return false
 	}
-	if first && (v.cfg.Tiering != Upload || v.synced == 0) {
+	if first && (v.cfg.Tiering == Keep || v.synced == 0) {
 		return false
 	}
 	p.fence = &fence{log: p.Log, term: v.term, epoch: v.Epoch, pointer: v.Pointer}
@@ -143,11 +144,11 @@ func (p *porter) advance() error {
 		p.clearing = false
 		p.coldTask.kick()
 	}
-	v, local := p.segments()
+	v := p.view()
 	if v.cfg.Tiering == Discard && len(w.Manifest().Entries) > 0 {
 		return p.discard(ctx)
 	}
-	sources := v.uploadable(local, w.Manifest().End)
+	sources := v.uploadable(w.Manifest().End)
 	if p.wary {
 		sources = sources[:min(1, len(sources))]
 	}
@@ -168,16 +169,19 @@ func (p *porter) advance() error {
 }
 
 // uploadable returns the next closed, durable and committed segments.
-func (v *view) uploadable(local []segment.Segment, tieredEnd int64) (sources []remote.Source) {
+func (v *view) uploadable(tieredEnd int64) (sources []remote.Source) {
+	from := max(tieredEnd, v.Start)
+	local := v.hot.Segments(from, maxRoundSegments)
+	if v.cfg.Tiering != Upload || local[0].Base > from { // The log start has just moved.
+		return nil
+	}
 	var bytes int64
 	for _, s := range local {
-		if v.cfg.Tiering != Upload || s.Base >= v.synced || s.End > v.committed || len(sources) == maxRoundSegments || bytes >= maxRoundBytes {
+		if s.Base >= v.synced || s.End > v.committed || bytes >= maxRoundBytes {
 			break
 		}
-		if s.End > tieredEnd {
-			sources = append(sources, remote.Source{Segment: s, Producers: func() ([]byte, error) { return v.hot.Producers(s.End) }})
-			bytes += s.Bytes
-		}
+		sources = append(sources, remote.Source{Segment: s, Producers: func() ([]byte, error) { return v.hot.Producers(s.End) }})
+		bytes += s.Bytes
 	}
 	return sources
 }

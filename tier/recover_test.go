@@ -128,8 +128,11 @@ func TestACatalogFromABackupStopsTheEngine(t *testing.T) {
 			r.fill(1)
 		},
 		"the disk has evicted more": func(r *rig) {
-			r.fill(9)
-			r.makeCold()
+			r.inject(failing("delete", "", errDown))
+			for range 2 {
+				r.fill(9)
+				r.makeCold()
+			}
 		},
 		"the bucket has swept the manifest": func(r *rig) {
 			for range 2 {

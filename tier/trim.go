@@ -57,14 +57,15 @@ func (l *Log) Reclaim() error {
 // DeleteBefore raises the log start to offset, which may not lie above the high
 // watermark, and returns the log start. It needs the Catalog but not the store.
 func (l *Log) DeleteBefore(ctx context.Context, offset int64) (int64, error) {
-	l.mu.Lock()
-	v, err := l.viewLocked(), l.leads(l.state.Epoch)
-	l.mu.Unlock()
+	v := l.view()
+	limit, err := l.deletable(v)
 	switch {
+	case !v.Leader:
+		return 0, kerr.NotLeaderForPartition
 	case err != nil:
 		return 0, err
-	case offset > v.committed:
-		return 0, fmt.Errorf("offset %d lies above the high watermark, %d: %w", offset, v.committed, kerr.OffsetOutOfRange)
+	case offset > limit:
+		return 0, fmt.Errorf("offset %d lies above the high watermark, %d: %w", offset, limit, kerr.OffsetOutOfRange)
 	case offset <= v.Start:
 		return v.Start, nil
 	}

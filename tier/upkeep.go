@@ -1,10 +1,14 @@
 package tier
 
-import "time"
+import (
+	"maps"
+	"slices"
+	"time"
+)
 
 const (
-	// A file is closed between one and two idleFileAges after its last use.
-	idleFileAge = 2 * time.Second
+	// A file is closed between one and two of these after its last use.
+	upkeepInterval = 2 * time.Second
 	// bucketRetry spaces the checks of a bucket that cannot be used.
 	bucketRetry = 2 * time.Second
 	// roundInterval spaces the visits to logs that have no timer of their own.
@@ -22,6 +26,18 @@ func (e *Engine) every(interval time.Duration, do func()) {
 		case <-e.ctx.Done():
 			return
 		}
+	}
+}
+
+// keepUp does the small chores that can wait a moment.
+func (e *Engine) keepUp() {
+	e.pool.CloseIdle()
+	e.restamp()
+	e.mu.Lock()
+	unwanted := slices.Collect(maps.Keys(e.unwanted))
+	e.mu.Unlock()
+	for _, id := range unwanted {
+		_ = e.Remove(id) // Its first failure was reported.
 	}
 }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/firn/firn/tier"
 )
 
-// maxOpening bounds the logs that are created or recovered at once. Both mostly
-// wait for the disk, which can merge their syncs.
+// maxOpening bounds the logs that are created, recovered or removed at once. All
+// mostly wait for the disk, which can merge their syncs.
 const maxOpening = 32
 
 // clearAway deals with the stored logs that im has no place for. Only a
@@ -62,10 +62,16 @@ func (m *Manager) apply(im *meta.Image, self meta.Member) error {
 	m.cfg.Engine.Witness(RevisionOf(im))
 	last := m.current.Load()
 	// First, since a new topic may have the name of one that has gone.
+	var removing errgroup.Group
+	removing.SetLimit(maxOpening)
 	for id, t := range last.topics {
 		if im.TopicByID(id) == nil {
-			m.remove(t)
+			// A deletion moves the catalog, even if its tombstone has gone too.
+			m.remove(t, im.CatalogRevision != last.image.CatalogRevision, &removing)
 		}
+	}
+	if err := removing.Wait(); err != nil {
+		m.cfg.Logger.Error("cannot remove the files of a deleted topic; trying again", "error", err)
 	}
 
 	next := &holdings{image: im, self: self, topics: make(map[meta.TopicID]*topic, len(last.topics)), replaced: make(chan struct{})}
@@ -136,14 +142,17 @@ func (m *Manager) assign(p *Partition, r role) {
 	p.role.Store(new(r))
 }
 
-func (m *Manager) remove(t *topic) {
+// remove closes a topic's partitions. It keeps their files unless the topic was
+// deleted, rather than lost from etcd.
+func (m *Manager) remove(t *topic, deleted bool, removing *errgroup.Group) {
+	retire := m.cfg.Engine.SetAside
+	if deleted {
+		retire = m.cfg.Engine.Remove
+	}
 	for _, p := range t.partitions {
-		if p == nil {
-			continue
-		}
-		m.cfg.Retention.Forget(p.log)
-		if err := m.cfg.Engine.Remove(p.id); err != nil {
-			m.cfg.Logger.Error("cannot remove the files of a deleted topic; the next start tries again", "error", err)
+		if p != nil {
+			m.cfg.Retention.Forget(p.log)
+			removing.Go(func() error { return retire(p.id) })
 		}
 	}
 }

@@ -49,7 +49,7 @@ type holdings struct {
 	replaced chan struct{} // closed when there is a successor
 }
 
-// topic is a topic that has a partition here.
+// topic is a topic, and those of its partitions that are here.
 type topic struct {
 	meta       *meta.Topic
 	settings   *config.Topic

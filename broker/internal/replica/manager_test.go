@@ -174,6 +174,14 @@ func TestATopicThatIsMadeAgainStartsEmpty(t *testing.T) {
 	n.holds("orders-0")
 }
 
+func TestATopicThatEtcdLosesKeepsItsFiles(t *testing.T) {
+	n := newNode(t)
+	n.create("orders", []int32{1})
+	n.etcd.Commit(meta.Change{Writes: []meta.Write{{Op: meta.Delete, Key: "topics/orders"}}})
+	n.catchUp()
+	n.holds("orders-0(stray)")
+}
+
 func TestAStartRemovesOnlyWhatATombstoneNames(t *testing.T) {
 	n := newNode(t)
 	for _, name := range []string{"deleted", "forgotten", "kept"} {

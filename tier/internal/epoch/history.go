@@ -37,6 +37,20 @@ func (h History) Extend(epoch int32, offset int64) History {
 	return append(slices.Clip(h), Entry{Epoch: epoch, Start: offset})
 }
 
+// After returns h, preceded by what older knows of the offsets below h's first.
+func (h History) After(older History) History {
+	if len(h) > 0 {
+		older = older.Before(h[0].Start)
+	}
+	if len(older) == 0 {
+		return h
+	}
+	for _, e := range h {
+		older = older.Extend(e.Epoch, e.Start)
+	}
+	return older
+}
+
 // At returns the epoch that wrote offset.
 func (h History) At(offset int64) int32 { return h.Before(offset + 1).Last() }
 

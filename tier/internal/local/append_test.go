@@ -46,7 +46,7 @@ func TestEachTriggerAloneRolls(t *testing.T) {
 					rolls = append(rolls, a.Base)
 				}
 			}
-			for _, s := range f.Segments(0)[1:] {
+			for _, s := range f.Segments(0, math.MaxInt)[1:] {
 				bases = append(bases, s.Base)
 			}
 			if !slices.Equal(rolls, c.want) || !slices.Equal(bases, c.want) {
@@ -169,7 +169,7 @@ func TestEverythingAtOnce(t *testing.T) {
 				return f.Purge()
 			},
 			func(offset int64) error {
-				s := f.Segments(offset - 6)[0]
+				s := f.Segments(offset-6, math.MaxInt)[0]
 				if err := s.Scan(offset-6, func(record.Batch) {}); !errors.Is(err, segment.ErrGone) {
 					return err
 				}

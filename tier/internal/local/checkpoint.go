@@ -71,7 +71,7 @@ func readCheckpoint(fsys vfs.FS, dir string) (c checkpoint, err error) {
 		err = errors.New("wrong checksum")
 	}
 	if err != nil {
-		return checkpoint{}, &segment.CorruptError{Name: path, Err: err}
+		return checkpoint{}, &segment.CorruptError{Name: path, Err: fmt.Errorf("%w (if it is deleted, the next start rebuilds it)", err)}
 	}
 	return c, nil
 }

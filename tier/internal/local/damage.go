@@ -5,7 +5,18 @@ import (
 	"slices"
 
 	"github.com/firn/firn/tier/internal/segment"
+	"github.com/firn/firn/tier/vfs"
 )
+
+// ActiveBase returns where the last segment of a directory begins, without
+// opening it.
+func ActiveBase(fsys vfs.FS, dir string) (int64, error) {
+	found, err := list(fsys, dir)
+	if err != nil || len(found.bases) == 0 {
+		return 0, err
+	}
+	return found.bases[len(found.bases)-1], nil
+}
 
 // DropDamaged removes the segment that kept a directory from opening, and those
 // before it. It does so only if that segment is closed and ends at or below

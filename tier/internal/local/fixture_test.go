@@ -88,7 +88,7 @@ func (m model) checkBatches(l *local.Log) error {
 	if !bytes.Equal(got, slices.Concat(m.between(bounds.Start, bounds.End)...)) {
 		return fmt.Errorf("[%d, %d) is not what was appended", bounds.Start, bounds.End)
 	}
-	for _, s := range l.Segments(0) {
+	for _, s := range l.Segments(0, math.MaxInt) {
 		newest := int64(-1)
 		for _, b := range m.between(s.Base, s.End) {
 			newest = max(newest, b.MaxTimestamp())

@@ -211,12 +211,13 @@ func (l *Log) Segment(offset int64) (segment.Segment, bool) {
 	return *l.segments[l.find(offset)], true
 }
 
-// Segments returns copies of the segments from the one that holds offset on.
-// The active one is always among them.
-func (l *Log) Segments(offset int64) []segment.Segment {
+// Segments returns copies of up to limit segments, from the one that holds
+// offset on. The active one holds every offset beyond the others.
+func (l *Log) Segments(offset int64, limit int) []segment.Segment {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return copies(l.segments[l.find(offset):])
+	rest := l.segments[l.find(offset):]
+	return copies(rest[:min(len(rest), limit)])
 }
 
 // find returns the index of the first segment that ends above offset, or else
@@ -249,6 +250,14 @@ func (l *Log) ForgetEpochs(start int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.epochs = l.epochs.From(start)
+}
+
+// RecallEpochs supplies the epochs before those that the log knows, which it has
+// lost if it lost its checkpoint.
+func (l *Log) RecallEpochs(older epoch.History) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.epochs = l.epochs.After(older)
 }
 
 // ExpireProducers forgets the producers that have been silent since cutoff.

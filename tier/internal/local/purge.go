@@ -7,12 +7,34 @@ import (
 	"github.com/firn/firn/tier/vfs"
 )
 
-// Purge removes the files of dropped segments. It needs no free space.
-func (l *Log) Purge() error { return l.withDisk(l.purge) }
+// purgeBatch bounds the segments removed in one hold of the disk lock. Each costs
+// an fsync, and producers may be waiting for one of their own.
+const purgeBatch = 16
 
+// Purge removes the files of dropped segments. It needs no free space.
+func (l *Log) Purge() (err error) {
+	for more := true; more && err == nil; more = l.Purging() {
+		err = l.withDisk(l.purge)
+	}
+	return err
+}
+
+// Purging reports whether any dropped segment is still on disk.
+func (l *Log) Purging() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.dropped) > 0
+}
+
+// purge removes the next batch of dropped segments.
 func (l *Log) purge() error {
-	start := l.Bounds().Start
-	if err := l.removeBelow(l.marked.Base); err != nil || start <= l.marked.Base {
+	l.mu.Lock()
+	var end int64
+	if n := len(l.dropped); n > 0 {
+		end = l.dropped[min(n, purgeBatch)-1].End
+	}
+	l.mu.Unlock()
+	if err := l.removeBelow(min(end, l.marked.Base)); err != nil || end <= l.marked.Base {
 		return err
 	}
 	// Past the checkpoint, only the batches tell of their producers and epochs,
@@ -20,7 +42,7 @@ func (l *Log) purge() error {
 	if err := l.checkpoint(false); errors.Is(err, vfs.ErrSync) {
 		return err
 	}
-	return l.removeBelow(start)
+	return l.removeBelow(end)
 }
 
 // removeBelow removes the dropped segments that end at or below offset: one at

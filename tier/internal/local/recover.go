@@ -133,7 +133,7 @@ func (r *recovery) scanUnsynced(later []int64) error {
 // appended over what is dropped.
 func (r *recovery) cut(later []int64, cause error) error {
 	s := r.active()
-	r.logger.Warn("Cut the end of a log, which was not yet synced when the broker stopped",
+	r.logger.Warn("cut a log at a torn or damaged batch after its checkpoint",
 		"dir", r.dir, "offset", s.End, "cause", cause)
 	for _, base := range later {
 		if err := segment.New(r.pool, r.dir, base).Remove(); err != nil {

@@ -88,14 +88,16 @@ func (l *Log) anchor() error {
 	return l.pool.FS.SyncDir(filepath.Dir(l.dir))
 }
 
-// Checkpoint purges, makes the closed segments durable, and moves the point
+// Checkpoint purges some, makes the closed segments durable, and moves the point
 // where recovery begins to the start of the active one.
 func (l *Log) Checkpoint() error {
 	return l.withDisk(func() error {
-		if err := l.purge(); err != nil {
+		// A file that cannot be removed must not keep segments from being uploaded.
+		err := l.purge()
+		if errors.Is(err, vfs.ErrSync) {
 			return err
 		}
-		return l.checkpoint(false)
+		return errors.Join(err, l.checkpoint(false))
 	})
 }
 
@@ -166,7 +168,10 @@ func (l *Log) Close() error {
 	l.mu.Unlock()
 	defer l.Abandon()
 	return l.withDisk(func() error {
-		err := l.purge()
+		var err error
+		for err == nil && l.Purging() {
+			err = l.purge()
+		}
 		if err == nil {
 			err = l.checkpoint(true)
 		}

@@ -109,14 +109,14 @@ func TestNamesTellTheirOrigin(t *testing.T) {
 	}
 	for name, want := range map[string]manifest.Origin{
 		e.Next.Name:     {Kind: manifest.KindManifest, Epoch: last, Sequence: 42},
-		e.Pages[0].Name: {Kind: manifest.KindPage, Epoch: last},
-		s.Log():         {Kind: manifest.KindSegment, Epoch: last},
-		s.Meta():        {Kind: manifest.KindSegment, Epoch: last},
+		e.Pages[0].Name: {Kind: manifest.KindPage, Epoch: last, Base: 64},
+		s.Log():         {Kind: manifest.KindSegment, Epoch: last, Base: math.MaxInt64},
+		s.Meta():        {Kind: manifest.KindSegment, Epoch: last, Base: math.MaxInt64},
 
 		"manifest.3.9-0123456789abcdef.json":                {Kind: manifest.KindManifest, Epoch: 3, Sequence: 9},
-		"page.00000000000000000064.3-0123456789abcdef.json": {Kind: manifest.KindPage, Epoch: 3},
-		"00000000000000000064.3-0123456789abcdef.log":       {Kind: manifest.KindSegment, Epoch: 3},
-		"00000000000000000064.3-0123456789abcdef.meta":      {Kind: manifest.KindSegment, Epoch: 3},
+		"page.00000000000000000064.3-0123456789abcdef.json": {Kind: manifest.KindPage, Epoch: 3, Base: 64},
+		"00000000000000000064.3-0123456789abcdef.log":       {Kind: manifest.KindSegment, Epoch: 3, Base: 64},
+		"00000000000000000064.3-0123456789abcdef.meta":      {Kind: manifest.KindSegment, Epoch: 3, Base: 64},
 	} {
 		if got, ok := manifest.ParseName(name); !ok || got != want {
 			t.Errorf("%s: got %+v, %v; want %+v", name, got, ok, want)

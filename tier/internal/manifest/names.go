@@ -24,8 +24,8 @@ type Origin struct {
 	Kind Kind
 	// Epoch is the leader epoch of the broker that wrote it.
 	Epoch int32
-	// Sequence is set for a manifest.
-	Sequence int64
+	// Sequence is set for a manifest, and Base for the other kinds.
+	Sequence, Base int64
 }
 
 // Nonce returns a random word that keeps a key from ever being used twice.
@@ -49,9 +49,9 @@ func pageName(base int64, epoch int32) string {
 }
 
 var namePatterns = [...]*regexp.Regexp{
-	KindManifest: regexp.MustCompile(`^manifest\.(\d+)\.(\d+)-[0-9a-f]{16}\.json$`),
-	KindPage:     regexp.MustCompile(`^page\.\d{20}\.(\d+)-[0-9a-f]{16}\.json$`),
-	KindSegment:  regexp.MustCompile(`^\d{20}\.(\d+)-[0-9a-f]{16}\.(?:log|meta)$`),
+	KindManifest: regexp.MustCompile(`^manifest\.(?<epoch>\d+)\.(?<number>\d+)-[0-9a-f]{16}\.json$`),
+	KindPage:     regexp.MustCompile(`^page\.(?<number>\d{20})\.(?<epoch>\d+)-[0-9a-f]{16}\.json$`),
+	KindSegment:  regexp.MustCompile(`^(?<number>\d{20})\.(?<epoch>\d+)-[0-9a-f]{16}\.(?:log|meta)$`),
 }
 
 // ParseName reads an object's name. It reports false for one that Firn would
@@ -62,12 +62,15 @@ func ParseName(name string) (Origin, bool) {
 		if fields == nil {
 			continue
 		}
-		epoch, err := strconv.ParseInt(fields[1], 10, 32)
-		origin := Origin{Kind: Kind(kind), Epoch: int32(epoch)}
-		if err == nil && origin.Kind == KindManifest {
-			origin.Sequence, err = strconv.ParseInt(fields[2], 10, 64)
+		epoch, epochErr := strconv.ParseInt(fields[pattern.SubexpIndex("epoch")], 10, 32)
+		number, numberErr := strconv.ParseInt(fields[pattern.SubexpIndex("number")], 10, 64)
+		switch {
+		case epochErr != nil || numberErr != nil:
+		case Kind(kind) == KindManifest:
+			return Origin{Kind: KindManifest, Epoch: int32(epoch), Sequence: number}, true
+		default:
+			return Origin{Kind: Kind(kind), Epoch: int32(epoch), Base: number}, true
 		}
-		return origin, err == nil
 	}
 	return Origin{}, false
 }

@@ -19,9 +19,10 @@ import (
 )
 
 const (
-	// Segments and small calls have separate bounds, so that a manifest never
-	// queues behind gigabytes.
+	// Segments, listings and deletions, and small objects have separate bounds,
+	// so that a manifest never queues behind gigabytes or a long listing.
 	maxUploads = 32
+	maxChores  = 16
 	maxCalls   = 32
 
 	// maxTopicInKey leaves room for the topic id in one name of a file system.
@@ -42,13 +43,14 @@ type Config struct {
 
 // Bucket is one cluster's part of a store. It is safe for concurrent use.
 type Bucket struct {
-	cfg            Config
-	root           string
-	uploads, calls *semaphore.Weighted
+	cfg                    Config
+	root                   string
+	uploads, chores, calls *semaphore.Weighted
 
 	UploadedSegments, UploadedBytes, SweptObjects atomic.Int64
 
 	checking *semaphore.Weighted // held through a check
+	found    map[string]bool     // guarded by checking; the manifests that an unfinished verification has seen
 	mu       sync.Mutex
 	verdict  verdict
 }
@@ -57,7 +59,8 @@ type Bucket struct {
 func NewBucket(cfg Config) *Bucket {
 	return &Bucket{
 		cfg: cfg, root: cfg.ClusterID + "/",
-		uploads: semaphore.NewWeighted(maxUploads), calls: semaphore.NewWeighted(maxCalls), checking: semaphore.NewWeighted(1),
+		uploads: semaphore.NewWeighted(maxUploads), chores: semaphore.NewWeighted(maxChores), calls: semaphore.NewWeighted(maxCalls),
+		checking: semaphore.NewWeighted(1), found: map[string]bool{},
 	}
 }
 
@@ -100,22 +103,22 @@ func (b *Bucket) put(ctx context.Context, key string, data []byte, class store.C
 
 // list returns the keys below dir.
 func (b *Bucket) list(ctx context.Context, dir string) (keys []string, err error) {
-	err = within(ctx, b.calls, func() error {
-		for object, err := range b.cfg.Store.List(ctx, dir) {
-			if err != nil {
-				return err
-			}
-			keys = append(keys, object.Key)
+	for object, err := range b.cfg.Store.List(ctx, dir) {
+		if err != nil {
+			return nil, err
 		}
-		return nil
-	})
-	return keys, err
+		keys = append(keys, object.Key)
+	}
+	return keys, nil
 }
 
-func (b *Bucket) unfinished(ctx context.Context, dir string) (uploads []store.Upload, err error) {
-	err = within(ctx, b.calls, func() error {
-		uploads, err = b.cfg.Store.Unfinished(ctx, dir)
+// inventory returns the keys and the unfinished uploads below dir.
+func (b *Bucket) inventory(ctx context.Context, dir string) (keys []string, uploads []store.Upload, err error) {
+	err = within(ctx, b.chores, func() error {
+		if keys, err = b.list(ctx, dir); err == nil {
+			uploads, err = b.cfg.Store.Unfinished(ctx, dir)
+		}
 		return err
 	})
-	return uploads, err
+	return keys, uploads, err
 }

@@ -1,15 +1,15 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/tier/internal/manifest"
 	"github.com/firn/firn/tier/store"
@@ -62,7 +62,7 @@ func (b *Bucket) check(ctx context.Context, since time.Time) error {
 			return last.err
 		}
 		began := time.Now()
-		err := b.examine(ctx, last.verified)
+		verified, err := b.examine(ctx, last.verified)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -74,7 +74,7 @@ func (b *Bucket) check(ctx context.Context, since time.Time) error {
 		}
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.verdict = verdict{began: began, ended: time.Now(), err: err, verified: err == nil}
+		b.verdict = verdict{began: began, ended: time.Now(), err: err, verified: verified}
 		return err
 	})
 }
@@ -91,26 +91,30 @@ func (b *Bucket) recent(since time.Time) (verdict, bool) {
 	return v, v.verified && v.began.After(since)
 }
 
-// examine costs one listing while the bucket stays as it was verified.
-func (b *Bucket) examine(ctx context.Context, verified bool) error {
-	if verified {
-		if owned, err := b.owned(ctx); owned && err == nil {
-			return nil
+// examine costs one listing while the bucket stays as it was verified. An outage
+// does not undo that.
+func (b *Bucket) examine(ctx context.Context, wasVerified bool) (verified bool, err error) {
+	if wasVerified {
+		switch owned, err := b.owned(ctx); {
+		case err != nil:
+			return true, cmp.Or(b.cfg.Store.Probe(ctx), err) // A probe says more plainly what is wrong.
+		case owned:
+			return true, nil
 		}
 	}
 	if err := b.cfg.Store.Probe(ctx); err != nil {
-		return err
+		return false, err
 	}
 	owned, err := b.owned(ctx)
 	if err == nil {
 		err = b.findManifests(ctx)
 	}
-	if err != nil || owned {
-		return err
+	if err == nil && !owned {
+		// Every broker writes the same bytes, so a race to write them is harmless.
+		body := fmt.Appendf(nil, `{"version":1,"cluster_id":%q,"generation":%d}`, b.cfg.ClusterID, b.cfg.Generation)
+		err = b.put(ctx, fmt.Sprintf("%sgeneration/%d", b.root, b.cfg.Generation), body, store.Vital)
 	}
-	// Every broker writes the same bytes, so a race to write them is harmless.
-	body := fmt.Appendf(nil, `{"version":1,"cluster_id":%q,"generation":%d}`, b.cfg.ClusterID, b.cfg.Generation)
-	return b.put(ctx, fmt.Sprintf("%sgeneration/%d", b.root, b.cfg.Generation), body, store.Vital)
+	return err == nil, err
 }
 
 // owned reports whether the bucket has this generation's object. It is an error
@@ -129,44 +133,42 @@ func (b *Bucket) owned(ctx context.Context) (owned bool, err error) {
 	return owned, err
 }
 
-// findManifests makes sure that the bucket holds every committed manifest.
+// findManifests makes sure that the bucket holds every committed manifest. It
+// stops at the first fault, and carries on from there at the next call.
 func (b *Bucket) findManifests(ctx context.Context) error {
 	keys, err := b.cfg.Committed(ctx)
 	if err != nil {
 		return err
 	}
-	absent := make([]bool, len(keys))
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(maxCalls)
-	for i, key := range keys {
-		group.Go(func() error {
-			_, err := b.get(groupCtx, key)
-			if absent[i] = errors.Is(err, store.ErrNotFound); absent[i] {
-				return nil
+	keys = slices.DeleteFunc(keys, func(key string) bool { return b.found[key] })
+	for batch := range slices.Chunk(keys, maxCalls) {
+		faults := make([]error, len(batch))
+		var gets sync.WaitGroup
+		for i, key := range batch {
+			gets.Go(func() { _, faults[i] = b.get(ctx, key) })
+		}
+		gets.Wait()
+		for i, key := range batch {
+			if b.found[key] = faults[i] == nil; err == nil && errors.Is(faults[i], store.ErrNotFound) {
+				faults[i] = b.explainAbsence(ctx, key)
 			}
+			err = cmp.Or(err, faults[i])
+		}
+		if err != nil {
 			return err
-		})
-	}
-	if err := group.Wait(); err != nil || !slices.Contains(absent, true) {
-		return err
-	}
-
-	// Another broker may have replaced and deleted a manifest meanwhile.
-	current, err := b.cfg.Committed(ctx)
-	if err != nil {
-		return err
-	}
-	for i, key := range keys {
-		if absent[i] && slices.Contains(current, key) {
-			return b.explainAbsence(ctx, key)
 		}
 	}
+	clear(b.found)
 	return nil
 }
 
 // explainAbsence tells a bucket that never had a committed manifest from one that
 // has moved on from it.
 func (b *Bucket) explainAbsence(ctx context.Context, key string) error {
+	// Another broker may have replaced and deleted it meanwhile.
+	if current, err := b.cfg.Committed(ctx); err != nil || !slices.Contains(current, key) {
+		return err
+	}
 	dir, name := path.Split(key)
 	keys, err := b.list(ctx, dir)
 	if err != nil {

@@ -50,6 +50,13 @@ func (b *Bucket) Producers(ctx context.Context, dir string, m *manifest.Manifest
 	return meta.Producers, nil
 }
 
+// lost reports whether err says that an object is gone or damaged, which trying
+// again will not mend.
+func lost(err error) bool {
+	_, damaged := errors.AsType[*segment.CorruptError](err)
+	return damaged || errors.Is(err, store.ErrNotFound)
+}
+
 func (b *Bucket) pages(ctx context.Context, dir string) manifest.PageReader {
 	return func(page manifest.Entry) (manifest.Entries, error) {
 		data, err := b.get(ctx, dir+page.Name)
@@ -58,4 +65,18 @@ func (b *Bucket) pages(ctx context.Context, dir string) manifest.PageReader {
 		}
 		return manifest.DecodePage(dir+page.Name, page, data)
 	}
+}
+
+// CheckSequence returns ErrRolledBack if a partition's directory shows that etcd
+// has forgotten a commit. Committed reads the pointer's sequence afresh.
+func (b *Bucket) CheckSequence(ctx context.Context, dir string, committed func(context.Context) (int64, error)) error {
+	keys, _, err := b.inventory(ctx, dir)
+	if err != nil {
+		return err
+	}
+	sequence, err := committed(ctx)
+	if err != nil {
+		return err
+	}
+	return judgeSequence(dir, sequence, highestSequence(keys))
 }

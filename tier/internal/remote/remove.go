@@ -25,7 +25,7 @@ func (b *Bucket) remove(ctx context.Context, keys []string, uploads []store.Uplo
 		origin, _ := manifest.ParseName(path.Base(key))
 		byKind[origin.Kind] = append(byKind[origin.Kind], key)
 	}
-	return within(ctx, b.calls, func() error {
+	return within(ctx, b.chores, func() error {
 		for _, keys := range byKind {
 			if err := b.cfg.Store.Delete(ctx, keys); err != nil {
 				return err
@@ -46,12 +46,7 @@ func (b *Bucket) PurgeTopic(ctx context.Context, topic string, id [16]byte) (int
 	if err := b.Check(ctx); err != nil {
 		return 0, err
 	}
-	dir := b.topicDir(topic, id)
-	keys, err := b.list(ctx, dir)
-	if err != nil {
-		return 0, err
-	}
-	uploads, err := b.unfinished(ctx, dir)
+	keys, uploads, err := b.inventory(ctx, b.topicDir(topic, id))
 	if err != nil {
 		return 0, err
 	}

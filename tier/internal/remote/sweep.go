@@ -3,10 +3,8 @@ package remote
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/firn/firn/tier/internal/manifest"
 	"github.com/firn/firn/tier/store"
 )
 
@@ -107,72 +105,4 @@ func (w *Writer) sweep(ctx context.Context) error {
 	}
 	w.condemned, w.swept = slices.Delete(w.condemned, 0, lots), now
 	return nil
-}
-
-// survey condemns what the bucket holds and the manifest does not list. It
-// spares later epochs' objects, and any that Firn would not have written.
-func (w *Writer) survey(ctx context.Context) error {
-	began := time.Now()
-	keys, err := w.bucket.list(ctx, w.dir)
-	if err != nil {
-		return err
-	}
-	uploads, err := w.bucket.unfinished(ctx, w.dir)
-	if err != nil {
-		return err
-	}
-	known, err := w.known(ctx)
-	if err != nil {
-		return err
-	}
-
-	var orphans []string
-	for _, key := range keys {
-		name := strings.TrimPrefix(key, w.dir)
-		origin, ours := manifest.ParseName(name)
-		if ours && origin.Epoch <= w.epoch && !known[name] {
-			orphans = append(orphans, name)
-		}
-	}
-	if err := w.checkSequence(ctx, highestSequence(keys)); err != nil {
-		return err
-	}
-	w.condemn(orphans, slices.DeleteFunc(uploads, func(u store.Upload) bool {
-		origin, ours := manifest.ParseName(strings.TrimPrefix(u.Key, w.dir))
-		return !ours || origin.Epoch > w.epoch
-	}))
-
-	w.surveyed, w.surveyAt = began, time.Time{}
-	if began.Before(w.quiet) {
-		w.surveyAt = w.quiet
-	}
-	return nil
-}
-
-// known returns the names of the objects that are listed or already condemned.
-func (w *Writer) known(ctx context.Context) (map[string]bool, error) {
-	known := map[string]bool{w.current.Name: true}
-	add := func(names []string) {
-		for _, name := range names {
-			known[name] = true
-		}
-	}
-	for _, l := range w.condemned {
-		add(l.names)
-	}
-	err := w.current.Entries.Walk(w.bucket.pages(ctx, w.dir), func(e manifest.Entry) { add(e.Objects()) })
-	return known, err
-}
-
-// checkSequence asks etcd about a manifest that is far ahead of this Writer's,
-// which a later leader may have committed.
-func (w *Writer) checkSequence(ctx context.Context, highest int64) error {
-	if judgeSequence(w.dir, w.current.Sequence, highest) == nil {
-		return nil
-	}
-	committed, err := w.fence.Sequence(ctx)
-	if err != nil {
-		return err
-	}
-	return judgeSequence(w.dir, committed, highest)
 }

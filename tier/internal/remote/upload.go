@@ -25,13 +25,16 @@ type Source struct {
 // upload sends segments side by side, from offset on. It returns the entries of
 // those that came before the first failure.
 func (w *Writer) upload(ctx context.Context, offset int64, segments []Source) (manifest.Entries, error) {
-	entries, failures := make(manifest.Entries, len(segments)), make([]error, len(segments))
+	n := len(segments)
+	entries, metas, failures := make(manifest.Entries, n), make([]*segment.Meta, n), make([]error, n)
 	var group errgroup.Group
 	group.SetLimit(maxLogUploads)
 	for i := range segments {
 		group.Go(func() error {
 			failures[i] = within(ctx, w.bucket.uploads, func() (err error) {
-				entries[i], err = w.send(ctx, &segments[i], max(offset, segments[i].Base))
+				if metas[i], err = w.scan(&segments[i], max(offset, segments[i].Base)); err == nil {
+					entries[i], err = w.send(ctx, &segments[i], metas[i])
+				}
 				return err
 			})
 			return nil
@@ -39,8 +42,10 @@ func (w *Writer) upload(ctx context.Context, offset int64, segments []Source) (m
 	}
 	_ = group.Wait() // Each upload has its own place in failures.
 
+	w.scanned = nil
 	for i, err := range failures {
 		if err != nil {
+			w.scanned = metas[i]
 			w.disown(entries[i:])
 			return entries[:i], err
 		}
@@ -48,23 +53,29 @@ func (w *Writer) upload(ctx context.Context, offset int64, segments []Source) (m
 	return entries, nil
 }
 
-// send uploads a segment from the batch that holds offset. The entry has a name
-// once anything may have been written, even if there is an error.
-func (w *Writer) send(ctx context.Context, s *Source, offset int64) (manifest.Entry, error) {
-	var meta segment.Meta
-	err := s.Scan(offset, meta.Add)
-	if err == nil {
+// scan verifies a segment from the batch that holds offset, and indexes it.
+func (w *Writer) scan(s *Source, offset int64) (meta *segment.Meta, err error) {
+	if meta = w.scanned; meta != nil && meta.Base == offset && meta.End == s.End {
+		return meta, nil
+	}
+	meta = new(segment.Meta)
+	if err = s.Scan(offset, meta.Add); err == nil {
 		meta.Producers, err = s.Producers()
 	}
 	if err != nil {
-		return manifest.Entry{}, err
+		return nil, err
 	}
 	if tiered := w.current.End; meta.End != s.End || meta.Base < tiered && tiered == offset && len(w.current.Entries) > 0 {
-		return manifest.Entry{}, &segment.CorruptError{
+		return nil, &segment.CorruptError{
 			Name: s.Path(), Err: fmt.Errorf("its batches cover [%d, %d), and should [%d, %d)", meta.Base, meta.End, offset, s.End),
 		}
 	}
+	return meta, nil
+}
 
+// send stores the part of a segment that meta covers. It returns the entry even
+// with an error, as some of it may have been written.
+func (w *Writer) send(ctx context.Context, s *Source, meta *segment.Meta) (manifest.Entry, error) {
 	entry := manifest.Entry{
 		Name: manifest.SegmentName(meta.Base, w.epoch), Segments: 1,
 		Base: meta.Base, End: meta.End, Bytes: meta.Bytes(), Newest: meta.Newest(),
@@ -76,7 +87,7 @@ func (w *Writer) send(ctx context.Context, s *Source, offset int64) (manifest.En
 	if err := w.bucket.put(ctx, w.dir+entry.Meta(), meta.Encode(), store.Bulk); err != nil {
 		return entry, err
 	}
-	err = s.Section(s.Bytes-entry.Bytes, func(batches *io.SectionReader) error {
+	err := s.Section(s.Bytes-entry.Bytes, func(batches *io.SectionReader) error {
 		return w.bucket.cfg.Store.Put(ctx, w.dir+entry.Log(), batches, store.Bulk)
 	})
 	if err == nil {

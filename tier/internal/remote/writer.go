@@ -34,6 +34,11 @@ type Writer struct {
 	// proven is set by the first commit, which shows that the epoch was current
 	// and that the Writer began from the latest manifest.
 	proven bool
+	// stuckAt is a log start to which the manifest cannot be trimmed, or -1.
+	stuckAt int64
+	// scanned is the index of the segment that is next to upload, if an attempt
+	// has failed: a store that keeps refusing it costs no more reading.
+	scanned *segment.Meta
 
 	sweeper
 }
@@ -41,7 +46,7 @@ type Writer struct {
 // NewWriter returns a Writer that builds on current, the zero Manifest if there
 // is none.
 func (b *Bucket) NewWriter(dir string, epoch int32, fence Fence, current *manifest.Manifest) *Writer {
-	w := &Writer{bucket: b, dir: dir, epoch: epoch, fence: fence, current: current}
+	w := &Writer{bucket: b, dir: dir, epoch: epoch, fence: fence, current: current, stuckAt: -1}
 	w.expectStrays()
 	return w
 }
@@ -52,8 +57,11 @@ func (w *Writer) Manifest() *manifest.Manifest { return w.current }
 // Unsettled reports whether a commit's outcome is unknown. Only Settle works then.
 func (w *Writer) Unsettled() bool { return w.unsettled != nil }
 
-// Lags reports whether the manifest lists anything below the log start.
-func (w *Writer) Lags(start int64) bool { return len(w.current.Entries) > 0 && w.current.Start < start }
+// Lags reports whether the manifest lists anything below the log start that a
+// commit could drop.
+func (w *Writer) Lags(start int64) bool {
+	return len(w.current.Entries) > 0 && w.current.Start < start && w.stuckAt != start
+}
 
 // Advance uploads segments, which follow the tiered end or hold the log start,
 // and commits a manifest that adds them and drops what lies below start. If an
@@ -62,22 +70,23 @@ func (w *Writer) Advance(ctx context.Context, start int64, epochs epoch.History,
 	if err := w.prepare(ctx); err != nil {
 		return err
 	}
+	edit, err := w.trim(ctx, start)
+	if err != nil {
+		return err
+	}
 	uploaded, failure := w.upload(ctx, max(w.current.End, start), segments)
 	if len(uploaded) == 0 && !w.Lags(start) {
 		return failure
 	}
-	edit := w.current.Edit(w.epoch)
-	err := edit.Trim(start, w.bucket.pages(ctx, w.dir))
-	if err == nil && len(uploaded) == 0 && len(edit.Next.Entries) == 0 {
-		edit.Next.Producers, err = w.lastProducers(ctx)
-	}
-	if err != nil {
-		w.disown(uploaded)
-		return errors.Join(failure, err)
-	}
 	for _, entry := range uploaded {
 		edit.Append(entry)
 		edit.Next.Epochs = epochs.Before(entry.End).From(start)
+	}
+	if len(edit.Next.Entries) == 0 {
+		// Retention must go on even if the snapshot is lost.
+		if edit.Next.Producers, err = w.bucket.Producers(ctx, w.dir, w.current); err != nil && !lost(err) {
+			return errors.Join(failure, err)
+		}
 	}
 	if err := w.commit(ctx, edit); err != nil {
 		return errors.Join(failure, err)
@@ -85,13 +94,33 @@ func (w *Writer) Advance(ctx context.Context, start int64, epochs epoch.History,
 	return failure
 }
 
-// lastProducers does without a snapshot that is lost: retention must go on.
-func (w *Writer) lastProducers(ctx context.Context) ([]byte, error) {
-	snapshot, err := w.bucket.Producers(ctx, w.dir, w.current)
-	if _, damaged := errors.AsType[*segment.CorruptError](err); damaged || errors.Is(err, store.ErrNotFound) {
-		return nil, nil
+// trim begins the next manifest, without what lies below start. A lost page
+// holds that up until start has passed it, but it does not hold up uploads.
+func (w *Writer) trim(ctx context.Context, start int64) (*manifest.Edit, error) {
+	edit := w.current.Edit(w.epoch)
+	if w.stuckAt == start {
+		return edit, nil
 	}
-	return snapshot, err
+	err := edit.Trim(start, w.pagesAbove(ctx, start))
+	if !lost(err) {
+		return edit, err
+	}
+	w.bucket.cfg.Logger.Warn("a page of a manifest is lost; its records cannot be read, and their objects stay until all of them have expired", "error", err)
+	w.stuckAt = start
+	return w.current.Edit(w.epoch), nil
+}
+
+// pagesAbove takes a lost page for an empty one if it ends at or below offset.
+// What it listed is then left to a survey.
+func (w *Writer) pagesAbove(ctx context.Context, offset int64) manifest.PageReader {
+	return func(page manifest.Entry) (manifest.Entries, error) {
+		listed, err := w.bucket.pages(ctx, w.dir)(page)
+		if lost(err) && page.End <= offset {
+			w.expectStrays()
+			return nil, nil
+		}
+		return listed, err
+	}
 }
 
 // Clear commits a manifest that lists no segment. Every replica must hold the
@@ -100,7 +129,7 @@ func (w *Writer) Clear(ctx context.Context, start int64) error {
 	if err := w.prepare(ctx); err != nil {
 		return err
 	}
-	edit, pages := w.current.Edit(w.epoch), w.bucket.pages(ctx, w.dir)
+	edit, pages := w.current.Edit(w.epoch), w.pagesAbove(ctx, w.current.End)
 	if err := edit.Trim(start, pages); err != nil {
 		return err
 	}
