@@ -6,6 +6,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/firn/firn/protocol/record"
 	"github.com/firn/firn/tier/vfs"
 )
 
@@ -21,6 +22,7 @@ type Pool struct {
 
 	mu     sync.Mutex
 	recent list.List // of the open *file, least recently used first
+	busy   int       // how many of them have users
 }
 
 // file is a path that can be opened through a pool. Pool.mu guards its state.
@@ -62,7 +64,9 @@ func (f *file) acquire(flag int) (vfs.File, error) {
 	if f.retired {
 		return nil, ErrGone
 	}
-	f.users++
+	if f.users++; f.users == 1 {
+		p.busy++
+	}
 	f.used = true
 	p.recent.MoveToBack(f.place)
 	return f.open, nil
@@ -75,7 +79,9 @@ func (f *file) retire() { f.settle(0, true) }
 
 func (f *file) settle(users int, retire bool) {
 	f.pool.mu.Lock()
-	f.users += users
+	if f.users += users; users < 0 && f.users == 0 {
+		f.pool.busy--
+	}
 	f.retired = f.retired || retire
 	var unwanted []vfs.File
 	if f.retired && f.users == 0 && f.open != nil {
@@ -94,6 +100,32 @@ func (f *file) use(flag int, do func(vfs.File) error) error {
 	}
 	defer f.release()
 	return do(open)
+}
+
+// span returns a range of the file. It holds the file open, for sendfile and in
+// case it is removed, unless half the pool is held already: one fetch may name
+// thousands of files. Then each read of the span opens the file for itself.
+func (f *file) span(position int64, n int) (record.Span, error) {
+	f.pool.mu.Lock()
+	crowded := f.users == 0 && f.pool.busy > f.pool.Limit/2
+	f.pool.mu.Unlock()
+	if crowded {
+		return record.FileSpan(f, position, n, nil), nil
+	}
+	open, err := f.acquire(0)
+	if err != nil {
+		return record.Span{}, err
+	}
+	return record.FileSpan(open, position, n, f.release), nil
+}
+
+// ReadAt implements [io.ReaderAt].
+func (f *file) ReadAt(p []byte, position int64) (n int, err error) {
+	err = f.use(0, func(open vfs.File) error {
+		n, err = open.ReadAt(p, position)
+		return err
+	})
+	return n, err
 }
 
 func (f *file) take() vfs.File {

@@ -35,7 +35,7 @@ func readAll(s *segment.Segment) (record.Span, error) {
 	return span, err
 }
 
-func TestOnlyFilesInUseExceedTheBudget(t *testing.T) {
+func TestSpansStayWithinTheBudget(t *testing.T) {
 	f := newFixture(t, 0)
 	segments := f.neighbours(10)
 	f.wantOpen(f.pool.Limit)
@@ -48,7 +48,7 @@ func TestOnlyFilesInUseExceedTheBudget(t *testing.T) {
 	}
 	f.pool.CloseIdle()
 	f.pool.CloseIdle()
-	f.wantOpen(10)
+	f.wantOpen(f.pool.Limit/2 + 1)
 	for _, span := range spans {
 		_, err := span.AppendTo(nil)
 		must(t, err)

@@ -125,11 +125,10 @@ func (s *Segment) Read(offset, limit int64, maxBytes int, atLeastOne bool) (span
 	if err != nil || from == to {
 		return record.Span{}, offset, err
 	}
-	f, err := s.log.acquire(0)
-	if err != nil {
+	if span, err = s.log.span(from, int(to-from)); err != nil {
 		return record.Span{}, offset, err
 	}
-	return record.FileSpan(f, from, int(to-from), s.log.release), next, nil
+	return span, next, nil
 }
 
 // Section calls do with the bytes from position on.
