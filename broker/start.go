@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/firn/firn/broker/internal/api"
@@ -97,6 +100,9 @@ func (s *startup) listen() (err error) {
 // connect reaches etcd. From then on a fatal fault ends the start, or the broker.
 func (s *startup) connect(ctx context.Context, abort context.CancelFunc) (err error) {
 	etcd := s.settings.Etcd
+	if err := checkEtcdDir(etcd.Dir, s.settings.Tier.Dirs); err != nil {
+		return err
+	}
 	s.cluster, err = cluster.Connect(ctx, cluster.Config{
 		Endpoints: etcd.Endpoints, Dir: etcd.Dir, Prefix: etcd.Prefix, SessionTimeout: etcd.SessionTimeout,
 		ClusterID: s.engine.Identity().ClusterID, Logger: s.logger,
@@ -118,6 +124,19 @@ func (s *startup) connect(ctx context.Context, abort context.CancelFunc) (err er
 		<-s.done
 		return cmp.Or(s.engine.Err(), s.cluster.Err(), err)
 	})
+	return nil
+}
+
+// checkEtcdDir refuses to begin an embedded etcd in one log dir while another has one.
+func checkEtcdDir(dir string, logDirs []string) error {
+	if _, err := os.Stat(dir); dir == "" || err == nil {
+		return nil
+	}
+	for _, other := range logDirs {
+		if _, err := os.Stat(filepath.Join(other, filepath.Base(dir))); err == nil {
+			return fmt.Errorf("%s holds the cluster's metadata, so it must come first in log.dirs", other)
+		}
+	}
 	return nil
 }
 

@@ -110,3 +110,46 @@ func TestAnotherTopicsPartitionDirIsSetAsideAndNeverServed(t *testing.T) {
 	}
 	expectMatches(t, b.Log(), `set aside.*\.stray`, 1)
 }
+
+func TestALogDirThatIsLeftOutOrMovedBackStopsTheStart(t *testing.T) {
+	t.Parallel()
+	first, second, empty := t.TempDir(), t.TempDir(), t.TempDir()
+	b := harness.StartBroker(t, harness.Settings{"log.dirs": first + "," + second})
+	ledger := b.NewTopic("orders", 2)
+	ledger.Produce(t, b.Client(), threeBatches)
+	b.Stop()
+
+	expectRefused(t, nil, []string{first}, "last ran on 2 log dirs", "orders-[01]", "empty directory")
+	expectUntouched(t, func() {
+		expectRefused(t, nil, []string{second, first}, first+" .*must come first")
+		expectRefused(t, nil, []string{empty, first, second}, first+" .*must come first")
+	}, first, second, empty)
+	b.Start()
+	b.Verify(ledger)
+
+	b.Stop()
+	b.Settings["log.dirs"] = first + "," + empty
+	b.Start()
+	expectMatches(t, b.Log(), "no directory.* partitions=1", 1)
+}
+
+func TestANewClusterInAUsedBucketSaysSo(t *testing.T) {
+	t.Parallel()
+	bucket := harness.Settings{"remote.storage.url": "file://" + t.TempDir()}
+	for want := range 2 {
+		b := harness.StartBroker(t, bucket)
+		b.Stop()
+		expectMatches(t, b.Log(), "new to a bucket that holds other objects", want)
+	}
+}
+
+func TestAFetchOfMorePartitionsThanFileDescriptorsWorks(t *testing.T) {
+	t.Parallel()
+	b := harness.NewBroker(t)
+	b.Wrapper = []string{"sh", "-c", `ulimit -n 200 && exec "$@"`, "sh"}
+	b.Start()
+	ledger := b.NewTopic("wide", 300)
+	ledger.Produce(t, b.Client(), harness.Load{Batches: 1, Records: 1, Size: 10_000})
+	b.Verify(ledger)
+	expectMatches(t, b.Log(), "too many open files", 0)
+}

@@ -101,7 +101,8 @@ func (e *Engine) openDirs() (err error) {
 	for _, d := range e.dirs {
 		for _, id := range d.found {
 			if other := e.homes[id]; other != nil {
-				return fmt.Errorf("both %s and %s hold partition %s: move the stale one away", other.path, d.path, id)
+				return fmt.Errorf("both %s and %s hold partition %s, as happens when a broker has run without one of them: "+
+					"compare their segments, and move the one to give up out of log.dirs", other.path, d.path, id)
 			}
 			e.homes[id] = d
 		}

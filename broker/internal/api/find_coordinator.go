@@ -22,6 +22,9 @@ const (
 // librdkafka takes it as the sign that a broker can read lz4.
 func (c *call) findCoordinator(_ context.Context, req *kmsg.FindCoordinatorRequest, resp *kmsg.FindCoordinatorResponse) {
 	code, text := c.explain(noCoordinator(req))
+	c.noCoordinatorLog.Do(func() {
+		c.logger.Warn("a client waits for a consumer group or a transaction, and this broker has neither", "client", c.header.ClientID)
+	})
 	// Versions before 4 ask for one key, and are answered at the top level.
 	resp.NodeID, resp.Port, resp.ErrorCode, resp.ErrorMessage = meta.NoBroker, -1, code, text
 	for _, key := range req.CoordinatorKeys {

@@ -7,8 +7,10 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/time/rate"
 
 	"github.com/firn/firn/broker/internal/cluster"
 	"github.com/firn/firn/broker/internal/config"
@@ -32,7 +34,7 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// Handler is the server.Handler of a broker. It has no state of its own.
+// Handler is the server.Handler of a broker.
 type Handler struct {
 	settings *config.Broker
 	cluster  *cluster.Cluster
@@ -40,6 +42,8 @@ type Handler struct {
 	fetcher  *fetch.Fetcher
 	report   func(topics []string) status.Report
 	logger   *slog.Logger
+
+	noCoordinatorLog rate.Sometimes
 }
 
 // New returns a Handler for the requests in Table.
@@ -51,6 +55,8 @@ func New(cfg Config) *Handler {
 		fetcher:  cfg.Fetcher,
 		report:   cfg.Status,
 		logger:   cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+
+		noCoordinatorLog: rate.Sometimes{Interval: time.Minute},
 	}
 }
 

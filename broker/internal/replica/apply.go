@@ -1,8 +1,6 @@
 package replica
 
 import (
-	"slices"
-
 	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/broker/internal/meta"
@@ -12,49 +10,6 @@ import (
 // maxOpening bounds the logs that are created, recovered or removed at once. All
 // mostly wait for the disk, which can merge their syncs.
 const maxOpening = 32
-
-// clearAway deals with the stored logs that im has no place for. Only a
-// tombstone proves that one is unwanted: etcd may have lost the others.
-func (m *Manager) clearAway(im *meta.Image) error {
-	for _, id := range m.cfg.Engine.Stored() {
-		var err error
-		switch t := im.TopicByID(id.TopicID); {
-		case im.Deleted(id.TopicID):
-			err = m.cfg.Engine.Remove(id)
-		case t == nil || t.Name != id.Topic || !m.holds(t.Partition(id.Partition)):
-			err = m.cfg.Engine.SetAside(id)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// warnOfMissing names the partitions that will start without their files.
-func (m *Manager) warnOfMissing(im *meta.Image) {
-	stored := map[tier.ID]bool{}
-	for _, id := range m.cfg.Engine.Stored() {
-		stored[id] = true
-	}
-	var missing []tier.ID
-	for _, t := range im.Topics() {
-		for index, p := range t.Partitions {
-			if id := (tier.ID{Topic: t.Name, TopicID: t.ID, Partition: int32(index)}); m.holds(p) && !stored[id] {
-				missing = append(missing, id)
-			}
-		}
-	}
-	if len(missing) > 0 {
-		m.cfg.Logger.Warn("some partitions have no directory, and start again from what the bucket holds; "+
-			"if a disk is missing from log.dirs or not mounted, stop the broker and mend that",
-			"partitions", len(missing), "first", missing[0].String())
-	}
-}
-
-func (m *Manager) holds(p *meta.Partition) bool {
-	return p != nil && slices.Contains(p.Replicas, m.cfg.Settings.NodeID)
-}
 
 // apply makes the partitions match im. It costs little for what is unchanged,
 // which keeps its address from one image to the next.

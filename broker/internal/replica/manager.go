@@ -62,10 +62,12 @@ func Open(cfg Config) (*Manager, error) {
 	m := &Manager{cfg: cfg, cancel: func() {}}
 	m.current.Store(&holdings{image: meta.Empty(), self: meta.NoLeader, replaced: make(chan struct{})})
 	im := cfg.Mirror.Image()
+	if err := m.checkMissing(im); err != nil {
+		return nil, err
+	}
 	if err := m.clearAway(im); err != nil {
 		return nil, err
 	}
-	m.warnOfMissing(im)
 	return m, m.apply(im, meta.NoLeader)
 }
 

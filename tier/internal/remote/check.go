@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -110,11 +111,24 @@ func (b *Bucket) examine(ctx context.Context, wasVerified bool) (verified bool, 
 		err = b.findManifests(ctx)
 	}
 	if err == nil && !owned {
+		b.warnOfNeighbours(ctx)
 		// Every broker writes the same bytes, so a race to write them is harmless.
 		body := fmt.Appendf(nil, `{"version":1,"cluster_id":%q,"generation":%d}`, b.cfg.ClusterID, b.cfg.Generation)
 		err = b.put(ctx, fmt.Sprintf("%sgeneration/%d", b.root, b.cfg.Generation), body, store.Vital)
 	}
 	return err == nil, err
+}
+
+// warnOfNeighbours tells a new cluster that it is not the first in its bucket,
+// since whoever started it may have expected the other's topics.
+func (b *Bucket) warnOfNeighbours(ctx context.Context) {
+	for object, err := range b.cfg.Store.List(ctx, "") {
+		if other, _, _ := strings.Cut(object.Key, "/"); err == nil && other != b.cfg.ClusterID {
+			b.cfg.Logger.Warn("this cluster is new to a bucket that holds other objects, which it neither reads nor changes; "+
+				"if it should have been an existing cluster, check log.dirs and etcd.endpoints", "cluster", b.cfg.ClusterID, "found", other)
+		}
+		return
+	}
 }
 
 // owned reports whether the bucket has this generation's object. It is an error

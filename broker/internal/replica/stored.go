@@ -1,0 +1,62 @@
+package replica
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/firn/firn/broker/internal/meta"
+	"github.com/firn/firn/tier"
+)
+
+// clearAway deals with the stored logs that im has no place for. Only a
+// tombstone proves that one is unwanted: etcd may have lost the others.
+func (m *Manager) clearAway(im *meta.Image) error {
+	for _, id := range m.cfg.Engine.Stored() {
+		var err error
+		switch t := im.TopicByID(id.TopicID); {
+		case im.Deleted(id.TopicID):
+			err = m.cfg.Engine.Remove(id)
+		case t == nil || t.Name != id.Topic || !m.holds(t.Partition(id.Partition)):
+			err = m.cfg.Engine.SetAside(id)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *Manager) holds(p *meta.Partition) bool {
+	return p != nil && slices.Contains(p.Replicas, m.cfg.Settings.NodeID)
+}
+
+// checkMissing looks for partitions that should be stored and are not. After a
+// disk is replaced they start again from the bucket. If a log dir has only been
+// left out, though, that would reuse the offsets of records that still exist.
+func (m *Manager) checkMissing(im *meta.Image) error {
+	stored := map[tier.ID]bool{}
+	for _, id := range m.cfg.Engine.Stored() {
+		stored[id] = true
+	}
+	var missing []tier.ID
+	var onlyCopy bool
+	for _, t := range im.Topics() {
+		for index, p := range t.Partitions {
+			if id := (tier.ID{Topic: t.Name, TopicID: t.ID, Partition: int32(index)}); m.holds(p) && !stored[id] {
+				missing, onlyCopy = append(missing, id), onlyCopy || len(p.Replicas) == 1
+			}
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	last, dirs := im.Broker(m.cfg.Settings.NodeID), m.cfg.Engine.Identity().Directories
+	if onlyCopy && last != nil && len(dirs) < len(last.Directories) {
+		return fmt.Errorf("this broker last ran on %d log dirs, log.dirs now names %d, and partitions such as %s are in none of them: "+
+			"put the missing directory back into log.dirs. If its disk is lost, name an empty directory in its place, "+
+			"which gives up the records that were not yet in the bucket", len(last.Directories), len(dirs), missing[0])
+	}
+	m.cfg.Logger.Warn("some partitions have no directory, and start again from the bucket and the other replicas",
+		"partitions", len(missing), "first", missing[0].String())
+	return nil
+}
