@@ -20,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/firn/firn/broker/internal/config/units"
 	"github.com/firn/firn/broker/internal/status"
 )
 
@@ -224,11 +225,11 @@ func (*timeoutFlag) Type() string     { return "duration" }
 func (t *timeoutFlag) String() string { return time.Duration(*t).String() }
 
 func (t *timeoutFlag) Set(text string) error {
-	ms, err := durations.parse(text)
+	ms, err := units.Durations.Parse(text)
 	if err != nil {
 		return err
 	}
-	if ms < second || ms > math.MaxInt32 {
+	if ms < units.Second || ms > math.MaxInt32 {
 		return errors.New("it must be between 1s and 24d")
 	}
 	*t = timeoutFlag(time.Duration(ms) * time.Millisecond)

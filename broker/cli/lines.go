@@ -12,9 +12,10 @@ import (
 
 // lines splits an input at LF or CRLF.
 type lines struct {
-	in    io.Reader
-	limit int   // of a line's length in bytes, without its ending
-	err   error // why all ended before the input did
+	in     io.Reader
+	limit  int    // of a line's length in bytes, without its ending
+	remedy string // for a line over the limit
+	err    error  // why all ended before the input did
 }
 
 // all yields each line in a slice of its own. It ends with ctx even while the
@@ -75,6 +76,5 @@ func (l *lines) scan(ctx context.Context, out chan<- []byte) error {
 }
 
 func (l *lines) tooLong(number int) error {
-	return fmt.Errorf("line %d is longer than the %d bytes that fit in a record of this topic; raise the limit with 'firn topic alter --config %s=BYTES'",
-		number, l.limit, keyMaxBatch)
+	return fmt.Errorf("line %d is longer than the %d bytes that fit in a record of this topic; %s", number, l.limit, l.remedy)
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"strings"
+
+	"github.com/firn/firn/broker/internal/config/units"
 )
 
 type tiering string
@@ -101,7 +103,7 @@ func (p policy) explainSegments() string {
 	closes := p.segment
 	if p.tiering == tieringOn && p.local.age != unlimited {
 		// Or else a quiet partition would outstay its local retention.
-		closes.age = within(closes.age, max(p.local.age, minute))
+		closes.age = within(closes.age, max(p.local.age, units.Minute))
 	}
 	return "A segment closes " + closes.words("after %s", "at %s") + "."
 }

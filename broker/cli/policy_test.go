@@ -100,3 +100,22 @@ func TestPolicyInPlainWords(t *testing.T) {
 		}
 	}
 }
+
+func TestLocalLimitWithoutTieringGetsANote(t *testing.T) {
+	for _, c := range []struct {
+		changes changes
+		tiering tiering
+		want    string
+	}{
+		{changes{keyLocalAge: new("3600000")}, tieringOff, "--local-retention (local.retention.ms) has no effect while tiering is off"},
+		{changes{keyLocalSize: new("0")}, tieringOff, "use --retention-size"},
+		{changes{keyLocalAge: new("3600000")}, tieringOn, ""},
+		{changes{keyLocalAge: nil, keyLocalSize: new("-2"), keyRetentionAge: new("1")}, tieringOff, ""},
+	} {
+		var log strings.Builder
+		c.changes.noteIdleLimits(&log, policy{tiering: c.tiering})
+		if got := log.String(); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+			t.Errorf("got %q, want %q", got, c.want)
+		}
+	}
+}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -93,10 +94,11 @@ func (p *producer) setAcks(text string) error {
 
 func (p *producer) run(ctx context.Context, c *client, args []string) error {
 	topic := args[0]
-	batchLimit, err := p.inspect(ctx, c, topic)
+	s, err := p.inspect(ctx, c, topic)
 	if err != nil {
 		return err
 	}
+	batchLimit, remedy := s.batchLimit()
 	kafka, err := c.open(p.options(c, topic, batchLimit)...)
 	if err != nil {
 		return err
@@ -106,13 +108,16 @@ func (p *producer) run(ctx context.Context, c *client, args []string) error {
 	if file, _ := c.in.(*os.File); isTerminal(file) {
 		fmt.Fprintln(c.log, "Type one record on each line, and Ctrl-D to end.")
 	}
-	read, stored, err := p.send(ctx, kafka, &lines{in: c.in, limit: max(0, batchLimit-batchOverhead-len(p.key))})
+	read, stored, err := p.send(ctx, kafka, &lines{in: c.in, limit: max(0, batchLimit-batchOverhead-len(p.key)), remedy: remedy})
 	outcome := "acknowledged"
 	if p.acks == kgo.NoAck() {
 		outcome = "sent"
 	}
 	if errors.Is(err, kgo.ErrRecordTimeout) {
 		err = fmt.Errorf("%w\nThe broker may be down, or its disk may be full; see 'firn tier status'", err)
+	}
+	if errors.Is(err, kerr.RecordListTooLarge) {
+		err = fmt.Errorf("%w\nThe topic's segment size has been lowered; %s", err, raiseSegmentSize)
 	}
 	if err != nil {
 		return fmt.Errorf("%v\n%d of %s %s", c.explain(err), stored, count(read, "record"), outcome) //nolint:errorlint // explained already
@@ -121,9 +126,9 @@ func (p *producer) run(ctx context.Context, c *client, args []string) error {
 	return nil
 }
 
-// inspect checks the destination before any input is consumed, and returns the
-// size of the largest batch that it takes.
-func (p *producer) inspect(ctx context.Context, c *client, name string) (batchLimit int, err error) {
+// inspect checks the destination before any input is consumed, and returns its
+// settings.
+func (p *producer) inspect(ctx context.Context, c *client, name string) (settings, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	topic, err := c.topic(ctx, name)
@@ -131,15 +136,27 @@ func (p *producer) inspect(ctx context.Context, c *client, name string) (batchLi
 		topic, err = autoCreate(ctx, c, name)
 	}
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	if p.partition >= 0 {
 		if err := checkPartition(topic, p.partition); err != nil {
-			return 0, err
+			return nil, err
 		}
 	}
-	s, err := c.settings(ctx, name)
-	return int(min(s.number(keyMaxBatch), maxBatch)), err
+	return c.settings(ctx, name)
+}
+
+const raiseSegmentSize = "raise the limit with 'firn topic alter --segment-size SIZE'"
+
+// batchLimit returns the size of the largest batch that a topic takes, and how
+// to raise it. A batch never spans two segments.
+func (s settings) batchLimit() (limit int, remedy string) {
+	message, segment := s.number(keyMaxBatch), s.bound(keySegmentSize)
+	remedy = "raise the limit with 'firn topic alter --config " + keyMaxBatch + "=BYTES'"
+	if segment != unlimited && segment < message {
+		remedy = fmt.Sprintf("%s, and beyond %s raise %s too", raiseSegmentSize, formatSize(message), keyMaxBatch)
+	}
+	return int(min(within(message, segment), maxBatch)), remedy
 }
 
 // autoCreate asks for a topic as Kafka's producers do, which makes it if the
@@ -147,14 +164,35 @@ func (p *producer) inspect(ctx context.Context, c *client, name string) (batchLi
 func autoCreate(ctx context.Context, c *client, name string) (kadm.TopicDetail, error) {
 	ask := kmsg.NewPtrMetadataRequest()
 	ask.Topics, ask.AllowAutoTopicCreation = []kmsg.MetadataRequestTopic{{Topic: &name}}, true
-	if _, err := ask.RequestWith(ctx, c.kafka); err != nil {
+	answer, err := ask.RequestWith(ctx, c.kafka)
+	if err != nil {
 		return kadm.TopicDetail{}, err
+	}
+	for _, t := range answer.Topics {
+		if err := kerr.ErrorForCode(t.ErrorCode); err != nil && !kerr.IsRetriable(err) {
+			// Metadata has only a code; a dry run of the creation has the reason.
+			dry, _ := c.admin.ValidateCreateTopics(ctx, -1, -1, nil, name)
+			return kadm.TopicDetail{}, autoCreateRefusal(name, err, dry[name].ErrMessage)
+		}
 	}
 	topic, err := c.topic(ctx, name)
 	if err == nil {
 		fmt.Fprintf(c.log, "Created topic %s with the broker's defaults; see 'firn topic describe %[1]s'.\n", printable(name))
 	}
 	return topic, err
+}
+
+// autoCreateRefusal names the broker's default that is at fault, as the user
+// has asked for no number.
+func autoCreateRefusal(name string, code error, message string) error {
+	err := refusal("create", name, code, message)
+	switch {
+	case errors.Is(code, kerr.InvalidReplicationFactor):
+		return fmt.Errorf("%w\nLower the broker's default.replication.factor, or make the topic with 'firn topic create --replication-factor 1'", err)
+	case errors.Is(code, kerr.InvalidPartitions):
+		return fmt.Errorf("%w\nLower the broker's num.partitions, or make the topic with 'firn topic create --partitions 1'", err)
+	}
+	return err
 }
 
 func (p *producer) options(c *client, topic string, batchLimit int) []kgo.Opt {

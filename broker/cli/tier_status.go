@@ -108,7 +108,7 @@ func writeStorage(out io.Writer, reports []status.Report) {
 		}
 		for _, disk := range r.Disks {
 			if disk.Full {
-				lines = append(lines, fmt.Sprintf("PROBLEM: broker %d refuses produce requests: the disk of %s has only %s free",
+				lines = append(lines, fmt.Sprintf("PROBLEM: broker %d refuses produce requests: the disk of %s has %s free, and a write must leave log.dirs.min.free.bytes",
 					r.Broker, disk.Path, roughSize(disk.FreeBytes)))
 			}
 		}
@@ -161,6 +161,10 @@ func offsetRange(e status.Extent) string {
 func extentSize(e status.Extent) string {
 	if e.Bytes == 0 {
 		return "-"
+	}
+	if e.Segments == 0 {
+		// The size comes from etcd, but the count from a manifest that is yet to be read.
+		return roughSize(e.Bytes)
 	}
 	return roughSize(e.Bytes) + " in " + count(e.Segments, "segment")
 }

@@ -37,7 +37,7 @@ func TestTierStatusOfTwoBrokersWithOneBucketProblem(t *testing.T) {
 	}
 	const want = `Bucket: s3://logs/firn
 PROBLEM: the bucket cannot be used: access denied
-PROBLEM: broker 2 refuses produce requests: the disk of /data has only 1.0 MiB free
+PROBLEM: broker 2 refuses produce requests: the disk of /data has 1.0 MiB free, and a write must leave log.dirs.min.free.bytes
 TOPIC   PARTITION  LOCAL OFFSETS  LOCAL SIZE             REMOTE OFFSETS  REMOTE SIZE            UPLOAD LAG                 LAST ERROR
 orders  0          80-129         3.0 MiB in 3 segments  0-99            5.0 MiB in 5 segments  1 segment, 1.0 MiB, 1m30s  2s ago: the bucket's problem, above
 orders  1          -              -                      -               -                      not uploading              0s ago: bad\x1b[2J\nnews
@@ -45,5 +45,11 @@ orders  2          ?              ?                      ?               ?      
 `
 	if out.String() != want {
 		t.Errorf("got\n%s\nwant\n%s", &out, want)
+	}
+}
+
+func TestUnknownSegmentCountIsLeftOut(t *testing.T) {
+	if got := extentSize(status.Extent{End: 3, Bytes: 101}); got != "101 B" {
+		t.Errorf("got %q", got)
 	}
 }

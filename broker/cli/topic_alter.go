@@ -89,7 +89,9 @@ func (t *topicAlterer) run(ctx context.Context, c *client, args []string) error 
 		return err
 	}
 	fmt.Fprintln(c.out)
-	return s.policy().explain().write(c.out)
+	p := s.policy()
+	t.changes.noteIdleLimits(c.log, p)
+	return p.explain().write(c.out)
 }
 
 func (t *topicAlterer) alterSettings(ctx context.Context, c *client, topic string) error {

@@ -42,5 +42,7 @@ func (t *topicCreator) run(ctx context.Context, c *client, args []string) error 
 	}
 	fmt.Fprintf(c.out, "Created topic %s with %s and replication factor %d.\n\n",
 		printable(name), count(created.NumPartitions, "partition"), created.ReplicationFactor)
-	return settings(created.Configs).policy().explain().write(c.out)
+	p := settings(created.Configs).policy()
+	t.changes.noteIdleLimits(c.log, p)
+	return p.explain().write(c.out)
 }

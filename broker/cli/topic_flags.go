@@ -3,11 +3,14 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/spf13/cobra"
+
+	"github.com/firn/firn/broker/internal/config/units"
 )
 
 const unitsHelp = `Write durations like 30d, 1h30m or 2w, and sizes like 128MiB or 1.5GB. A limit
@@ -33,16 +36,16 @@ func (c changes) sets(key, value string) bool {
 // amountFlags are the flags that take a duration or a size.
 var amountFlags = []struct {
 	name, key string
-	measure   measure
+	measure   units.Measure
 	endless   bool
 	usage     string
 }{
-	{"retention", keyRetentionAge, durations, true, "delete records, from both tiers, after this `duration`"},
-	{"retention-size", keyRetentionSize, sizes, true, "delete a partition's oldest records beyond this `size`"},
-	{"local-retention", keyLocalAge, durations, true, "evict uploaded records from local disk after this `duration`"},
-	{"local-retention-size", keyLocalSize, sizes, true, "evict a partition's oldest uploaded records beyond this `size`"},
-	{"segment-size", keySegmentSize, sizes, false, "close a segment at this `size`"},
-	{"segment-age", keySegmentAge, durations, false, "close a segment after this `duration`"},
+	{"retention", keyRetentionAge, units.Durations, true, "delete records, from both tiers, after this `duration`"},
+	{"retention-size", keyRetentionSize, units.Sizes, true, "delete a partition's oldest records beyond this `size`"},
+	{"local-retention", keyLocalAge, units.Durations, true, "evict uploaded records from local disk after this `duration`"},
+	{"local-retention-size", keyLocalSize, units.Sizes, true, "evict a partition's oldest uploaded records beyond this `size`"},
+	{"segment-size", keySegmentSize, units.Sizes, false, "close a segment at this `size`"},
+	{"segment-age", keySegmentAge, units.Durations, false, "close a segment after this `duration`"},
 }
 
 // flagsFor tells which flags stand for the settings that a broker's message
@@ -72,16 +75,16 @@ func (c changes) addFlags(cmd *cobra.Command) {
 	cmd.Flags().FuncP("config", "c", "any Kafka topic setting, as `key=value` (repeatable)", c.putPair)
 }
 
-func (c changes) putAmount(key string, m measure, endless bool, text string) error {
+func (c changes) putAmount(key string, m units.Measure, endless bool, text string) error {
 	if strings.EqualFold(strings.TrimSpace(text), "default") {
 		return c.put(key, nil)
 	}
-	n, err := m.parse(text)
+	n, err := m.Parse(text)
 	if err != nil {
 		return err
 	}
 	if n == unlimited && !endless {
-		return fmt.Errorf("a segment needs a limit, such as %s", m.examples)
+		return fmt.Errorf("a segment needs a limit, such as %s", m.Examples)
 	}
 	return c.put(key, new(decimal(n)))
 }
@@ -120,4 +123,18 @@ func atLeastOne(cmd *cobra.Command, names ...string) error {
 		}
 	}
 	return nil
+}
+
+// noteIdleLimits says which of the local limits just set do nothing under p.
+func (c changes) noteIdleLimits(log io.Writer, p policy) {
+	if p.tiering == tieringOn {
+		return
+	}
+	for _, f := range amountFlags {
+		// A negative value asks for no local limit.
+		if value := c[f.key]; (f.key == keyLocalAge || f.key == keyLocalSize) && value != nil && !strings.HasPrefix(*value, "-") {
+			fmt.Fprintf(log, "Note: --%s (%s) has no effect while tiering is %s; to limit the disk, use --%s.\n",
+				f.name, f.key, p.tiering, strings.TrimPrefix(f.name, "local-"))
+		}
+	}
 }

@@ -99,6 +99,9 @@ func parseURL(raw string) (location, error) {
 	case "http", "https":
 		return location{}, errors.New("is a server's address, which belongs in remote.storage.endpoint")
 	default:
+		if u.Scheme == "" && u.Host == "" && filepath.IsAbs(u.Path) {
+			return location{}, errors.New("is a bare path, which needs file:// before it")
+		}
 		return location{}, errors.New("names no known driver")
 	}
 }

@@ -16,6 +16,7 @@ func TestBadSettingsAreRefusedWithTheFormToWrite(t *testing.T) {
 	}{
 		{Config{}, "remote.storage.url is not set", urlForm},
 		{Config{URL: "bucket/prefix"}, "no known driver", urlForm},
+		{Config{URL: "/tmp/hunter2"}, "needs file:// before it", "file:///directory"},
 		{Config{URL: "gs://bucket"}, "no known driver", urlForm},
 		{Config{URL: "http://127.0.0.1:9000/bucket"}, "belongs in remote.storage.endpoint", urlForm},
 		{Config{URL: "minio://127.0.0.1:9000/bucket"}, "belongs in remote.storage.endpoint", urlForm},

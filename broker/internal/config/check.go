@@ -39,6 +39,9 @@ func (b *Broker) CheckTopic(old, next map[string]string) (map[string]string, err
 			return nil, invalid("the value of %s is longer than %d bytes", name, math.MaxInt16)
 		}
 		if own[name], err = s.kind.parse(next[name]); err != nil {
+			if number, ok := s.meant(next[name]); ok {
+				err = fmt.Errorf("%w; write %s=%s", err, name, number)
+			}
 			return nil, invalid("%s cannot be %.100q: %v", name, next[name], err)
 		}
 	}

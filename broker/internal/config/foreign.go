@@ -1,7 +1,6 @@
 package config
 
 import (
-	"maps"
 	"slices"
 	"strings"
 )
@@ -83,15 +82,16 @@ func lackingFeature(key string) string {
 	return ""
 }
 
-// reportForeign warns of the keys that are not in the table. It quotes no
-// value: any of them could be a password.
-func (l *loader) reportForeign(keys []string) {
+// sortForeign takes the keys that are not in the table. It adds Kafka's to idle,
+// under the reason why they have no effect, and warns of each of the others. It
+// quotes no value: any of them could be a password.
+func (l *loader) sortForeign(keys []string, idle map[string][]string) {
 	var ignored []string
-	byFeature := map[string][]string{}
 	for _, key := range keys {
 		switch feature := lackingFeature(key); {
 		case feature != "":
-			byFeature[feature] = append(byFeature[feature], key)
+			reason := "this version of Firn has no " + feature
+			idle[reason] = append(idle[reason], key)
 		case meaningless.match(key):
 			ignored = append(ignored, key)
 		default:
@@ -99,10 +99,7 @@ func (l *loader) reportForeign(keys []string) {
 		}
 	}
 	if ignored = append(ignored, l.controllerListeners()...); len(ignored) > 0 {
-		l.warnf("ignored, as having no meaning in Firn: %s", strings.Join(ignored, ", "))
-	}
-	for _, feature := range slices.Sorted(maps.Keys(byFeature)) {
-		l.warnf("%s: no effect, since this version of Firn has no %s", strings.Join(byFeature[feature], ", "), feature)
+		idle["no meaning in Firn"] = ignored
 	}
 }
 

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sort"
 	"strings"
+
+	"github.com/firn/firn/broker/internal/meta"
 )
 
 // guard refuses settings that are valid one by one, but would not do together
@@ -15,6 +18,16 @@ func (l *loader) guard() {
 	l.guardSecurity()
 	l.guardSynonyms()
 	l.guardRetention()
+	l.guardPartitions()
+}
+
+// guardPartitions refuses a default with which no topic could be created.
+func (l *loader) guardPartitions() {
+	refused := func(n int) bool { return meta.CheckGrowth(0, n) != nil }
+	if n := int(l.NumPartitions); refused(n) {
+		most := sort.Search(n, func(i int) bool { return refused(i + 1) })
+		l.stop("num.partitions", fmt.Sprintf("a new topic can have at most %d partitions", most), fmt.Sprintf("write num.partitions=%d, or fewer", most))
+	}
 }
 
 // guardCluster keeps the files of one Kafka cluster from starting a Firn

@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding/json"
+	"os"
 	"strings"
 	"testing"
 )
@@ -10,7 +11,15 @@ import (
 // remedy, and settings that follow the remedy and let the broker start.
 func TestStopsNameTheKeyAndTheLineToWrite(t *testing.T) {
 	for _, c := range [][4]string{
-		{"log.segment.bytes=128MiB", "log.segment.bytes", "log.segment.bytes=1073741824"},
+		{"log.segment.bytes=128MiB", "log.segment.bytes", "log.segment.bytes=134217728"},
+		{"log.segment.bytes=4GiB", "log.segment.bytes", "log.segment.bytes=1073741824"},
+		{"log.retention.ms=30d", "log.retention.ms", "log.retention.ms=2592000000"},
+		{"log.retention.hours=30d", "log.retention.hours", "log.retention.hours=720"},
+		{"log.retention.hours=forever", "log.retention.hours", "log.retention.hours=-1"},
+		{"log.retention.hours=90m", "log.retention.hours", "log.retention.ms=5400000", "log.retention.hours=1"},
+		{"num.partitions=5m", "num.partitions", "for example, num.partitions=1", "num.partitions=1"},
+		{"num.partitions=10001", "num.partitions", "num.partitions=10000"},
+		{"num.partitions=2147483647", "num.partitions", "num.partitions=10000"},
 		{"log.segment.bytes=2147483648", "log.segment.bytes", "log.segment.bytes=1073741824"},
 		{"log.retention.ms=9223372036854775808", "log.retention.ms", "log.retention.ms=604800000"},
 		{"log.retention.ms=", "log.retention.ms", "log.retention.ms=604800000"},
@@ -141,4 +150,29 @@ func TestSecretsAreNeverShown(t *testing.T) {
 			t.Errorf("the secret shows in %q", text)
 		}
 	}
+}
+
+func TestTopicSettingWithAUnitIsToldItsNumber(t *testing.T) {
+	_, err := load(t).CheckTopic(nil, map[string]string{"segment.bytes": "128MiB"})
+	if err == nil || !strings.Contains(err.Error(), "write segment.bytes=134217728") {
+		t.Error(err)
+	}
+}
+
+func TestLogDirsThatOverlapThroughALink(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.Mkdir("made", 0o700); err != nil {
+		t.Fatal(err)
+	}
+	for link, target := range map[string]string{"link": "made", "dangling": "unmade", "loop": "loop/x"} {
+		if err := os.Symlink(target, link); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, dirs := range []string{"made,link", "link/new,made", "made/new,link/new", "unmade,dangling", "dangling/new,unmade"} {
+		if _, err := Load("", nil, []string{"log.dirs=" + dirs}); err == nil || !strings.Contains(err.Error(), "overlap through a symbolic link") {
+			t.Errorf("%s: got %v", dirs, err)
+		}
+	}
+	equal(t, len(load(t, "log.dirs=made/a,link/b,dangling,loop").Tier.Dirs), 4)
 }

@@ -49,7 +49,7 @@ func (l *loader) isSet(key string) bool {
 // parse validates each key by itself.
 func (l *loader) parse() {
 	var foreign []string
-	idle := map[string][]string{}
+	idle := map[string][]string{} // keys, by why they have no effect
 	for _, key := range slices.Sorted(maps.Keys(l.inputs)) {
 		s, ok := brokerSettings[key]
 		if !ok {
@@ -61,10 +61,14 @@ func (l *loader) parse() {
 			idle[s.inert] = append(idle[s.inert], key)
 		}
 	}
+	l.sortForeign(foreign, idle)
+	var groups []string
 	for _, reason := range slices.Sorted(maps.Keys(idle)) {
-		l.warnf("%s: no effect, since %s", strings.Join(idle[reason], ", "), reason)
+		groups = append(groups, fmt.Sprintf("%s (%s)", strings.Join(idle[reason], ", "), reason))
 	}
-	l.reportForeign(foreign)
+	if len(groups) > 0 {
+		l.warnf("these settings have no effect: %s", strings.Join(groups, "; "))
+	}
 }
 
 // shellHabit matches what a shell would interpret and a properties file does
@@ -79,7 +83,7 @@ func (l *loader) parseSetting(s *setting, text string) {
 	case !s.secret && shellHabit.MatchString(text):
 		l.stop(s.broker, "quotes, a leading ~ and a # comment would count as part of the value", "write "+s.broker+"= and the bare value")
 	case err != nil:
-		l.stop(s.broker, fmt.Sprintf("%q cannot be used: %v", text, err), "write, for example, "+example(s))
+		l.stop(s.broker, fmt.Sprintf("%q cannot be used: %v", text, err), s.remedy(text))
 	case strings.ContainsRune(v, utf8.RuneError):
 		l.stop(s.broker, "the value is not UTF-8", "save the file as UTF-8")
 	case strings.Contains(v, "${") && l.inputs["config.providers"].text != "":

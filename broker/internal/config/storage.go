@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -36,9 +37,11 @@ func (l *loader) logDirs() []string {
 			l.stop(key, err.Error(), remedy)
 			return nil
 		}
-		if i := slices.IndexFunc(dirs, func(other string) bool { return within(abs, other) || within(other, abs) }); i >= 0 {
-			l.stop(key, fmt.Sprintf("%s and %s overlap", dirs[i], abs), "write "+key+"="+strings.Join(dirs, ","))
-			return nil
+		for _, other := range dirs {
+			if how := overlap(other, abs); how != "" {
+				l.stop(key, fmt.Sprintf("%s and %s %s", other, abs, how), "write "+key+"="+strings.Join(dirs, ","))
+				return nil
+			}
 		}
 		dirs = append(dirs, abs)
 	}
@@ -46,6 +49,45 @@ func (l *loader) logDirs() []string {
 		l.stop(key, "it names no directory", remedy)
 	}
 	return dirs
+}
+
+// overlap says how two absolute paths overlap, or returns "" if they do not.
+func overlap(a, b string) string {
+	nested := func(a, b string) bool { return within(a, b) || within(b, a) }
+	switch {
+	case nested(a, b):
+		return "overlap"
+	case nested(resolve(a, new(maxLinks)), resolve(b, new(maxLinks))):
+		return "overlap through a symbolic link"
+	}
+	return ""
+}
+
+// maxLinks ends a loop of symbolic links, which opening the dir then reports.
+const maxLinks = 40
+
+// resolve follows the symbolic links in an absolute path. Neither the path nor
+// a link's target need exist, since the first start creates the log dirs. It
+// counts down links for each dangling one.
+func resolve(path string, links *int) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	parent := filepath.Dir(path)
+	if parent == path {
+		return path
+	}
+	parent = resolve(parent, links)
+	path = filepath.Join(parent, filepath.Base(path))
+	target, err := os.Readlink(path)
+	if err != nil || *links == 0 {
+		return path
+	}
+	if !filepath.IsAbs(target) {
+		target = filepath.Join(parent, target)
+	}
+	*links--
+	return resolve(filepath.Clean(target), links)
 }
 
 func within(path, dir string) bool {

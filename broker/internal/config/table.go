@@ -17,10 +17,10 @@ const (
 
 // Why a setting is inert.
 const (
-	compactedOnly = "it acts on compacted topics, and this version of Firn does not compact"
-	followersOnly = "it acts on followers, and this version of Firn does not replicate"
-	internalOnly  = "it shapes an internal topic of groups or transactions, which this version of Firn lacks"
-	kafkaOnly     = "it tunes how Kafka handles its files"
+	compactedOnly = "this version of Firn does not compact"
+	followersOnly = "this version of Firn does not replicate"
+	internalOnly  = "this version of Firn has no internal topics for groups or transactions"
+	kafkaOnly     = "Firn does not handle its files as Kafka does"
 )
 
 type section struct {
@@ -49,7 +49,7 @@ var table = []section{
 		{broker: "delete.topic.enable", kind: boolean, def: "true",
 			doc: "Whether topics may be deleted."},
 		{broker: "num.partitions", kind: intFrom(1), def: "1",
-			doc: "The partitions of a topic that is created without a number."},
+			doc: "The partitions of a topic that is created without a number. Above 10000, the most that can be created at once, it stops the start."},
 		{broker: "default.replication.factor", kind: shortFrom(1).as(kmsg.ConfigTypeInt), def: "1",
 			doc: "The replicas of a topic that is created without a number."},
 	}},
@@ -80,7 +80,7 @@ var table = []section{
 	}},
 	{"Disks", []setting{
 		{broker: "log.dirs", kind: list, def: "./firn-data", synonyms: []string{"log.dir"},
-			doc: "The directories of the hot tier, usually one a disk. A relative path starts at the working directory."},
+			doc: "The directories of the hot tier, usually one a disk. The first holds `_etcd` and `_bucket`, if they are in use, and must stay first. A relative path starts at the working directory. Open segment files take at most half of `ulimit -n`, over all dirs."},
 		{broker: "log.dir", kind: list,
 			doc: "Another name for `log.dirs`."},
 		{broker: "log.dirs.evict.percent", kind: between(0, 100), def: "90",
