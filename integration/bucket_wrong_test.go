@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 	"testing"
@@ -83,9 +84,13 @@ func TestAMissingBucketIsNamedAndUsedOnceItExists(t *testing.T) {
 		}
 		r.AwaitEvicted("hot")
 		r.Verify(ledger)
-		if status := r.tierStatus(); r.Metric("firn_bucket_usable") != 1 || strings.Contains(status, "has no bucket") {
-			t.Errorf("the problem is still shown:\n%s", status)
-		}
+		// Each of a partition's jobs keeps its error until its own next attempt.
+		harness.Eventually(t, "the problem is no longer shown", func() error {
+			if status := r.tierStatus(); r.Metric("firn_bucket_usable") != 1 || strings.Contains(status, "has no bucket") {
+				return errors.New(status)
+			}
+			return nil
+		})
 	})
 }
 

@@ -3,7 +3,6 @@ package integration
 import (
 	"context"
 	"fmt"
-	"path"
 	"regexp"
 	"strconv"
 	"testing"
@@ -77,13 +76,7 @@ func TestCatchUpOfManyPartitionsStarvesNone(t *testing.T) {
 		from, end := ledger.Start(), ledger.End()
 		consumer, audit := r.Consumer("wide", from), ledger.Audit(from)
 		// No partition waits for another's download before it begins its own.
-		r.awaitCount("partitions with a GET under way", partitions, func() int {
-			dirs := map[string]bool{}
-			for _, get := range r.store.Requests(storeGets, logObjects, storeproxy.Request.Open) {
-				dirs[path.Dir(get.Key)] = true
-			}
-			return len(dirs)
-		})
+		r.awaitPartitionsBusy(partitions, storeGets)
 		blocks.Lift()
 
 		// Nor does one that is stuck keep the others from their ends.

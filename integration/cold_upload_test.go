@@ -3,7 +3,6 @@ package integration
 import (
 	"bytes"
 	"encoding/json"
-	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -46,13 +45,7 @@ func TestUploadsRunInParallelAcrossPartitions(t *testing.T) {
 		// Each partition has a backlog that could take every slot.
 		ledger := r.NewTopic("parallel", partitions, harness.SegmentPerBatch())
 		r.write(ledger, smallSegments(harness.Size(3, 40)))
-		r.awaitCount("partitions with an upload under way", partitions, func() int {
-			dirs := map[string]bool{}
-			for _, put := range r.store.Requests(storePuts, logObjects, storeproxy.Request.Open) {
-				dirs[path.Dir(put.Key)] = true
-			}
-			return len(dirs)
-		})
+		r.awaitPartitionsBusy(partitions, storePuts)
 		held.Lift()
 		r.MakeCold("parallel")
 		r.Verify(ledger)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"regexp"
 	"strconv"
 	"strings"
@@ -143,6 +144,19 @@ func (r *storeRig) awaitMetric(n int, name string, labels ...string) {
 func (r *storeRig) awaitRequests(what string, n int, match ...storeproxy.Match) {
 	r.t.Helper()
 	r.awaitCount(what, n, func() int { return len(r.store.Requests(match...)) })
+}
+
+// awaitPartitionsBusy waits until n partitions each have a request for a .log
+// object open at once.
+func (r *storeRig) awaitPartitionsBusy(n int, op storeproxy.Match) {
+	r.t.Helper()
+	r.awaitCount("partitions with a request under way", n, func() int {
+		dirs := map[string]bool{}
+		for _, req := range r.store.Requests(op, logObjects, storeproxy.Request.Open) {
+			dirs[path.Dir(req.Key)] = true
+		}
+		return len(dirs)
+	})
 }
 
 // awaitSaid waits until text, such as the broker's log, holds all the words.
