@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"os"
 	"sort"
+	"sync"
 
 	"github.com/firn/firn/tier/vfs"
 )
@@ -16,6 +17,9 @@ const (
 
 	// indexPage is the number of entries written, and searched, at a time.
 	indexPage = 256
+	// maxHeads bounds the first entries of pages that an index remembers. A
+	// reader needs only those on the way to its own page.
+	maxHeads = 64
 )
 
 type entry []byte
@@ -34,6 +38,7 @@ type index struct {
 	width  int
 	stored int // entries in the file
 	tail   []byte
+	heads  *pageHeads
 	held   bool // keeps every entry in the tail, until replace
 }
 
@@ -79,32 +84,56 @@ func (x *index) replace() error {
 	return err
 }
 
-// last returns the last entry that is early enough, or nil if none is.
+// last returns the last entry that is early enough, or nil if none is. Once the
+// index has been searched a few times, that takes one read.
 func (x *index) last(early func(entry) bool) (found entry, err error) {
 	if found = x.lastIn(x.tail, early); found != nil || x.stored == 0 {
 		return found, nil
 	}
 	err = x.file.use(0, func(f vfs.File) error {
-		// Bisect by single entries until one read takes in all that are left.
-		low, high := 0, x.stored
-		probe := make(entry, x.width)
-		for high-low > indexPage {
+		low, high := 0, (x.stored+indexPage-1)/indexPage
+		for high-low > 1 {
 			middle := (low + high) / 2
-			if _, err := f.ReadAt(probe, int64(middle*x.width)); err != nil {
+			head, err := x.head(f, middle)
+			if err != nil {
 				return err
 			}
-			if early(probe) {
+			if early(head) {
 				low = middle
 			} else {
 				high = middle
 			}
 		}
-		page := make([]byte, (high-low)*x.width)
-		_, err := f.ReadAt(page, int64(low*x.width))
+		page := make([]byte, min(indexPage, x.stored-low*indexPage)*x.width)
+		_, err := f.ReadAt(page, int64(low*indexPage*x.width))
 		found = x.lastIn(page, early)
 		return err
 	})
 	return found, err
+}
+
+// head returns the first entry of a stored page, and remembers it.
+func (x *index) head(f vfs.File, page int) (entry, error) {
+	x.heads.Lock()
+	defer x.heads.Unlock()
+	if head := x.heads.byPage[page]; head != nil {
+		return head, nil
+	}
+	head := make(entry, x.width)
+	if _, err := f.ReadAt(head, int64(page*indexPage*x.width)); err != nil {
+		return nil, err
+	}
+	if len(x.heads.byPage) == maxHeads || x.heads.byPage == nil {
+		x.heads.byPage = map[int]entry{}
+	}
+	x.heads.byPage[page] = head
+	return head, nil
+}
+
+// pageHeads is shared by the copies of an index.
+type pageHeads struct {
+	sync.Mutex
+	byPage map[int]entry
 }
 
 func (x *index) lastIn(entries []byte, early func(entry) bool) entry {

@@ -73,6 +73,7 @@ func (s *Segment) forget() {
 	s.End, s.Bytes, s.unindexed = s.Base, 0, 0
 	s.First, s.Newest, s.indexedTime = -1, -1, -1
 	s.offsets.stored, s.offsets.tail, s.times.stored, s.times.tail = 0, nil, 0, nil
+	s.offsets.heads, s.times.heads = new(pageHeads), new(pageHeads)
 }
 
 // Create makes the segment's empty log file. Its indexes follow with their
