@@ -16,8 +16,7 @@ var errNoSendfile = errors.New("sendfile is not supported")
 // socket is the descriptor under a TCP connection. The standard library's own sendfile reads from
 // a file's shared position, which concurrent fetches cannot use.
 type socket struct {
-	raw    syscall.RawConn
-	corked bool
+	raw syscall.RawConn
 }
 
 func socketOf(conn net.Conn) *socket {
@@ -30,15 +29,6 @@ func socketOf(conn net.Conn) *socket {
 		return nil
 	}
 	return &socket{raw: raw}
-}
-
-// cork holds back packets that are not full, or sends them off.
-func (s *socket) cork(on bool) error {
-	if s.corked == on {
-		return nil
-	}
-	s.corked = on
-	return s.raw.Control(func(fd uintptr) { setCork(int(fd), on) })
 }
 
 // sendFile sends the n bytes of file from pos on, under the connection's write deadline.

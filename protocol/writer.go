@@ -115,10 +115,7 @@ func (w *Writer) send() error {
 		}
 	}
 	w.gather(w.out.buf[sent:])
-	if err := w.drain(); err != nil || w.socket == nil {
-		return err
-	}
-	return w.socket.cork(false)
+	return w.drain()
 }
 
 func (w *Writer) sendSpan(span record.Span) error {
@@ -142,10 +139,8 @@ func (w *Writer) sendSpan(span record.Span) error {
 }
 
 func (w *Writer) sendFile(file syscall.Conn, pos int64, n int) (int, error) {
-	// Corked, the few bytes before and after a range share packets with it.
-	if err := w.socket.cork(true); err != nil {
-		return 0, err
-	}
+	// The header goes in a packet of its own. TCP_CORK would save that packet,
+	// and under BBR's pacing cost a third of a consumer's throughput.
 	if err := w.drain(); err != nil {
 		return 0, err
 	}

@@ -228,9 +228,6 @@ func TestBytesAreCountedByPath(t *testing.T) {
 		if counts := [3]int64{traffic.Sendfile.Load(), traffic.Copy.Load(), traffic.Memory.Load()}; counts != want || !bytes.Equal(got, frame) {
 			t.Errorf("%T: counted %v, want %v; equal %v", conn, counts, want, bytes.Equal(got, frame))
 		}
-		if w.socket != nil && w.socket.corked {
-			t.Error("the socket stays corked")
-		}
 	}
 	if pos, err := file.Seek(0, io.SeekCurrent); pos != 0 || err != nil {
 		t.Errorf("the file's shared position moved to %d: %v", pos, err)
