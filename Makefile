@@ -14,7 +14,7 @@ build:
 
 # Runs the short form of every test, and names those that lacked a tool.
 test:
-	.ci/go-test -timeout=15m $(TESTFLAGS) ./...
+	.ci/go-test -parallel=4 -timeout=15m $(TESTFLAGS) ./...
 
 # Runs every test at full size.
 test-full: tools
