@@ -52,7 +52,7 @@ func Main(args []string) int {
 
 func rootCommand() *cobra.Command {
 	root := group("firn", "A Kafka-protocol broker that keeps old records in an object store",
-		serveCommand(), topicCommand(), produceCommand(), consumeCommand(), tierCommand())
+		serveCommand(), topicCommand(), produceCommand(), consumeCommand(), tierCommand(), clusterCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(flagError)
 	if info, ok := debug.ReadBuildInfo(); ok {
