@@ -13,6 +13,9 @@ type FetchResponse struct {
 	ErrorCode int16
 	SessionID int32
 	Topics    []FetchTopic
+
+	// Brokers says where to reach the leaders that the partitions name.
+	Brokers []kmsg.FetchResponseBroker
 }
 
 // FetchTopic is a run of partitions of one topic. It goes by ID from version 13 on, else by Name.
@@ -31,6 +34,12 @@ type FetchPartition struct {
 	// Diverging, if set, is where the fetcher's log parts from ours.
 	Diverging *EpochEnd
 
+	// Leader, if set, is whom to ask after an error.
+	Leader *Leader
+
+	// ReadReplica, if set, is the broker that the consumer should fetch from instead.
+	ReadReplica *int32
+
 	// Aborted is nil, which goes out as null, unless the fetch is read_committed.
 	Aborted []kmsg.FetchResponseTopicPartitionAbortedTransaction
 
@@ -42,6 +51,11 @@ type FetchPartition struct {
 type EpochEnd struct {
 	Epoch  int32
 	Offset int64
+}
+
+// Leader is the broker that leads a partition, and the epoch in which it does.
+type Leader struct {
+	ID, Epoch int32
 }
 
 // Release lets go of the records of a response that will not be written.
@@ -71,7 +85,24 @@ func (e fetchEncoder) response(r *FetchResponse) {
 	for i := range r.Topics {
 		e.topic(&r.Topics[i])
 	}
-	e.noTags()
+	e.responseTags(r.Brokers)
+}
+
+func (e fetchEncoder) responseTags(brokers []kmsg.FetchResponseBroker) {
+	if len(brokers) == 0 || !e.flexible() {
+		e.noTags()
+		return
+	}
+	list := kbin.AppendCompactArrayLen(nil, len(brokers))
+	for _, b := range brokers {
+		list = kbin.AppendInt32(list, b.NodeID)
+		list = kbin.AppendCompactString(list, b.Host)
+		list = kbin.AppendInt32(list, b.Port)
+		list = kbin.AppendCompactNullableString(list, b.Rack)
+		list = append(list, 0) // no tags
+	}
+	e.buf = append(e.buf, 1, 0) // one tag: number 0
+	e.buf = append(kbin.AppendUvarint(e.buf, uint32(len(list))), list...)
 }
 
 func (e fetchEncoder) topic(t *FetchTopic) {
@@ -100,18 +131,36 @@ func (e fetchEncoder) partition(p *FetchPartition) {
 	}
 	e.aborted(p.Aborted)
 	if e.version >= 11 {
-		e.buf = kbin.AppendInt32(e.buf, -1) // no preferred read replica
+		replica := int32(-1)
+		if p.ReadReplica != nil {
+			replica = *p.ReadReplica
+		}
+		e.buf = kbin.AppendInt32(e.buf, replica)
 	}
 	e.length(p.Records.Len())
 	e.splice(p.Records)
-	if p.Diverging == nil || !e.flexible() {
-		e.noTags()
-		return
+	if e.flexible() {
+		e.partitionTags(p)
 	}
-	e.buf = append(e.buf, 1, 0, 4+8+1) // one tag: number 0, and its size
-	e.buf = kbin.AppendInt32(e.buf, p.Diverging.Epoch)
-	e.buf = kbin.AppendInt64(e.buf, p.Diverging.Offset)
-	e.noTags()
+}
+
+func (e fetchEncoder) partitionTags(p *FetchPartition) {
+	count := len(e.buf)
+	e.buf = append(e.buf, 0)
+	if p.Diverging != nil {
+		e.buf[count]++
+		e.buf = append(e.buf, 0, 4+8+1) // the tag's number and size
+		e.buf = kbin.AppendInt32(e.buf, p.Diverging.Epoch)
+		e.buf = kbin.AppendInt64(e.buf, p.Diverging.Offset)
+		e.noTags()
+	}
+	if p.Leader != nil {
+		e.buf[count]++
+		e.buf = append(e.buf, 1, 4+4+1)
+		e.buf = kbin.AppendInt32(e.buf, p.Leader.ID)
+		e.buf = kbin.AppendInt32(e.buf, p.Leader.Epoch)
+		e.noTags()
+	}
 }
 
 func (e fetchEncoder) aborted(list []kmsg.FetchResponseTopicPartitionAbortedTransaction) {

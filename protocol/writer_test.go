@@ -117,6 +117,13 @@ func (s *source) drawPartition(t *rapid.T) (FetchPartition, kmsg.FetchResponseTo
 		p.Diverging = &EpochEnd{Epoch: 3, Offset: 4}
 		k.DivergingEpoch.Epoch, k.DivergingEpoch.EndOffset = 3, 4
 	}
+	if rapid.Bool().Draw(t, "leader") {
+		p.Leader = &Leader{ID: 0, Epoch: 8}
+		k.CurrentLeader.LeaderID, k.CurrentLeader.LeaderEpoch = 0, 8
+	}
+	if p.ReadReplica = rapid.Ptr(rapid.Int32Min(0), true).Draw(t, "read replica"); p.ReadReplica != nil {
+		k.PreferredReadReplica = *p.ReadReplica
+	}
 	p.Records, k.RecordBatches = s.drawRecords(t)
 	k.Partition, k.ErrorCode, k.AbortedTransactions = p.Index, p.ErrorCode, p.Aborted
 	k.HighWatermark, k.LastStableOffset, k.LogStartOffset = p.HighWatermark, p.Stable, p.LogStart
@@ -135,6 +142,13 @@ func (s *source) drawResponse(t *rapid.T, version int16) (*FetchResponse, *kmsg.
 		}
 		ours.Topics, theirs.Topics = append(ours.Topics, topic), append(theirs.Topics, k)
 	}
+	for i := range rapid.Int32Range(0, 3).Draw(t, "brokers") {
+		ours.Brokers = append(ours.Brokers, kmsg.FetchResponseBroker{
+			NodeID: i, Port: 9092 + i, Rack: rapid.Ptr(rapid.String(), true).Draw(t, "rack"),
+			Host: strings.Repeat("h", rapid.IntRange(0, 200).Draw(t, "host")), // the tag's size takes one byte or two
+		})
+	}
+	theirs.Brokers = ours.Brokers
 	return ours, theirs
 }
 

@@ -28,15 +28,6 @@ func TestEveryListedRequestHasARoute(t *testing.T) {
 	}
 }
 
-func TestASecondReplicaIsRefused(t *testing.T) {
-	if err := checkUnreplicated([][]int32{{1}, {2}}); err != nil {
-		t.Errorf("one replica on each of two brokers: %v", err)
-	}
-	if err := checkUnreplicated([][]int32{{1}, {2, 1}}); !errors.Is(err, kerr.InvalidReplicationFactor) {
-		t.Errorf("two replicas: %v", err)
-	}
-}
-
 func TestMessagesAreShortAndValidText(t *testing.T) {
 	for _, text := range []string{"x" + strings.Repeat("é", 20_000), "a\xffb"} {
 		if got := *message(errors.New(text)); len(got) > maxMessage+len("...") || !utf8.ValidString(got) || got[0] != text[0] {

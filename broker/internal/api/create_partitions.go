@@ -41,9 +41,6 @@ func (c *call) growTopic(ctx context.Context, in kmsg.CreatePartitionsRequestTop
 		}
 	}
 	replicas, err := controller.PlaceGrowth(im, t, in.Count, manual)
-	if err == nil {
-		err = checkUnreplicated(replicas)
-	}
 	if err != nil || validateOnly {
 		return err
 	}

@@ -88,8 +88,8 @@ func (c *call) createTopic(ctx context.Context, in kmsg.CreateTopicsRequestTopic
 	if t.config, err = c.newTopicConfig(in.Configs); err != nil || misplaced != nil {
 		return t, cmp.Or(err, misplaced)
 	}
-	if err := checkUnreplicated(t.replicas); err != nil || validateOnly {
-		return t, err
+	if validateOnly {
+		return t, nil
 	}
 	var revision int64
 	if t.id, revision, err = c.cluster.CreateTopic(ctx, in.Topic, t.replicas, t.config); err != nil {
@@ -115,16 +115,6 @@ func (c *call) placeTopic(im *meta.Image, in kmsg.CreateTopicsRequestTopic) ([][
 		factor = c.settings.ReplicationFactor
 	}
 	return controller.PlaceTopic(im, in.Topic, partitions, factor, nil)
-}
-
-// checkUnreplicated refuses a copy that no broker would make, however many brokers there are.
-func checkUnreplicated(replicas [][]int32) error {
-	for _, brokers := range replicas {
-		if len(brokers) > 1 {
-			return meta.Refuse(kerr.InvalidReplicationFactor, "this version of Firn does not replicate; ask for 1 replica, not %d", len(brokers))
-		}
-	}
-	return nil
 }
 
 // manualAssignment returns the replicas that a client chose, by partition.
