@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/integration/internal/harness"
 )
@@ -118,17 +117,12 @@ func (s script) compare(t *testing.T, output string) {
 	}
 }
 
-// batchesOf splits a segment with franz-go's decoder rather than Firn's own.
-func batchesOf(t *testing.T, segment []byte) []kmsg.RecordBatch {
+// batchesOf splits a segment, which must hold nothing but whole batches.
+func batchesOf(t *testing.T, segment []byte) []harness.Batch {
 	t.Helper()
-	const offsetAndLength = 12 // the bytes that a batch's length leaves out
-	var batches []kmsg.RecordBatch
-	for len(segment) > 0 {
-		var batch kmsg.RecordBatch
-		if err := batch.ReadFrom(segment); err != nil {
-			t.Fatalf("decode batch %d of a segment: %v", len(batches), err)
-		}
-		batches, segment = append(batches, batch), segment[offsetAndLength+batch.Length:]
+	batches, rest := harness.SplitBatches(segment)
+	if len(rest) > 0 {
+		t.Fatalf("%d bytes follow the %d whole batches of a segment", len(rest), len(batches))
 	}
 	return batches
 }

@@ -161,7 +161,7 @@ func TestScatteredReadersAllAdvanceThroughATinyCache(t *testing.T) {
 			partition, offset := int32(i%partitions), int64(i/partitions)*stretch
 			from := harness.Offsets{partition: offset}
 			consumer := r.Consumer("scattered", from, kgo.FetchMaxPartitionBytes(512<<10))
-			finishes = append(finishes, inBackground(t, fmt.Sprint("read from ", from), func(ctx context.Context) error {
+			finishes = append(finishes, harness.InBackground(t, fmt.Sprint("read from ", from), func(ctx context.Context) error {
 				defer consumer.Close()
 				return harness.Drain(ctx, consumer, from, harness.Offsets{partition: offset + stretch}, func(record *kgo.Record) {
 					if want := strconv.FormatInt(offset, 10); string(record.Key) != want {

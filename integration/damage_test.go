@@ -30,7 +30,7 @@ func TestALostOrOldPartitionDirRestartsAtTheTieredEnd(t *testing.T) {
 		stopWithTail := func() (restore func()) {
 			harness.NewLedger(ledger.Topic, 1).Produce(t, b.Client(), harness.Load{Batches: 1, Records: 100, Size: 10})
 			b.Stop()
-			return backUp(t, dir)
+			return harness.BackUp(t, dir)
 		}
 		restartsAtTieredEnd := func(after string) {
 			t.Helper()
@@ -45,7 +45,7 @@ func TestALostOrOldPartitionDirRestartsAtTheTieredEnd(t *testing.T) {
 
 		ledger.Produce(t, producer, threeBatches)
 		b.Stop()
-		restoreShorter := backUp(t, dir)
+		restoreShorter := harness.BackUp(t, dir)
 		b.Start()
 		upload()
 

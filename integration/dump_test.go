@@ -80,11 +80,3 @@ func expectValid(t *testing.T, dump string, records int64) {
 		expectMatches(t, dump, `compresscodec: `+codec+` .*isvalid: true`, 10)
 	}
 }
-
-// expectMatches checks that a tool's output matches a pattern at least n times.
-func expectMatches(t *testing.T, output, pattern string, n int) {
-	t.Helper()
-	if found := len(regexp.MustCompile(pattern).FindAllStringIndex(output, n)); found < n {
-		t.Errorf("found %d matches of %q, want %d, in:\n%.3000s", found, pattern, n, output)
-	}
-}

@@ -41,7 +41,7 @@ func TestWithMinIOStoppedTheHotTierServesAndAllHealsUnaided(t *testing.T) {
 			// The audit goes by what is acknowledged when it ends, so it reads to a later end.
 			cold, audit := r.Consumer("outage", ledger.Start()), ledger.Audit(ledger.Start())
 			end := harness.Offsets{0: 4 * tiered[0], 1: 4 * tiered[1]}
-			finish := inBackground(t, "read through the outage", func(ctx context.Context) error {
+			finish := harness.InBackground(t, "read through the outage", func(ctx context.Context) error {
 				return errors.Join(harness.Drain(ctx, cold, ledger.Start(), end, audit.Observe), audit.Err())
 			})
 			r.awaitMetric(harness.Size(1, 10), "firn_upload_errors_total")

@@ -130,13 +130,13 @@ func TestStalledDownloadsDoNotHoldUpHotRequests(t *testing.T) {
 			if i%2 == 0 {
 				from := harness.Offsets{0: offset}
 				consumer := r.Consumer("stalled", from, hook, kgo.FetchMaxWait(time.Minute), kgo.FetchMaxBytes(1))
-				finishes = append(finishes, inBackground(t, "a cold fetch", func(ctx context.Context) error {
+				finishes = append(finishes, harness.InBackground(t, "a cold fetch", func(ctx context.Context) error {
 					defer consumer.Close()
 					return harness.Drain(ctx, consumer, from, harness.Offsets{0: offset + 1}, func(*kgo.Record) {})
 				}))
 			} else {
 				admin := kadm.NewClient(r.Client(hook))
-				finishes = append(finishes, inBackground(t, "a cold lookup", func(ctx context.Context) error {
+				finishes = append(finishes, harness.InBackground(t, "a cold lookup", func(ctx context.Context) error {
 					return lookUpPatiently(ctx, admin, "stalled", first+offset, offset)
 				}))
 			}

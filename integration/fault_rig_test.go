@@ -208,29 +208,11 @@ func (r *storeRig) expectOffset(topic string, place, want int64) {
 func (r *storeRig) beginReading(ledger *harness.Ledger, opts ...kgo.Opt) (finish func()) {
 	from, end := ledger.Start(), ledger.End()
 	consumer, audit := r.Consumer(ledger.Topic, from, opts...), ledger.Audit(from)
-	return inBackground(r.t, "read "+ledger.Topic, func(ctx context.Context) error {
+	return harness.InBackground(r.t, "read "+ledger.Topic, func(ctx context.Context) error {
 		defer consumer.Close()
 		if err := harness.Drain(ctx, consumer, from, end, audit.Observe); err != nil {
 			return err
 		}
 		return audit.Err()
 	})
-}
-
-// inBackground runs work until the test ends. The function that it returns
-// waits for work, which must succeed.
-func inBackground(t *testing.T, what string, work func(context.Context) error) (finish func()) {
-	var err error
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		err = work(t.Context())
-	}()
-	t.Cleanup(func() { <-done })
-	return func() {
-		t.Helper()
-		if <-done; err != nil {
-			t.Fatalf("%s: %v", what, err)
-		}
-	}
 }

@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,12 +12,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/firn/firn/integration/internal/harness"
 	"github.com/firn/firn/integration/internal/storeproxy"
@@ -39,16 +35,16 @@ func TestKillsUnderLoadKeepEveryAcknowledgedRecordExactlyOnce(t *testing.T) {
 	harness.EachDriver(t, func(t *testing.T, bucket *harness.Bucket) {
 		k := &killer{t: t, store: storeproxy.Start(t, bucket.Server.Addr), random: rand.New(rand.NewPCG(3, 3))}
 		k.Broker = harness.StartBroker(t, bucket.Settings(), harness.Settings{"remote.storage.endpoint": k.store.URL})
-		tenBatches := harness.EvictAtOnce().With(harness.Settings{"segment.index.bytes": "120", "index.interval.bytes": "0"})
+		tenBatches := harness.EvictAtOnce().With(harness.SegmentsOf(10))
 		k.ledgers = []*harness.Ledger{
 			k.NewTopic("plain", 2, tenBatches),
 			// An fsync before each answer leaves more batches stored and unacknowledged,
 			// which their producer then sends again.
 			k.NewTopic("flushed", 1, tenBatches, harness.Settings{"flush.messages": "1"}),
 		}
-		var finishes []func()
+		var workloads []*harness.Workload
 		for _, ledger := range k.ledgers {
-			finishes = append(finishes, startTraffic(t, k.Broker, ledger))
+			workloads = append(workloads, k.StartWorkload(ledger, harness.Pace{Every: 4 * time.Millisecond, Size: 2000}))
 		}
 
 		// A kill is aimed at a phase and can miss, so only what it leaves counts.
@@ -69,8 +65,8 @@ func TestKillsUnderLoadKeepEveryAcknowledgedRecordExactlyOnce(t *testing.T) {
 		}
 
 		k.awaitAcknowledgements(1)
-		for _, finish := range finishes {
-			finish()
+		for _, workload := range workloads {
+			workload.Finish()
 		}
 		for _, ledger := range k.ledgers {
 			k.MakeCold(ledger.Topic)
@@ -85,58 +81,6 @@ func TestKillsUnderLoadKeepEveryAcknowledgedRecordExactlyOnce(t *testing.T) {
 			t.Errorf("a clean stop seems to have cut short %v", cut)
 		}
 	})
-}
-
-// startTraffic has an idempotent producer write to a topic, and a consumer follow
-// it. The function that it returns stops both. Every record must by then have
-// been acknowledged, and the consumer must have seen each exactly once.
-func startTraffic(t *testing.T, b *harness.Broker, ledger *harness.Ledger) (finish func()) {
-	producer := b.Client(kgo.ProducerLinger(0), kgo.MaxBufferedRecords(100), kgo.StopProducerOnDataLossDetected())
-	next := ledger.Start()
-	consumer, audit := b.Consumer(ledger.Topic, next), ledger.Audit(next)
-	ctx, stop := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	t.Cleanup(running.Wait)
-
-	var failed sync.Once
-	running.Go(func() {
-		// Unpaced, it would close segments faster than any store takes them.
-		pace := time.NewTicker(4 * time.Millisecond)
-		defer pace.Stop()
-		for ; ctx.Err() == nil; <-pace.C {
-			for partition := range ledger.Start() {
-				producer.Produce(t.Context(), ledger.Next(partition, 2000), func(r *kgo.Record, err error) {
-					if ledger.Settle(r, err); err != nil && t.Context().Err() == nil {
-						failed.Do(func() { t.Errorf("produce to %s: %v", r.Topic, err) })
-					}
-				})
-			}
-		}
-	})
-	running.Go(func() {
-		for ctx.Err() == nil {
-			fetches := consumer.PollFetches(ctx)
-			for r := range fetches.RecordsAll() {
-				audit.Observe(r)
-				next[r.Partition] = r.Offset + 1
-			}
-			if err := fetches.Err(); err != nil && ctx.Err() == nil {
-				t.Errorf("follow %s at %v: %v", ledger.Topic, next, err)
-				return
-			}
-		}
-	})
-	return func() {
-		t.Helper()
-		stop()
-		running.Wait()
-		if err := producer.Flush(harness.Context(t)); err != nil {
-			t.Fatalf("produce to %s: %v", ledger.Topic, err)
-		}
-		if err := errors.Join(harness.Drain(t.Context(), consumer, next, ledger.End(), audit.Observe), audit.Err()); err != nil {
-			t.Fatalf("follow %s: %v", ledger.Topic, err)
-		}
-	}
 }
 
 // killer sends a busy broker SIGKILL at chosen moments.

@@ -42,13 +42,13 @@ func TestKafkasLogDirIsRefusedUntouched(t *testing.T) {
 		writeFile(t, filepath.Join(dir, "orders-0", "00000000000000000000.log"), []byte("records"))
 		writeFile(t, filepath.Join(dir, "meta.properties"), []byte("version=1\nnode.id=1\ncluster.id=a2Fma2EtYmVzaWRlLWZpcg\n"))
 	}
-	expectUntouched(t, func() {
+	harness.ExpectUntouched(t, func() {
 		expectRefused(t, nil, []string{dir}, dir, "Kafka", `log\.dirs`)
 		expectRefused(t, nil, []string{t.TempDir(), dir}, dir, "Kafka", `log\.dirs`)
 	}, dir)
 
 	check(t, os.Remove(filepath.Join(dir, "meta.properties")))
-	expectUntouched(t, func() { expectRefused(t, nil, []string{dir}, dir, "looks like a partition", `log\.dirs`) }, dir)
+	harness.ExpectUntouched(t, func() { expectRefused(t, nil, []string{dir}, dir, "looks like a partition", `log\.dirs`) }, dir)
 }
 
 func TestAnotherBrokersLogDirIsRefusedUntouched(t *testing.T) {
@@ -60,14 +60,14 @@ func TestAnotherBrokersLogDirIsRefusedUntouched(t *testing.T) {
 		dir, other := owner.LogDirs()[0], stranger.LogDirs()[0]
 
 		// The rest of a directory in use is its owner's to change.
-		expectUntouched(t, func() {
+		harness.ExpectUntouched(t, func() {
 			expectRefused(t, bucket.Settings(), []string{dir}, dir, "in use", `log\.dirs`)
 			expectRefused(t, bucket.Settings(), []string{other, dir}, dir, "in use")
 		}, other, filepath.Join(dir, "firn.json"))
 		owner.Verify(ledger)
 
 		owner.Stop()
-		expectUntouched(t, func() {
+		harness.ExpectUntouched(t, func() {
 			expectRefused(t, bucket.Settings().With(harness.Settings{"node.id": "2"}), []string{dir}, dir, "belongs to broker 1", `node\.id`)
 			expectRefused(t, bucket.Settings(), []string{other, dir}, dir, "belongs to cluster", `log\.dirs`)
 			// An empty first directory brings an empty etcd, which is no cluster's.
@@ -76,10 +76,10 @@ func TestAnotherBrokersLogDirIsRefusedUntouched(t *testing.T) {
 
 		// Only etcd can say here that the directory is another cluster's.
 		etcd := filepath.Join(dir, "_etcd")
-		restoreEtcd := backUp(t, etcd)
+		restoreEtcd := harness.BackUp(t, etcd)
 		check(t, os.RemoveAll(etcd))
 		check(t, os.Rename(filepath.Join(other, "_etcd"), etcd))
-		expectUntouched(t, func() {
+		harness.ExpectUntouched(t, func() {
 			expectRefused(t, bucket.Settings(), []string{dir}, "cluster", `log\.dirs`)
 		}, owner.PartitionDir(ledger.Topic, 0), filepath.Join(dir, "firn.json"))
 
@@ -120,7 +120,7 @@ func TestALogDirThatIsLeftOutOrMovedBackStopsTheStart(t *testing.T) {
 	b.Stop()
 
 	expectRefused(t, nil, []string{first}, "last ran on 2 log dirs", "orders-[01]", "empty directory")
-	expectUntouched(t, func() {
+	harness.ExpectUntouched(t, func() {
 		expectRefused(t, nil, []string{second, first}, first+" .*must come first")
 		expectRefused(t, nil, []string{empty, first, second}, first+" .*must come first")
 	}, first, second, empty)

@@ -54,12 +54,12 @@ func TestEtcdFromAnOldCopyStopsTheBrokerAndDeletesNothing(t *testing.T) {
 				etcd := filepath.Join(b.LogDirs()[0], "_etcd")
 				// A snapshot of a running broker's disk, which leaves the leader epoch as it is.
 				b.Process().Signal(syscall.SIGSTOP)
-				rollBack := backUp(t, etcd)
+				rollBack := harness.BackUp(t, etcd)
 				b.Process().Signal(syscall.SIGCONT)
 
 				ledgers := append(moveOn(t, b, orders), orders)
 				b.Kill() // so that no clean stop records how far etcd had come
-				bringBack := backUp(t, etcd)
+				bringBack := harness.BackUp(t, etcd)
 				rollBack()
 				expectStopsWithoutLoss(t, b, bucket)
 

@@ -21,8 +21,17 @@ func Binary(t T) string {
 	if path := os.Getenv("FIRN_TEST_BINARY"); path != "" {
 		return path
 	}
-	path, err := buildOnce()
+	path, err := buildFirn()
 	must(t, "build firn", err)
+	return path
+}
+
+// EtcdBinary returns the path of an etcd, built on first use and never with the
+// race detector.
+func EtcdBinary(t T) string {
+	t.Helper()
+	path, err := buildEtcd()
+	must(t, "build etcd", err)
 	return path
 }
 
@@ -33,9 +42,14 @@ func Race() bool {
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
-// buildOnce builds into one place for all test processes, in turn, so that all
+var (
+	buildFirn = sync.OnceValues(func() (string, error) { return build("./cmd/firn", Race()) })
+	buildEtcd = sync.OnceValues(func() (string, error) { return build("./integration/internal/etcd", false) })
+)
+
+// build builds into one place for all test processes, in turn, so that all
 // but the first find the binary up to date.
-var buildOnce = sync.OnceValues(func() (string, error) {
+func build(command string, race bool) (string, error) {
 	root, err := moduleRoot()
 	if err != nil {
 		return "", err
@@ -44,7 +58,7 @@ var buildOnce = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	dir, cgo := filepath.Join(root, ".build", "plain"), "CGO_ENABLED=0"
-	if Race() {
+	if race {
 		dir, cgo = filepath.Join(root, ".build", "race"), "CGO_ENABLED=1"
 	}
 	lock, err := lockDir(dir)
@@ -53,14 +67,14 @@ var buildOnce = sync.OnceValues(func() (string, error) {
 	}
 	defer lock.Close()
 
-	path := filepath.Join(dir, "firn")
-	build := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", Race()), "-o", path, "./cmd/firn")
-	build.Dir, build.Env = root, append(os.Environ(), cgo)
-	if out, err := build.CombinedOutput(); err != nil {
+	path := filepath.Join(dir, filepath.Base(command))
+	cmd := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", race), "-o", path, command)
+	cmd.Dir, cmd.Env = root, append(os.Environ(), cgo)
+	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, out)
 	}
 	return pin(path)
-})
+}
 
 func lockDir(dir string) (*os.File, error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
@@ -85,7 +99,7 @@ func pin(path string) (string, error) {
 		return "", err
 	}
 	atClose(func() { os.RemoveAll(dir) })
-	pinned := filepath.Join(dir, "firn")
+	pinned := filepath.Join(dir, filepath.Base(path))
 	return pinned, os.Link(path, pinned)
 }
 

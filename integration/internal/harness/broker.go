@@ -1,13 +1,17 @@
 package harness
 
 import (
+	"cmp"
 	"maps"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // Broker is a `firn serve` whose ports and files outlast its restarts. When the
@@ -15,6 +19,7 @@ import (
 // exited unasked or did not stop cleanly.
 type Broker struct {
 	Endpoint
+	ID       int32 // its node.id, if it is one of a Cluster
 	HTTPAddr string
 	Dir      string // the working directory
 
@@ -26,6 +31,7 @@ type Broker struct {
 
 	process *Process   // nil while the broker is meant to be down
 	runs    []*Process // every start so far
+	frozen  bool
 }
 
 // NewBroker prepares a broker without starting it. Unless settings say
@@ -59,7 +65,14 @@ func StartBroker(t T, settings ...Settings) *Broker {
 // Start starts the broker and waits for its ready line.
 func (b *Broker) Start() {
 	b.t.Helper()
-	p := b.launch()
+	b.Launch()
+	b.AwaitReady()
+}
+
+// AwaitReady waits for the ready line of a broker that has been launched.
+func (b *Broker) AwaitReady() {
+	b.t.Helper()
+	p := b.Process()
 	err := p.awaitReady(func() bool { return strings.Contains(p.Stdout(), "\n") })
 	if err != nil {
 		p.Signal(syscall.SIGQUIT)
@@ -72,7 +85,7 @@ func (b *Broker) Start() {
 // its standard error.
 func (b *Broker) StartRefused() string {
 	b.t.Helper()
-	p := b.launch()
+	p := b.Launch()
 	if p.awaitReady(func() bool { return p.Stdout() != "" }) == nil {
 		b.t.Fatalf("the broker started, but should have refused to")
 	}
@@ -87,7 +100,7 @@ func (b *Broker) StartRefused() string {
 // is ready or after, and returns its standard error.
 func (b *Broker) RunToFault() string {
 	b.t.Helper()
-	if p := b.launch(); !p.exitsWithin(Patience) {
+	if p := b.Launch(); !p.exitsWithin(Patience) {
 		b.t.Fatalf("the broker goes on running, but should have stopped")
 	}
 	result := b.Wait()
@@ -97,7 +110,8 @@ func (b *Broker) RunToFault() string {
 	return result.Stderr
 }
 
-func (b *Broker) launch() *Process {
+// Launch starts the broker and does not wait for it.
+func (b *Broker) Launch() *Process {
 	b.t.Helper()
 	if b.process != nil {
 		b.t.Fatalf("the broker is running already")
@@ -110,7 +124,7 @@ func (b *Broker) launch() *Process {
 	cmd.Dir, cmd.Env = b.Dir, append(cmd.Env, b.Env...)
 	p, err := spawn(cmd)
 	must(b.t, "start the broker", err)
-	b.process, b.runs = p, append(b.runs, p)
+	b.process, b.runs, b.frozen = p, append(b.runs, p), false
 	return p
 }
 
@@ -125,15 +139,15 @@ func (s Settings) assignments() []string {
 // Stop sends SIGTERM, on which the broker must exit with 0.
 func (b *Broker) Stop() {
 	b.t.Helper()
-	if result := b.end(syscall.SIGTERM); result.Code != 0 {
-		b.t.Errorf("the broker exited with %d on SIGTERM", result.Code)
-	}
+	b.signal(syscall.SIGTERM)
+	b.awaitEnd(syscall.SIGTERM)
 }
 
 // Kill sends SIGKILL and waits for the broker to go.
 func (b *Broker) Kill() {
 	b.t.Helper()
-	b.end(syscall.SIGKILL)
+	b.signal(syscall.SIGKILL)
+	b.awaitEnd(syscall.SIGKILL)
 }
 
 // Restart stops the broker cleanly and starts it again.
@@ -143,14 +157,50 @@ func (b *Broker) Restart() {
 	b.Start()
 }
 
-func (b *Broker) end(sig syscall.Signal) Result {
+func (b *Broker) signal(sig syscall.Signal) {
 	b.t.Helper()
 	if !b.Running() {
-		b.t.Errorf("the broker was not running when it was to be stopped")
+		b.t.Errorf("the broker on %s was not running when it was to be stopped", b.Addr)
 	}
 	b.Process().Signal(sig)
-	return b.Wait()
+	if b.frozen {
+		b.Thaw()
+	}
 }
+
+func (b *Broker) awaitEnd(sig syscall.Signal) {
+	b.t.Helper()
+	if result := b.Wait(); sig == syscall.SIGTERM && result.Code != 0 {
+		b.t.Errorf("the broker on %s exited with %d on SIGTERM", b.Addr, result.Code)
+	}
+}
+
+// Freeze suspends the broker. Its connections stay open and silent.
+func (b *Broker) Freeze() {
+	b.frozen = true
+	b.Process().Signal(syscall.SIGSTOP)
+}
+
+// Thaw lets a frozen broker go on.
+func (b *Broker) Thaw() {
+	b.frozen = false
+	b.Process().Signal(syscall.SIGCONT)
+}
+
+// WipeDisk empties the log directories of a broker that is down.
+func (b *Broker) WipeDisk() {
+	b.t.Helper()
+	if b.Running() {
+		b.t.Fatalf("the broker still runs on the disk that is to be wiped")
+	}
+	for _, dir := range b.LogDirs() {
+		must(b.t, "wipe a disk", os.RemoveAll(dir))
+	}
+}
+
+// Direct returns what sends a request to this very broker, whichever leads, and
+// does not retry it.
+func (b *Broker) Direct() *kgo.Broker { return b.adminClient().SeedBrokers()[0] }
 
 // Wait waits for an exit that the test has brought about some other way.
 func (b *Broker) Wait() Result {
@@ -193,7 +243,7 @@ func (b *Broker) report() {
 		if !strings.Contains(log, "SIGQUIT") { // a hang shows only in the whole dump
 			log = tail(log, 40)
 		}
-		b.t.Logf("log of start %d of the broker on %s:\n%s", i+1, b.Addr, log)
+		b.t.Logf("log of start %d of broker %s on %s:\n%s", i+1, cmp.Or(b.Settings["node.id"], "1"), b.Addr, log)
 	}
 }
 

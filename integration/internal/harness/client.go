@@ -3,6 +3,8 @@ package harness
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -13,10 +15,12 @@ import (
 
 // Endpoint is a server of the Kafka protocol, Firn or Kafka, as clients see it.
 type Endpoint struct {
-	Addr string
+	Addr string // for a cluster, several with commas between
 
-	t     T
-	admin *kgo.Client
+	t        T
+	admin    *kgo.Client
+	replicas int16     // of a new topic; 0 for one
+	opts     []kgo.Opt // of every client
 }
 
 // Client returns a client that is closed when the test ends. Unless opts say
@@ -25,8 +29,8 @@ type Endpoint struct {
 // an error.
 func (e *Endpoint) Client(opts ...kgo.Opt) *kgo.Client {
 	e.t.Helper()
-	client, err := kgo.NewClient(append([]kgo.Opt{
-		kgo.SeedBrokers(e.Addr),
+	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
+		kgo.SeedBrokers(strings.Split(e.Addr, ",")...),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
@@ -35,7 +39,7 @@ func (e *Endpoint) Client(opts ...kgo.Opt) *kgo.Client {
 			return min(time.Duration(tries)*20*time.Millisecond, 250*time.Millisecond)
 		}),
 		kgo.FetchMaxWait(500 * time.Millisecond),
-	}, opts...)...)
+	}, e.opts, opts)...)
 	must(e.t, "make a client", err)
 	e.t.Cleanup(client.Close)
 	return client
@@ -51,14 +55,14 @@ func (e *Endpoint) adminClient() *kgo.Client {
 // Admin returns the endpoint's admin client.
 func (e *Endpoint) Admin() *kadm.Client { return kadm.NewClient(e.adminClient()) }
 
-// CreateTopic creates a topic of one replica.
+// CreateTopic creates a topic of one replica, or of a cluster's three.
 func (e *Endpoint) CreateTopic(topic string, partitions int, settings ...Settings) {
 	e.t.Helper()
 	configs := map[string]*string{}
 	for key, value := range (Settings{}).With(settings...) {
 		configs[key] = &value
 	}
-	resp, err := e.Admin().CreateTopic(Context(e.t), int32(partitions), 1, configs, topic)
+	resp, err := e.Admin().CreateTopic(Context(e.t), int32(partitions), max(1, e.replicas), configs, topic)
 	must(e.t, fmt.Sprintf("create topic %s (%s)", topic, resp.ErrMessage), err)
 }
 

@@ -39,7 +39,7 @@ func Main(m *testing.M) {
 	m.Run()
 }
 
-// Close stops the shared MinIO and removes this process's scratch files.
+// Close stops the shared servers and removes this process's scratch files.
 func Close() {
 	shared.Lock()
 	defer shared.Unlock()
@@ -70,8 +70,25 @@ func sharedDir() (string, error) {
 	return dir, err
 }
 
+// sharedAddr reserves an address until Close.
+func sharedAddr() (string, error) {
+	addr, release, err := reserveAddr()
+	if err == nil {
+		atClose(release)
+	}
+	return addr, err
+}
+
 // Full reports whether tests should run at full size.
 func Full() bool { return os.Getenv("FIRN_TEST_FULL") == "1" }
+
+// OnlyFull skips a test that has no short form, unless tests run at full size.
+func OnlyFull(t T) {
+	t.Helper()
+	if !Full() {
+		t.Skipf("runs only at full size: set FIRN_TEST_FULL=1")
+	}
+}
 
 // Size picks between the short form's and the full form's value.
 func Size[V any](short, full V) V {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"hash/crc32"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -142,6 +143,25 @@ func (l *Ledger) End() Offsets {
 		}
 	}
 	return end
+}
+
+// made returns how many records each partition has had made for it.
+func (l *Ledger) made() []int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	counts := make([]int, len(l.entries))
+	for partition, entries := range l.entries {
+		counts[partition] = len(entries)
+	}
+	return counts
+}
+
+// acknowledgedSince reports whether a record of that number or above has been
+// acknowledged.
+func (l *Ledger) acknowledgedSince(partition int32, number int) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.ContainsFunc(l.entries[partition][number:], func(e entry) bool { return e.offset != unacknowledged })
 }
 
 // Text returns size bytes of words on one line. Every codec shrinks it, which

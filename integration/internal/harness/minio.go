@@ -54,11 +54,10 @@ func startSharedMinIO(binary string) (*MinIO, error) {
 	if err != nil {
 		return nil, err
 	}
-	addr, release, err := reserveAddr()
+	addr, err := sharedAddr()
 	if err != nil {
 		return nil, err
 	}
-	atClose(release)
 	m, err := newMinIO(binary, dir, addr)
 	if err != nil {
 		return nil, err

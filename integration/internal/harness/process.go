@@ -30,7 +30,7 @@ func Command(name string, args ...string) *exec.Cmd {
 func redirects(variable string) bool {
 	name, _, _ := strings.Cut(strings.ToUpper(variable), "=")
 	family, _, _ := strings.Cut(name, "_")
-	return family == "FIRN" || family == "AWS" || family == "MINIO" || family == "KCAT" || strings.HasSuffix(name, "_PROXY")
+	return family == "FIRN" || family == "AWS" || family == "MINIO" || family == "KCAT" || family == "ETCD" || strings.HasSuffix(name, "_PROXY")
 }
 
 // Process is a running child and what it has printed.

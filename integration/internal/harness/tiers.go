@@ -11,8 +11,12 @@ import (
 
 // SegmentPerBatch returns topic settings whose index is full, and whose segment
 // therefore rolls, after a batch or two. segment.bytes cannot go below 1 MiB.
-func SegmentPerBatch() Settings {
-	return Settings{"segment.index.bytes": "12", "index.interval.bytes": "0"}
+func SegmentPerBatch() Settings { return SegmentsOf(1) }
+
+// SegmentsOf returns topic settings whose segments roll after about n batches.
+func SegmentsOf(n int) Settings {
+	const timeIndexEntry = 12 // bytes
+	return Settings{"segment.index.bytes": strconv.Itoa(n * timeIndexEntry), "index.interval.bytes": "0"}
 }
 
 // EvictAtOnce returns topic settings that keep no uploaded segment on disk.
@@ -68,13 +72,20 @@ func (b *Broker) AwaitUploaded(topic string) {
 	b.t.Helper()
 	Eventually(b.t, "the closed segments of "+topic+" are uploaded", func() error {
 		for partition, last := range b.Offsets(topic, LatestTiered) {
-			bases := b.LocalSegments(topic, partition)
-			if len(bases) == 0 || last+1 < bases[len(bases)-1] {
-				return fmt.Errorf("partition %d is tiered through %d and has segments at %v", partition, last, bases)
+			if err := b.uploadedThrough(topic, partition, last); err != nil {
+				return err
 			}
 		}
 		return nil
 	})
+}
+
+func (b *Broker) uploadedThrough(topic string, partition int32, lastTiered int64) error {
+	bases := b.LocalSegments(topic, partition)
+	if len(bases) == 0 || lastTiered+1 < bases[len(bases)-1] {
+		return fmt.Errorf("partition %d is tiered through %d and has segments at %v", partition, lastTiered, bases)
+	}
+	return nil
 }
 
 // AwaitEvicted waits until only a topic's active segments are on disk.
@@ -95,14 +106,21 @@ func (b *Broker) AwaitEvicted(topic string) {
 // needs a short segment.ms; MakeCold does not.
 func (b *Broker) AwaitCold(topic string) {
 	b.t.Helper()
-	Eventually(b.t, topic+" is cold", func() error {
-		local, end := b.Offsets(topic, EarliestLocal), b.Offsets(topic, Latest)
+	b.awaitCold(topic, []*Broker{b})
+}
+
+func (e *Endpoint) awaitCold(topic string, brokers []*Broker) {
+	e.t.Helper()
+	Eventually(e.t, topic+" is cold", func() error {
+		local, end := e.Offsets(topic, EarliestLocal), e.Offsets(topic, Latest)
 		if !maps.Equal(local, end) {
 			return fmt.Errorf("the disk holds offsets from %v to %v", local, end)
 		}
-		for partition := range end {
-			if bases := b.LocalSegments(topic, partition); len(bases) > 0 && bases[0] < end[partition] {
-				return fmt.Errorf("partition %d ends at %d and has segments at %v", partition, end[partition], bases)
+		for _, b := range brokers {
+			for partition := range end {
+				if bases := b.LocalSegments(topic, partition); len(bases) > 0 && bases[0] < end[partition] {
+					return fmt.Errorf("partition %d ends at %d and has segments at %v on %s", partition, end[partition], bases, b.Addr)
+				}
 			}
 		}
 		return nil
@@ -113,12 +131,17 @@ func (b *Broker) AwaitCold(topic string) {
 // settings back.
 func (b *Broker) MakeCold(topic string) {
 	b.t.Helper()
+	b.makeCold(topic, []*Broker{b})
+}
+
+func (e *Endpoint) makeCold(topic string, brokers []*Broker) {
+	e.t.Helper()
 	hasty := EvictAtOnce().With(Settings{"segment.ms": "1"})
-	own, restore := b.TopicSettings(topic), Settings{}
+	own, restore := e.TopicSettings(topic), Settings{}
 	for key := range hasty {
 		restore[key] = own[key]
 	}
-	b.AlterTopic(topic, hasty)
-	b.AwaitCold(topic)
-	b.AlterTopic(topic, restore)
+	e.AlterTopic(topic, hasty)
+	e.awaitCold(topic, brokers)
+	e.AlterTopic(topic, restore)
 }
