@@ -62,7 +62,7 @@ func (c *call) configEntries(r resource) ([]config.Entry, error) {
 	case r.name != strconv.Itoa(int(c.settings.NodeID)):
 		return nil, meta.Refuse(kerr.InvalidRequest, "this is broker %d; ask broker %q for its own settings", c.settings.NodeID, r.name)
 	default:
-		return c.settings.DescribeBroker(), nil
+		return c.settings.DescribeBroker(config.Live{}), nil
 	}
 }
 

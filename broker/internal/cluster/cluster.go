@@ -48,8 +48,8 @@ type Cluster struct {
 	close sync.Once
 
 	view atomic.Pointer[view]
-	away atomic.Bool // the last call failed, and the log says so
-	full atomic.Bool // the last write found no space, and the log says so
+	away atomic.Pointer[error] // why the last call failed; the log says so
+	full atomic.Pointer[error] // why the last write found no space; the log says so
 
 	self  atomic.Pointer[meta.Broker] // as this process registered; nil before
 	lease atomic.Int64
@@ -114,6 +114,14 @@ func (c *Cluster) Done() <-chan struct{} { return c.ctx.Done() }
 func (c *Cluster) Err() error {
 	if err := context.Cause(c.ctx); !errors.Is(err, ErrClosed) {
 		return err
+	}
+	return nil
+}
+
+// Trouble says why etcd cannot be used right now, or returns nil if it can.
+func (c *Cluster) Trouble() error {
+	if trouble := cmp.Or(c.away.Load(), c.full.Load()); trouble != nil {
+		return *trouble
 	}
 	return nil
 }

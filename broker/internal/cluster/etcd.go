@@ -76,12 +76,12 @@ func (c *Cluster) retry(ctx context.Context, call func(context.Context) error) e
 		err = call(try)
 		done()
 		if err == nil || errors.Is(err, rpctypes.ErrLeaseNotFound) || errors.Is(err, rpctypes.ErrCompacted) {
-			if c.away.CompareAndSwap(true, false) {
+			if c.away.Swap(nil) != nil {
 				c.log.Info(c.etcd.name + " is answering")
 			}
 			return err
 		}
-		if ctx.Err() == nil && !outOfSpace(err) && c.away.CompareAndSwap(false, true) {
+		if ctx.Err() == nil && !outOfSpace(err) && c.away.Swap(new(fmt.Errorf("%s is not available: %w", c.etcd.name, err))) == nil {
 			c.log.Warn(c.etcd.name+" is not available; trying until it is", "error", err)
 		}
 		sleep(ctx, pause)
@@ -97,9 +97,9 @@ func (c *Cluster) write(ctx context.Context, size int64, call func(context.Conte
 			err = fmt.Errorf("%w: compact and defragment it, disarm its alarm, and run it with --auto-compaction-retention", err)
 		}
 		switch {
-		case outOfSpace(err) && c.full.CompareAndSwap(false, true):
+		case outOfSpace(err) && c.full.Swap(new(fmt.Errorf("%s has no space: %w", c.etcd.name, err))) == nil:
 			c.log.Warn(c.etcd.name+" has no space; changes wait until it has", "error", err)
-		case err == nil && c.full.CompareAndSwap(true, false):
+		case err == nil && c.full.Swap(nil) != nil:
 			c.log.Info(c.etcd.name + " has space again")
 		}
 		return err

@@ -114,11 +114,11 @@ func TestChangesWaitOnceTheReserveIsUsedUp(t *testing.T) {
 	id := create(t, c, "orders", 1)
 
 	result := make(chan error, 1)
-	for !c.full.Load() {
+	for c.full.Load() == nil {
 		fill(t, records)
 		go func() { result <- churn(t.Context(), c, id, 10) }()
-		eventually(t, "the change is made, or waits", func() bool { return len(result) > 0 || c.full.Load() })
-		if !c.full.Load() {
+		eventually(t, "the change is made, or waits", func() bool { return len(result) > 0 || c.full.Load() != nil })
+		if c.full.Load() == nil {
 			check(t, <-result)
 		}
 	}

@@ -24,17 +24,25 @@ func (b *Broker) AlterTopic(old map[string]string, changes []Change) (map[string
 		old = map[string]string{}
 	}
 	next := topicView{b.inherited, maps.Clone(old)}
+	if err := applyOnce(changes, next.apply); err != nil {
+		return nil, err
+	}
+	return b.CheckTopic(old, next.own)
+}
+
+// applyOnce applies changes in order, and refuses two to one setting.
+func applyOnce(changes []Change, apply func(Change) error) error {
 	seen := map[string]bool{}
 	for _, c := range changes {
 		if seen[c.Name] {
-			return nil, refusal{kerr.InvalidRequest, fmt.Sprintf("%.100q is changed twice", c.Name)}
+			return refusal{kerr.InvalidRequest, fmt.Sprintf("%.100q is changed twice", c.Name)}
 		}
 		seen[c.Name] = true
-		if err := next.apply(c); err != nil {
-			return nil, err
+		if err := apply(c); err != nil {
+			return err
 		}
 	}
-	return b.CheckTopic(old, next.own)
+	return nil
 }
 
 func (v topicView) apply(c Change) error {
@@ -43,19 +51,30 @@ func (v topicView) apply(c Change) error {
 		return nil
 	}
 	s, err := topicSetting(c.Name)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	if err := c.check(s); err != nil {
+		return err
+	}
+	if c.Op == kmsg.IncrementalAlterConfigOpSet {
+		v.own[c.Name] = *c.Value
+	} else {
+		v.own[c.Name] = editList(v.get(c.Name).list(), c)
+	}
+	return nil
+}
+
+// check refuses a change, other than a deletion, that cannot be made to s.
+func (c Change) check(s *setting) error {
+	switch {
 	case c.Value == nil:
 		return refusal{kerr.InvalidRequest, c.Name + " has a null value"}
 	case c.Op == kmsg.IncrementalAlterConfigOpSet:
-		v.own[c.Name] = *c.Value
 	case c.Op != kmsg.IncrementalAlterConfigOpAppend && c.Op != kmsg.IncrementalAlterConfigOpSubtract:
 		return refusal{kerr.InvalidRequest, fmt.Sprintf("%d is not an operation on a setting", c.Op)}
 	case s.kind.typ != kmsg.ConfigTypeList:
 		return invalid("%s is not a list, so it can only be set or deleted", c.Name)
-	default:
-		v.own[c.Name] = editList(v.get(c.Name).list(), c)
 	}
 	return nil
 }

@@ -35,20 +35,29 @@ func (b *Broker) CheckTopic(old, next map[string]string) (map[string]string, err
 		if err != nil {
 			return nil, err
 		}
-		if len(next[name]) > math.MaxInt16 {
-			return nil, invalid("the value of %s is longer than %d bytes", name, math.MaxInt16)
-		}
-		if own[name], err = s.kind.parse(next[name]); err != nil {
-			if number, ok := s.meant(next[name]); ok {
-				err = fmt.Errorf("%w; write %s=%s", err, name, number)
-			}
-			return nil, invalid("%s cannot be %.100q: %v", name, next[name], err)
+		if own[name], err = s.parseSent(name, next[name]); err != nil {
+			return nil, err
 		}
 	}
 	if err := (topicView{b.inherited, own}).checkAfter(topicView{b.inherited, old}); err != nil {
 		return nil, err
 	}
 	return own, nil
+}
+
+// parseSent normalizes a value that a client sent for the setting under name.
+func (s *setting) parseSent(name, text string) (string, error) {
+	if len(text) > math.MaxInt16 {
+		return "", invalid("the value of %s is longer than %d bytes", name, math.MaxInt16)
+	}
+	v, err := s.kind.parse(text)
+	if err == nil {
+		return v, nil
+	}
+	if number, ok := s.meant(text); ok {
+		err = fmt.Errorf("%w; write %s=%s", err, name, number)
+	}
+	return "", invalid("%s cannot be %.100q: %v", name, text, err)
 }
 
 func topicSetting(name string) (*setting, error) {

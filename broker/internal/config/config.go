@@ -24,6 +24,7 @@ type Broker struct {
 	HTTPListener string
 	Network      Network
 	Fetch        Fetch
+	Replication  Replication
 
 	Etcd Etcd
 	// Tier holds plain values only: no store, file system or logger. Its
@@ -65,17 +66,6 @@ type Network struct {
 type Fetch struct {
 	MaxBytes     int
 	SessionSlots int
-}
-
-// Etcd says where the cluster's metadata is.
-type Etcd struct {
-	// Exactly one is set: the Endpoints of an external etcd, or the Dir of the
-	// embedded one.
-	Endpoints []string
-	Dir       string
-
-	Prefix         string
-	SessionTimeout time.Duration
 }
 
 // Load reads the properties file, if one is named, then the FIRN_ variables of

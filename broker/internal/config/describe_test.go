@@ -37,7 +37,7 @@ func TestDescribeTopic(t *testing.T) {
 }
 
 func TestDescribeBroker(t *testing.T) {
-	entries := load(t, "broker.id=3", "log.dirs=/d", "remote.storage.access.key=a", "remote.storage.secret.key=s").DescribeBroker()
+	entries := load(t, "broker.id=3", "log.dirs=/d", "remote.storage.access.key=a", "remote.storage.secret.key=s").DescribeBroker(Live{})
 	got := summaries(entries)
 	for name, want := range map[string]string{
 		"node.id":                          "3 from static: static:broker.id=3 default:node.id=1",

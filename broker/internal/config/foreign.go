@@ -16,7 +16,8 @@ func (ps patterns) match(key string) bool {
 }
 
 // meaningless holds Kafka's keys for machinery that Firn does without: KRaft
-// and ZooKeeper, thread pools, purgatories, JMX, checkpoints and storage plugins.
+// and ZooKeeper, thread pools, purgatories, the pacing of its fetchers and its
+// controller, JMX, checkpoints and storage plugins.
 var meaningless = patterns{
 	"process.roles", "controller.listener.names", "controller.quorum.*", "controller.performance.*",
 	"controller.socket.timeout.ms", "metadata.log.*", "metadata.max.*", "internal.metadata.*", "zookeeper.*",
@@ -29,6 +30,10 @@ var meaningless = patterns{
 	"num.replica.alter.log.dirs.threads", "queued.max.requests",
 	"delete.records.purgatory.purge.interval.requests", "fetch.purgatory.purge.interval.requests",
 	"producer.purgatory.purge.interval.requests", "producer.id.expiration.check.interval.ms",
+
+	"num.replica.fetchers", "replica.fetch.backoff.ms", "replica.fetch.min.bytes", "replication.quota.*",
+	"follower.fetch.last.tiered.offset.enable", "leader.imbalance.per.broker.percentage",
+	"controlled.shutdown.max.retries", "controlled.shutdown.retry.backoff.ms", "unclean.leader.election.interval.ms",
 
 	"kafka.metrics.*", "metric.reporters", "metrics.*",
 
@@ -51,19 +56,14 @@ var lacking = []struct {
 	{"consumer groups", patterns{"group.*", "offsets.*", "offset.metadata.max.bytes"}},
 	{"transactions", patterns{"transaction.*", "transactional.id.expiration.ms", "add.partitions.to.txn.*"}},
 	{"compaction", patterns{"log.cleaner.*"}},
-	{"replication", patterns{
-		"inter.broker.listener.name", "replica.fetch.*", "replica.lag.time.max.ms", "replica.selector.class",
-		"replica.socket.*", "num.replica.fetchers", "follower.fetch.last.tiered.offset.enable",
-		"auto.leader.rebalance.enable", "leader.imbalance.*", "controlled.shutdown.*", "unclean.leader.election.interval.ms",
-	}},
-	{"TLS, SASL or ACLs", patterns{
+	{"TLS, SASL or ACLs on its listeners", patterns{
 		"ssl.*", "sasl.*", "security.*", "listener.name.*", "delegation.token.*", "principal.builder.class",
 		"connection.failed.authentication.delay.ms", "connections.max.reauth.ms",
 		"authorizer.class.name", "super.users", "allow.everyone.if.no.acl.found",
 	}},
 	{"quotas or connection limits", patterns{
 		"max.connections*", "max.connection.creation.rate", "client.quota.callback.class", "quota.window.*",
-		"controller.quota.*", "replication.quota.*", "alter.log.dirs.replication.quota.*",
+		"controller.quota.*", "alter.log.dirs.replication.quota.*",
 		"remote.log.manager.copy.*", "remote.log.manager.fetch.*",
 	}},
 	{"plugins", patterns{"config.providers*", "create.topic.policy.class.name", "alter.config.policy.class.name"}},

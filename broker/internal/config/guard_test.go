@@ -123,7 +123,7 @@ func TestSecretsAreNeverShown(t *testing.T) {
 		t.Fatal(err)
 	}
 	equal(t, b.Store.SecretKey, secret)
-	described, err := json.Marshal(b.DescribeBroker())
+	described, err := json.Marshal(b.DescribeBroker(Live{}))
 	if err != nil {
 		t.Fatal(err)
 	}

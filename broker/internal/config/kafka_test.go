@@ -38,7 +38,7 @@ func TestKafkasShippedFileStarts(t *testing.T) {
 	equal(t, b.Listeners, []Listener{{"PLAINTEXT", ":9092", "localhost", 9092}})
 	equal(t, b.Etcd.Dir, "/tmp/kraft-combined-logs/_etcd")
 	warned(t, b, "no meaning", "process.roles", "num.io.threads", "controller.quorum.bootstrap.servers", "the CONTROLLER listener",
-		"share groups", "share.coordinator.state.topic.min.isr", "transaction.state.log.min.isr", "inter.broker.listener.name")
+		"share groups", "share.coordinator.state.topic.min.isr", "transaction.state.log.min.isr")
 	warned(t, b, "remote.storage.url is not set")
 	equal(t, len(b.Warnings), 2)
 	notWarned(t, b, "unknown")
@@ -61,7 +61,7 @@ func TestTableAgreesWithKafka(t *testing.T) {
 	ownDefault := []string{
 		"node.id", "broker.id", "listeners", "listener.security.protocol.map", "log.dir", "log.dirs",
 		"broker.session.timeout.ms", "log.retention.check.interval.ms", "remote.storage.enable",
-		"queued.max.request.bytes", "socket.send.buffer.bytes", "socket.receive.buffer.bytes",
+		"queued.max.request.bytes", "socket.send.buffer.bytes", "socket.receive.buffer.bytes", "replica.socket.receive.buffer.bytes",
 	}
 	b := load(t)
 	for _, k := range kafkaSettings(t) {

@@ -129,6 +129,7 @@ func (l *loader) build() {
 	if l.buildTier(); len(l.Tier.Dirs) > 0 {
 		l.buildEtcd()
 		l.buildStore()
+		l.buildReplication()
 	}
 	for name, s := range topicSettings {
 		l.inherited[name] = value(s.def)

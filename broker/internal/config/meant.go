@@ -16,7 +16,7 @@ func (s *setting) meant(text string) (string, bool) {
 	words := strings.Split(cmp.Or(s.broker, s.topic), ".")
 	measure := units.Durations
 	switch {
-	case slices.Contains(words, "bytes"):
+	case slices.Contains(words, "bytes"), slices.Contains(words, "rate"):
 		measure = units.Sizes
 	case s.millis == 0 && !slices.Contains(words, "ms"):
 		return "", false

@@ -93,6 +93,9 @@ func rowOf(s *setting) referenceRow {
 	if len(s.synonyms) > 0 {
 		row.Doc += " If `" + s.broker + "` is unset: `" + strings.Join(s.synonyms, "`, then `") + "`."
 	}
+	if s.live {
+		row.Doc += " Can change live."
+	}
 	if s.secret {
 		row.Doc += " Never logged or described."
 	}

@@ -28,6 +28,8 @@ type setting struct {
 	// millisecond.
 	millis int64
 	secret bool
+	// live marks a broker setting that can change while the broker runs.
+	live bool
 	// inert, if set, is why the setting is stored and described but changes
 	// nothing.
 	inert string

@@ -5,16 +5,12 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/firn/firn/tier"
 	"github.com/firn/firn/tier/store"
 )
-
-// embedded, as etcd.endpoints, runs etcd inside the broker.
-const embedded = "embedded"
 
 func (l *loader) buildTier() {
 	l.Tier = tier.Config{
@@ -93,37 +89,6 @@ func resolve(path string, links *int) string {
 func within(path, dir string) bool {
 	rel, err := filepath.Rel(dir, path)
 	return err == nil && filepath.IsLocal(rel)
-}
-
-func (l *loader) buildEtcd() {
-	const key = "etcd.endpoints"
-	l.Etcd = Etcd{
-		Prefix:         string(l.get("etcd.prefix")),
-		SessionTimeout: l.get("broker.session.timeout.ms").duration(),
-	}
-	if strings.Trim(l.Etcd.Prefix, "/") == "" {
-		l.stop("etcd.prefix", "it would claim every key of etcd", "write etcd.prefix=/firn")
-	}
-	if strings.EqualFold(string(l.get(key)), embedded) {
-		l.Etcd.Dir = filepath.Join(l.Tier.Dirs[0], "_etcd")
-		l.derived["offsets.topic.replication.factor"] = "1"
-		l.derived["transaction.state.log.replication.factor"] = "1"
-		l.derived["transaction.state.log.min.isr"] = "1"
-		return
-	}
-	l.Etcd.Endpoints = l.get(key).list()
-	if len(l.Etcd.Endpoints) == 0 || slices.ContainsFunc(l.Etcd.Endpoints, badEndpoint) {
-		l.stop(key, "it must be the one word embedded, or a list of addresses with ports and no password",
-			"write etcd.endpoints=embedded or, for example, etcd.endpoints=http://etcd-1:2379,http://etcd-2:2379")
-	}
-}
-
-func badEndpoint(endpoint string) bool {
-	if !strings.Contains(endpoint, "://") {
-		endpoint = "http://" + endpoint
-	}
-	u, err := url.Parse(endpoint)
-	return err != nil || u.Scheme != "http" && u.Scheme != "https" || u.User != nil || u.Port() == ""
 }
 
 func (l *loader) buildStore() {

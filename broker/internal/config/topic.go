@@ -15,6 +15,8 @@ type Topic struct {
 	Rules           record.Rules
 	MinISR          int
 	UncleanElection bool
+
+	LeaderThrottled, FollowerThrottled Throttled
 }
 
 // Topic resolves a topic's own settings against the broker's defaults. It
@@ -36,6 +38,9 @@ func (b *Broker) Topic(overrides map[string]string) Topic {
 		Rules:           v.rules(),
 		MinISR:          v.get("min.insync.replicas").int(),
 		UncleanElection: v.get("unclean.leader.election.enable").bool(),
+
+		LeaderThrottled:   v.get("leader.replication.throttled.replicas").throttled(),
+		FollowerThrottled: v.get("follower.replication.throttled.replicas").throttled(),
 	}
 }
 
