@@ -38,6 +38,8 @@ type Broker struct {
 	// NumPartitions and ReplicationFactor shape a topic that names neither.
 	NumPartitions     int32
 	ReplicationFactor int16
+	// MaxDescribedPartitions bounds a page of DescribeTopicPartitions.
+	MaxDescribedPartitions int
 
 	// Warnings are for the operator, at start. They hold no secret.
 	Warnings []string

@@ -51,7 +51,9 @@ func TestDescribeBroker(t *testing.T) {
 		equal(t, got[name], want)
 	}
 	for _, e := range entries {
-		if !e.ReadOnly || e.Doc == "" || e.Sensitive != (e.Name == "remote.storage.access.key" || e.Name == "remote.storage.secret.key") {
+		live := strings.HasSuffix(e.Name, ".throttled.rate") || e.Name == "replica.alter.log.dirs.io.max.bytes.per.second"
+		secret := strings.HasSuffix(e.Name, ".key") || e.Name == "etcd.password"
+		if e.ReadOnly == live || e.Doc == "" || e.Sensitive != secret {
 			t.Errorf("%+v", e)
 		}
 	}

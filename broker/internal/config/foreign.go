@@ -70,7 +70,6 @@ var lacking = []struct {
 	{"delayed uploads", patterns{"log.remote.copy.lag.*"}},
 	{"cordoned log dirs", patterns{"cordoned.log.dirs"}},
 	{"client telemetry", patterns{"telemetry.max.bytes"}},
-	{"paged topic descriptions", patterns{"max.request.partition.size.limit"}},
 }
 
 func lackingFeature(key string) string {

@@ -115,6 +115,7 @@ func (l *loader) build() {
 	l.DeleteTopics = l.get("delete.topic.enable").bool()
 	l.NumPartitions = int32(l.get("num.partitions").int64())
 	l.ReplicationFactor = int16(l.get("default.replication.factor").int64())
+	l.MaxDescribedPartitions = l.get("max.request.partition.size.limit").int()
 	l.Fetch = Fetch{
 		MaxBytes:     l.get("fetch.max.bytes").int(),
 		SessionSlots: l.get("max.incremental.fetch.session.cache.slots").int(),

@@ -84,8 +84,12 @@ func TestDefaults(t *testing.T) {
 		Tier:         tier.Config{Dirs: []string{dir}, MinFreeBytes: 1 << 30, CacheBytes: 256 << 20, DeleteDelay: time.Minute, ProducerExpiry: 24 * time.Hour},
 		Store:        store.Config{URL: "file://" + dir + "/_bucket", StallTimeout: 10 * time.Second, MinFreeBytes: 1 << 30},
 		Retention:    retention.Config{CheckInterval: 10 * time.Second, EvictPercent: 90},
+		Replication: Replication{
+			Listener: "PLAINTEXT", MaxLag: 30 * time.Second, FetchWait: time.Second / 2, FetchBytes: 1 << 20, ResponseBytes: 10 << 20,
+			SocketTimeout: 30 * time.Second, ReceiveBuffer: -1, ControlledShutdown: true, AutoRebalance: true, RebalanceInterval: 5 * time.Minute,
+		},
 
-		AutoCreateTopics: true, DeleteTopics: true, NumPartitions: 1, ReplicationFactor: 1,
+		AutoCreateTopics: true, DeleteTopics: true, NumPartitions: 1, ReplicationFactor: 1, MaxDescribedPartitions: 2000,
 	})
 	equal(t, len(b.Warnings), 1)
 	warned(t, b, "remote.storage.url", "shares the log's disk")
@@ -95,30 +99,43 @@ func TestEverySettingReachesItsField(t *testing.T) {
 	b := load(t, strings.Fields(`broker.id=7 broker.rack=r1 listeners=PLAINTEXT://h:1 http.listener=
 		socket.request.max.bytes=11 queued.max.request.bytes=12 connections.max.idle.ms=13
 		socket.send.buffer.bytes=14 socket.receive.buffer.bytes=15 fetch.max.bytes=1600 max.incremental.fetch.session.cache.slots=17
-		etcd.endpoints=http://a:2379,b:2379 etcd.prefix=/p broker.session.timeout.ms=18
+		etcd.endpoints=HTTPS://a:2379/,b:2379 etcd.prefix=/p broker.session.timeout.ms=18
 		log.dirs=/a/,/ab log.dirs.min.free.bytes=19 remote.storage.cache.bytes=2000000 remote.storage.delete.delay.ms=21 producer.id.expiration.ms=22
 		remote.storage.url=s3://bucket/p remote.storage.endpoint=http://s:9000 remote.storage.region=eu remote.storage.create.bucket=true
 		remote.storage.access.key=id remote.storage.secret.key=a=${b} remote.storage.stall.timeout.ms=23
 		log.retention.check.interval.ms=24 log.dirs.evict.percent=25
-		auto.create.topics.enable=false num.partitions=26 default.replication.factor=27`)...)
+		auto.create.topics.enable=false num.partitions=26 default.replication.factor=27 max.request.partition.size.limit=28
+		etcd.tls.ca.file=ca etcd.tls.cert.file=cert etcd.tls.key.file=key etcd.username=u etcd.password='p#' etcd.compaction.retention.ms=129
+		replica.lag.time.max.ms=31 replica.fetch.wait.max.ms=30 replica.fetch.max.bytes=32 replica.fetch.response.max.bytes=33
+		replica.socket.timeout.ms=34 replica.socket.receive.buffer.bytes=35 replica.selector.class=`+rackAware+`
+		auto.leader.rebalance.enable=false leader.imbalance.check.interval.seconds=36`)...)
 	const ms = time.Millisecond
 	equal(t, exported(b), Broker{
 		NodeID: 7, Rack: "r1",
 		Listeners: []Listener{{"PLAINTEXT", "h:1", "h", 1}},
 		Network:   Network{MaxRequestBytes: 11, MemoryBytes: 12, IdleTimeout: 13 * ms, SendBuffer: 14, ReceiveBuffer: 15},
 		Fetch:     Fetch{MaxBytes: 1600, SessionSlots: 17},
-		Etcd:      Etcd{Endpoints: []string{"http://a:2379", "b:2379"}, Prefix: "/p", SessionTimeout: 18 * ms},
-		Tier:      tier.Config{Dirs: []string{"/a", "/ab"}, MinFreeBytes: 19, CacheBytes: 2000000, DeleteDelay: 21 * ms, ProducerExpiry: 22 * ms},
+		Replication: Replication{
+			Listener: "PLAINTEXT", MaxLag: 31 * ms, FetchWait: 30 * ms, FetchBytes: 32, ResponseBytes: 33,
+			SocketTimeout: 34 * ms, ReceiveBuffer: 35, RackAware: true, ControlledShutdown: true, RebalanceInterval: 36 * time.Second,
+		},
+		Etcd: Etcd{
+			Endpoints: []string{"https://a:2379", "https://b:2379"}, Prefix: "/p", SessionTimeout: 18 * ms,
+			CAFile: "ca", CertFile: "cert", KeyFile: "key", Username: "u", Password: "'p#'", History: 129 * ms,
+		},
+		Tier: tier.Config{Dirs: []string{"/a", "/ab"}, MinFreeBytes: 19, CacheBytes: 2000000, DeleteDelay: 21 * ms, ProducerExpiry: 22 * ms},
 		Store: store.Config{
 			URL: "s3://bucket/p", Endpoint: "http://s:9000", Region: "eu", AccessKey: "id", SecretKey: "a=${b}",
 			PathStyle: true, CreateBucket: true, StallTimeout: 23 * ms, MinFreeBytes: 19,
 		},
 		Retention:    retention.Config{CheckInterval: 24 * ms, EvictPercent: 25},
-		DeleteTopics: true, NumPartitions: 26, ReplicationFactor: 27,
+		DeleteTopics: true, NumPartitions: 26, ReplicationFactor: 27, MaxDescribedPartitions: 28,
 	})
 	equal(t, b.Warnings, nil)
 	equal(t, load(t, "delete.topic.enable=false").DeleteTopics, false)
 	equal(t, load(t, "remote.storage.url=s3://bucket", "remote.storage.endpoint=http://s", "remote.storage.path.style=false").Store.PathStyle, false)
+	equal(t, load(t, "controlled.shutdown.enable=false").Replication.ControlledShutdown, false)
+	equal(t, load(t, "etcd.endpoints=e:1", "remote.storage.url=s3://bucket", "etcd.compaction.enable=false").Etcd.History, 0)
 	equal(t, load(t, "log.dir=/one").Tier.Dirs, []string{"/one"})
 }
 

@@ -129,6 +129,8 @@ var table = []section{
 			doc: "The most record bytes in one fetch response. Its first batch is sent whatever its size."},
 		{broker: "max.incremental.fetch.session.cache.slots", kind: intFrom(0), def: "1000",
 			doc: "How many fetch sessions the broker keeps."},
+		{broker: "max.request.partition.size.limit", kind: intFrom(1), def: "2000",
+			doc: "The most partitions in one page of a DescribeTopicPartitions response."},
 	}},
 	{"Disks", []setting{
 		{broker: "log.dirs", kind: list, def: "./firn-data", synonyms: []string{"log.dir"},
