@@ -1,4 +1,4 @@
-// Package cli is the firn command. All of its subcommands but serve are Kafka
+// Package cli is the firn command. Its subcommands but serve and health are Kafka
 // clients, and reach a broker only through its listener.
 package cli
 
@@ -52,7 +52,7 @@ func Main(args []string) int {
 
 func rootCommand() *cobra.Command {
 	root := group("firn", "A Kafka-protocol broker that keeps old records in an object store",
-		serveCommand(), topicCommand(), produceCommand(), consumeCommand(), tierCommand(), clusterCommand())
+		serveCommand(), healthCommand(), topicCommand(), produceCommand(), consumeCommand(), tierCommand(), clusterCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(flagError)
 	if info, ok := debug.ReadBuildInfo(); ok {
