@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,6 +22,12 @@ type Endpoint struct {
 	admin    *kgo.Client
 	replicas int16     // of a new topic; 0 for one
 	opts     []kgo.Opt // of every client
+}
+
+// NewEndpoint returns the endpoint of servers that the caller runs, whose topics
+// are to have the given number of replicas.
+func NewEndpoint(t T, addr string, replicas int16) *Endpoint {
+	return &Endpoint{Addr: addr, t: t, replicas: replicas}
 }
 
 // Client returns a client that is closed when the test ends. Unless opts say
@@ -117,7 +124,7 @@ const (
 type Offsets map[int32]int64
 
 // Offsets looks a timestamp, or one of the places above, up in every partition.
-// It retries while the answer is a retriable error.
+// It retries while there is no answer, or a retriable error.
 func (e *Endpoint) Offsets(topic string, timestamp int64) Offsets {
 	e.t.Helper()
 	var offsets Offsets
@@ -125,7 +132,7 @@ func (e *Endpoint) Offsets(topic string, timestamp int64) Offsets {
 		ctx, cancel := context.WithTimeout(e.t.Context(), Patience)
 		defer cancel()
 		offsets, err = e.listOffsets(ctx, topic, timestamp)
-		if !kerr.IsRetriable(err) {
+		if refusal, ok := errors.AsType[*kerr.Error](err); ok && !refusal.Retriable {
 			must(e.t, "list the offsets of "+topic, err)
 		}
 		return err
