@@ -174,7 +174,7 @@ func (s *startup) register(ctx context.Context) (err error) {
 	}
 	s.replicas.Follow(s.self)
 	s.onClose(s.replicas.Close)
-	control := controller.Start(s.cluster, s.logger)
+	control := controller.Start(controller.Config{Cluster: s.cluster, Settings: s.settings, Logger: s.logger})
 	s.onClose(control.Close)
 
 	revision, err := control.AwaitLeaders(ctx)

@@ -51,8 +51,10 @@ type Cluster struct {
 	away atomic.Pointer[error] // why the last call failed; the log says so
 	full atomic.Pointer[error] // why the last write found no space; the log says so
 
-	self  atomic.Pointer[meta.Broker] // as this process registered; nil before
-	lease atomic.Int64
+	self     atomic.Pointer[meta.Broker] // as this process registered; nil before
+	lease    atomic.Int64
+	stopping atomic.Bool // MarkStopping has been called
+	contact  contact
 
 	producers producerBlock
 }

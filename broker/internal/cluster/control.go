@@ -37,23 +37,39 @@ func (c *Cluster) Campaign(ctx context.Context) error {
 	return err
 }
 
-// Elect records elections that were planned on im, in batches, and skips a
-// batch whose partitions have changed since. The mirror then shows the outcome.
-func (c *Cluster) Elect(ctx context.Context, im *meta.Image, elections []meta.Election) error {
+// Resign gives up the controller's key, if this broker holds it, so that
+// another need not wait for the lease to end.
+func (c *Cluster) Resign(ctx context.Context) error {
+	if !c.Controls(c.Image()) {
+		return nil
+	}
+	_, err := c.update(ctx, func(im *meta.Image, _ bool) (meta.Change, error) {
+		if !c.Controls(im) {
+			return meta.Change{}, nil
+		}
+		return im.Resign(), nil
+	})
+	return err
+}
+
+// Control commits the controller's transitions, which were planned on im, in
+// batches, and skips a batch that relied on something that has changed since.
+// It returns those that are known to have committed. The mirror shows the rest.
+func (c *Cluster) Control(ctx context.Context, im *meta.Image, transitions []meta.Transition) (committed []meta.Transition, err error) {
 	if !c.Controls(im) {
-		return ErrNotController
+		return nil, ErrNotController
 	}
-	batches, err := im.Elect(elections)
+	batches, err := im.ControllerBatch(transitions)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for _, batch := range batches {
-		if _, err := c.commit(ctx, batch); err != nil {
-			return err
+	outcomes, _, err := c.commitBatches(ctx, batches)
+	for i, outcome := range outcomes {
+		if outcome.committed {
+			committed = append(committed, transitions[i])
 		}
 	}
-	_, err = c.Sync(ctx)
-	return err
+	return committed, err
 }
 
 // RemoveTombstone forgets a deleted topic whose objects are gone.

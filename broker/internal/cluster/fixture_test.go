@@ -99,11 +99,14 @@ func takeOver(t *testing.T, c *Cluster, id meta.TopicID) {
 	t.Helper()
 	im, err := c.Sync(t.Context())
 	check(t, err)
-	var elections []meta.Election
+	var elections []meta.Transition
 	for i := range im.TopicByID(id).Partitions {
-		elections = append(elections, meta.Election{Topic: im.TopicByID(id), Partition: int32(i), Leader: c.Self(), ISR: []meta.Member{c.Self()}})
+		tr := im.TopicByID(id).Transition(int32(i))
+		tr.Leader, tr.ISR, tr.NewEpoch = c.Self(), []meta.Member{c.Self()}, true
+		elections = append(elections, tr)
 	}
-	check(t, c.Elect(t.Context(), im, elections))
+	_, err = c.Control(t.Context(), im, elections)
+	check(t, err)
 }
 
 // external is an etcd with a loopback port, and a client that goes around it.

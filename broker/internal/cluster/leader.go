@@ -43,3 +43,21 @@ func (c *Cluster) CommitLogStart(ctx context.Context, id meta.TopicID, partition
 	})
 	return err
 }
+
+// ChangeISRs makes this process's changes to the partitions that it leads, and
+// skips those that are out of date. It returns nil only once each has committed
+// or never can, with a revision that shows the outcomes.
+func (c *Cluster) ChangeISRs(ctx context.Context, changes []meta.ISRChange) (int64, error) {
+	requests := make([]Request, len(changes))
+	for i, change := range changes {
+		requests[i] = func(im *meta.Image, _ bool) (*meta.Transition, error) {
+			if tr, ok := im.ChangeISR(c.Process(), change); ok {
+				return &tr, nil
+			}
+			return nil, nil
+		}
+	}
+	// The mirror will do, however it lags: what is never sent never commits.
+	_, revision, err := c.transit(ctx, c.Image(), requests)
+	return revision, err
+}

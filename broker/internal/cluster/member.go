@@ -36,6 +36,7 @@ func (c *Cluster) Register(ctx context.Context, r Registration) (meta.Member, er
 		return meta.Member{}, err
 	}
 	c.self.Store(self)
+	c.contact.note(time.Now(), c.ttl)
 	c.wg.Go(func() { c.keepAlive(self) })
 	return self.Member(), nil
 }
@@ -109,31 +110,23 @@ func (c *Cluster) join(ctx context.Context, id int32, plan func(im *meta.Image, 
 	}
 }
 
-// keepAlive renews the lease, and takes a new one if it is lost. Only etcd can
-// say that it is: after an outage of its own it extends every lease.
-func (c *Cluster) keepAlive(self *meta.Broker) {
-	for sleep(c.ctx, c.ttl/4) {
-		err := c.retry(c.ctx, func(ctx context.Context) error {
-			// A renewal that hangs must leave time for another.
-			ctx, cancel := context.WithTimeout(ctx, c.ttl/2)
-			defer cancel()
-			_, err := c.etcd.KeepAliveOnce(ctx, clientv3.LeaseID(c.lease.Load()))
-			return err
-		})
-		if b := c.Image().Broker(self.ID); c.ctx.Err() != nil || err == nil && b != nil && b.Lease == c.lease.Load() {
-			continue
+// Process returns the broker as this process registered it.
+func (c *Cluster) Process() *meta.Broker { return c.self.Load() }
+
+// MarkStopping tells the controller to move what it can off this broker. A
+// broker whose lease has ended needs no mark, and does not take a new lease.
+func (c *Cluster) MarkStopping(ctx context.Context) error {
+	c.stopping.Store(true)
+	_, err := c.update(ctx, func(im *meta.Image, _ bool) (meta.Change, error) {
+		if b := im.Broker(c.Self().ID); b.Active() {
+			return b.Stop(), nil
 		}
-		c.log.Warn("this broker's lease in etcd ran out; registering again")
-		err = c.join(c.ctx, self.ID, func(im *meta.Image, lease int64) (meta.Change, error) {
-			if !registered(im, self) {
-				return meta.Change{}, replaced(self)
-			}
-			return im.Revive(im.Broker(self.ID), lease), nil
-		})
-		if err != nil {
-			c.stop(err)
-		}
+		return meta.Change{}, nil
+	})
+	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		return nil
 	}
+	return err
 }
 
 // registered reports whether self is its broker's latest process in im.
@@ -151,5 +144,6 @@ func taken(b *meta.Broker) error {
 }
 
 func replaced(self *meta.Broker) error {
-	return fmt.Errorf("another process has registered as broker %d and replaced this one: give each broker its own node.id", self.ID)
+	return fmt.Errorf("broker %d was removed from the cluster, or another process has registered as it and replaced this one: "+
+		"give each broker its own node.id", self.ID)
 }

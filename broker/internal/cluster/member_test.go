@@ -97,8 +97,11 @@ func TestDeposedControllerWritesNothing(t *testing.T) {
 	check(t, err)
 	check(t, two.Campaign(t.Context()))
 
-	check(t, one.Elect(t.Context(), stale, []meta.Election{{Topic: stale.TopicByID(id), Leader: meta.NoLeader}}))
-	if p := one.Image().TopicByID(id).Partitions[0]; p.Epoch != 0 {
+	depose := stale.TopicByID(id).Transition(0)
+	depose.Leader = meta.NoLeader
+	committed, err := one.Control(t.Context(), stale, []meta.Transition{depose})
+	check(t, err)
+	if p := one.Image().TopicByID(id).Partitions[0]; p.Epoch != 0 || len(committed) > 0 {
 		t.Errorf("the election went through: %+v", p)
 	}
 	if _, err := one.RemoveTombstone(t.Context(), gone); !errors.Is(err, ErrNotController) {

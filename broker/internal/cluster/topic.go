@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"maps"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -63,10 +62,8 @@ func (c *Cluster) AlterTopicConfig(ctx context.Context, id meta.TopicID, alter f
 		if t == nil {
 			return meta.Change{}, unknownTopic(id)
 		}
-		old := map[string]string{}
-		maps.Copy(old, t.Config)
-		config, err := alter(old)
-		if err != nil || maps.Equal(config, t.Config) {
+		config, changed, err := altered(t.Config, alter)
+		if !changed {
 			return meta.Change{}, err
 		}
 		return t.Configure(config)

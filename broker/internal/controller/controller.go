@@ -1,57 +1,113 @@
-// Package controller decides where partitions lie and who leads them. The
-// decisions are pure functions of an image. Any broker places partitions; only
-// the one that holds the controller's key elects leaders.
+// Package controller decides where partitions lie, who leads them, and who
+// leaves their ISRs for being gone. The decisions are pure functions of an
+// image. Any broker places partitions and carries out an operator's orders; only
+// the one that holds the controller's key acts unasked.
 package controller
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/firn/firn/broker/internal/cluster"
+	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
-// retryPause follows a failure that the cluster does not itself retry.
-const retryPause = time.Second
+const (
+	// retryPause follows a failure that the cluster does not itself retry.
+	retryPause = time.Second
+	// resignPatience bounds what an etcd that is away adds to a stop.
+	resignPatience = 500 * time.Millisecond
+)
+
+// Config is what a Controller works with.
+type Config struct {
+	Cluster  *cluster.Cluster // which has registered
+	Settings *config.Broker
+	Logger   *slog.Logger
+	// Survey asks that very process (b.Start) for the ends of its logs of these
+	// topics. Logs that are offline are left out.
+	Survey func(ctx context.Context, b *meta.Broker, topics []meta.TopicID) (map[meta.PartitionID]meta.LogEnd, error)
+}
 
 // Controller stands for election as controller, and does the job while it has it.
 type Controller struct {
+	cfg     Config
 	cluster *cluster.Cluster
 	log     *slog.Logger
 	cancel  context.CancelFunc
 	wg      sync.WaitGroup
+
+	leaderless chan struct{} // there may be a partition that a survey can help
 }
 
-// Start runs a controller on c, which has registered, until Close.
-func Start(c *cluster.Cluster, log *slog.Logger) *Controller {
+// Start runs a controller until Close.
+func Start(cfg Config) *Controller {
 	ctx, cancel := context.WithCancel(context.Background())
-	ctl := &Controller{cluster: c, log: log, cancel: cancel}
+	ctl := &Controller{
+		cfg: cfg, cluster: cfg.Cluster, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		cancel: cancel, leaderless: make(chan struct{}, 1),
+	}
 	ctl.wg.Go(func() { ctl.run(ctx) })
+	ctl.wg.Go(func() { ctl.recoverLoop(ctx) })
+	if cfg.Settings.Replication.AutoRebalance {
+		ctl.wg.Go(func() { ctl.rebalanceLoop(ctx) })
+	}
 	return ctl
 }
 
-// Close stops the work. The controller's key goes with the broker's lease.
+// Close stops the work, and leaves the job to another broker.
 func (ctl *Controller) Close() {
 	ctl.cancel()
 	ctl.wg.Wait()
+	ctx, cancel := context.WithTimeout(context.Background(), resignPatience)
+	defer cancel()
+	if err := ctl.cluster.Resign(ctx); err != nil {
+		ctl.log.Debug("the controller's key is left to go with the lease", "error", err)
+	}
 }
 
 // AwaitLeaders waits until the controller, whichever broker that is, has given
-// this one every partition that it is due to lead. It returns a revision that
-// shows them.
+// this one every partition that it is due to lead without a survey. It returns
+// a revision that shows them.
 func (ctl *Controller) AwaitLeaders(ctx context.Context) (int64, error) {
 	self := ctl.cluster.Self()
-	due := func(e meta.Election) bool { return e.Leader == self }
-	for {
+	due := func(tr meta.Transition) bool { return tr.Leader == self && tr.Base().Leader != self }
+	return ctl.await(ctx, func(im *meta.Image) bool {
+		return im.Live(self) && im.Controller != meta.NoBroker && !slices.ContainsFunc(ctl.planner(im).repairs(nil), due)
+	})
+}
+
+// HandOver marks this broker as stopping, and waits until it is left with only
+// what no other broker can take. It returns a revision that shows as much.
+func (ctl *Controller) HandOver(ctx context.Context) (int64, error) {
+	if err := ctl.cluster.MarkStopping(ctx); err != nil {
+		return 0, err
+	}
+	self := ctl.cluster.Self()
+	relieves := func(tr meta.Transition) bool {
+		return slices.Contains(tr.Base().ISR, self) && !slices.Contains(tr.ISR, self)
+	}
+	return ctl.await(ctx, func(im *meta.Image) bool {
+		return !im.Live(self) || !slices.ContainsFunc(ctl.planner(im).repairs(nil), relieves)
+	})
+}
+
+// await returns the revision of the first image in which something holds that
+// depends on roles alone.
+func (ctl *Controller) await(ctx context.Context, holds func(*meta.Image) bool) (int64, error) {
+	for checked := int64(-1); ; {
 		changed := ctl.cluster.Changed()
 		im := ctl.cluster.Image()
-		if im.Live(self) && im.Controller != meta.NoBroker && !slices.ContainsFunc(planElections(im), due) {
+		if im.RolesRevision != checked && holds(im) {
 			return im.Revision, nil
 		}
+		checked = im.RolesRevision
 		select {
 		case <-changed:
 		case <-ctl.cluster.Done():
@@ -62,22 +118,35 @@ func (ctl *Controller) AwaitLeaders(ctx context.Context) (int64, error) {
 	}
 }
 
+func (ctl *Controller) planner(im *meta.Image) *planner { return newPlanner(im, ctl.cfg.Settings) }
+
+// run does what each image calls for. A write that loses a race is not
+// repeated: what beat it moves RolesRevision, and brings a new plan.
 func (ctl *Controller) run(ctx context.Context) {
-	var handled int64 // the last RolesRevision acted on
+	var (
+		handled int64       // the last RolesRevision acted on
+		settled *meta.Image // the last image that called for nothing
+		again   <-chan time.Time
+	)
 	for {
 		changed := ctl.cluster.Changed()
-		var retry <-chan time.Time
 		if im := ctl.cluster.Image(); im.RolesRevision != handled {
-			if err := ctl.act(ctx, im); err == nil {
-				handled = im.RolesRevision
-			} else if ctx.Err() == nil && ctl.cluster.Err() == nil {
-				ctl.log.Error("the controller failed and will try again", "error", err)
-				changed, retry = nil, time.After(retryPause)
+			handled = im.RolesRevision
+			var err error
+			switch {
+			case im.Controller == meta.NoBroker:
+				settled, err = nil, ctl.cluster.Campaign(ctx)
+			case ctl.cluster.Controls(im):
+				settled, again, err = ctl.repair(ctx, im, settled)
+			}
+			if ctl.failed(ctx, err) {
+				changed, again = nil, time.After(retryPause)
 			}
 		}
 		select {
 		case <-changed:
-		case <-retry:
+		case <-again:
+			handled = 0
 		case <-ctl.cluster.Done():
 			return
 		case <-ctx.Done():
@@ -86,19 +155,33 @@ func (ctl *Controller) run(ctx context.Context) {
 	}
 }
 
-// act does what im calls for. A write that loses a race is not repeated: what
-// beat it moves RolesRevision, and brings a new plan.
-func (ctl *Controller) act(ctx context.Context, im *meta.Image) error {
-	if im.Controller == meta.NoBroker {
-		return ctl.cluster.Campaign(ctx)
+// repair commits what im calls for, given that settled, if not nil, called for
+// nothing. It returns the latest such image, and a timer if it put something off.
+func (ctl *Controller) repair(ctx context.Context, im, settled *meta.Image) (_ *meta.Image, again <-chan time.Time, _ error) {
+	pl := ctl.planner(im)
+	transitions := pl.repairs(settled)
+	if pl.leaderless {
+		select {
+		case ctl.leaderless <- struct{}{}:
+		default:
+		}
 	}
-	if !ctl.cluster.Controls(im) {
-		return nil
+	if len(transitions) == 0 {
+		return im, nil, nil
 	}
-	elections := planElections(im)
-	if len(elections) == 0 {
-		return nil
+	if doubt := ctl.cluster.Doubt(); doubt > 0 {
+		transitions, again = slices.DeleteFunc(transitions, pl.judgesAbsent), time.After(doubt)
 	}
-	ctl.log.Debug("electing leaders", "partitions", len(elections))
-	return ctl.cluster.Elect(ctx, im, elections)
+	committed, err := ctl.cluster.Control(ctx, im, transitions)
+	ctl.report(committed)
+	return settled, again, err
+}
+
+// failed logs err and reports true, unless it is nil or only says that the job is over.
+func (ctl *Controller) failed(ctx context.Context, err error) bool {
+	if err == nil || ctx.Err() != nil || ctl.cluster.Err() != nil || errors.Is(err, cluster.ErrClosed) {
+		return false
+	}
+	ctl.log.Error("the controller failed and will try again", "error", err)
+	return true
 }

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -33,7 +34,7 @@ func PlaceTopic(im *meta.Image, name string, partitions int32, factor int16, man
 // PlaceGrowth checks a request to give t a total number of partitions, and
 // returns the replicas of the new ones. manual is nil unless the request has one.
 func PlaceGrowth(im *meta.Image, t *meta.Topic, total int32, manual [][]int32) ([][]int32, error) {
-	have, factor := len(t.Partitions), len(t.Partitions[0].Replicas)
+	have, factor := len(t.Partitions), len(t.Partitions[0].Target())
 	if err := meta.CheckGrowth(have, int(total)); err != nil {
 		return nil, err
 	}
@@ -47,57 +48,38 @@ func PlaceGrowth(im *meta.Image, t *meta.Topic, total int32, manual [][]int32) (
 	return checkManual(im, manual, have, factor)
 }
 
-// spread deals partitions out to the live brokers in turn. It begins with the
-// one that is first choice for the fewest, so that small topics even out too.
-func spread(im *meta.Image, count, factor int) ([][]int32, error) {
-	live := im.LiveBrokers()
-	if factor > len(live) {
-		return nil, meta.Refuse(kerr.InvalidReplicationFactor,
-			"a replication factor of %d needs as many live brokers, and the cluster has %d", factor, len(live))
-	}
-	preferred := map[int32]int{}
-	for _, t := range im.Topics() {
-		for _, p := range t.Partitions {
-			preferred[p.Replicas[0]]++
-		}
-	}
-	slices.SortStableFunc(live, func(a, b *meta.Broker) int { return preferred[a.ID] - preferred[b.ID] })
-
-	replicas := make([][]int32, count)
-	for i := range replicas {
-		for j := range factor {
-			replicas[i] = append(replicas[i], live[(i+j)%len(live)].ID)
-		}
-	}
-	return replicas, nil
-}
-
 // checkManual returns the assignment of the partitions from first on, if it is valid.
 func checkManual(im *meta.Image, manual [][]int32, first, factor int) ([][]int32, error) {
 	for i, replicas := range manual {
-		refuse := func(problem string, args ...any) error {
-			return meta.Refuse(kerr.InvalidReplicaAssignment, "the assignment of partition %d "+problem, append([]any{first + i}, args...)...)
-		}
-		if len(replicas) == 0 {
-			return nil, refuse("names no broker")
+		if err := checkReplicas(im, first+i, replicas); err != nil {
+			return nil, err
 		}
 		if len(replicas) != factor {
-			return nil, refuse("has %d replicas, and earlier partitions have %d", len(replicas), factor)
+			return nil, badAssignment(first+i, fmt.Sprintf("has %d replicas, and earlier partitions have %d", len(replicas), factor))
 		}
-		live := false
-		for j, id := range replicas {
-			b := im.Broker(id)
-			if b == nil {
-				return nil, refuse("names broker %d, which is not registered", id)
-			}
-			if slices.Contains(replicas[:j], id) {
-				return nil, refuse("names broker %d twice", id)
-			}
-			live = live || b.Live
-		}
-		if !live {
-			return nil, refuse("names no live broker")
+		if !slices.ContainsFunc(replicas, func(id int32) bool { return im.Broker(id).Active() }) {
+			return nil, badAssignment(first+i, "names no live broker")
 		}
 	}
 	return manual, nil
+}
+
+// checkReplicas refuses a list that no partition may have.
+func checkReplicas(im *meta.Image, partition int, replicas []int32) error {
+	if len(replicas) == 0 {
+		return badAssignment(partition, "names no broker")
+	}
+	for i, id := range replicas {
+		if im.Broker(id) == nil {
+			return badAssignment(partition, fmt.Sprintf("names broker %d, which is not registered", id))
+		}
+		if slices.Contains(replicas[:i], id) {
+			return badAssignment(partition, fmt.Sprintf("names broker %d twice", id))
+		}
+	}
+	return nil
+}
+
+func badAssignment(partition int, problem string) error {
+	return meta.Refuse(kerr.InvalidReplicaAssignment, "the assignment of partition %d %s", partition, problem)
 }

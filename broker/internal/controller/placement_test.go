@@ -33,20 +33,21 @@ func TestPlaceTopic(t *testing.T) {
 		manual, want [][]int32
 		err          error
 	}{
-		"on-the-less-busy":   {partitions: 3, factor: 1, want: [][]int32{{2}, {1}, {2}}},
-		"on-all":             {partitions: 2, factor: 2, want: [][]int32{{2, 1}, {1, 2}}},
-		"manual":             {manual: [][]int32{{3, 1}, {2, 1}}, want: [][]int32{{3, 1}, {2, 1}}},
-		"taken":              {partitions: 1, factor: 1, err: kerr.TopicAlreadyExists},
-		"bad name":           {partitions: 1, factor: 1, err: kerr.InvalidTopicException},
-		"more-than-the-live": {partitions: 1, factor: 3, err: kerr.InvalidReplicationFactor},
-		"no-replica":         {partitions: 1, err: kerr.InvalidReplicationFactor},
-		"no-partition":       {factor: 1, err: kerr.InvalidPartitions},
-		"absurd":             {partitions: math.MaxInt32, factor: 1, err: kerr.PolicyViolation},
-		"empty-assignment":   {manual: [][]int32{{}}, err: kerr.InvalidReplicaAssignment},
-		"unknown-broker":     {manual: [][]int32{{4}}, err: kerr.InvalidReplicaAssignment},
-		"broker-twice":       {manual: [][]int32{{1, 1}}, err: kerr.InvalidReplicaAssignment},
-		"only-dead-brokers":  {manual: [][]int32{{3}}, err: kerr.InvalidReplicaAssignment},
-		"uneven":             {manual: [][]int32{{1}, {1, 2}}, err: kerr.InvalidReplicaAssignment},
+		"on-the-less-busy":  {partitions: 3, factor: 1, want: [][]int32{{2}, {1}, {2}}},
+		"on-all":            {partitions: 2, factor: 2, want: [][]int32{{2, 1}, {1, 2}}},
+		"manual":            {manual: [][]int32{{3, 1}, {2, 1}}, want: [][]int32{{3, 1}, {2, 1}}},
+		"taken":             {partitions: 1, factor: 1, err: kerr.TopicAlreadyExists},
+		"bad name":          {partitions: 1, factor: 1, err: kerr.InvalidTopicException},
+		"on-the-dead-too":   {partitions: 2, factor: 3, want: [][]int32{{2, 1, 3}, {1, 2, 3}}},
+		"more-than-all":     {partitions: 1, factor: 4, err: kerr.InvalidReplicationFactor},
+		"no-replica":        {partitions: 1, err: kerr.InvalidReplicationFactor},
+		"no-partition":      {factor: 1, err: kerr.InvalidPartitions},
+		"absurd":            {partitions: math.MaxInt32, factor: 1, err: kerr.PolicyViolation},
+		"empty-assignment":  {manual: [][]int32{{}}, err: kerr.InvalidReplicaAssignment},
+		"unknown-broker":    {manual: [][]int32{{4}}, err: kerr.InvalidReplicaAssignment},
+		"broker-twice":      {manual: [][]int32{{1, 1}}, err: kerr.InvalidReplicaAssignment},
+		"only-dead-brokers": {manual: [][]int32{{3}}, err: kerr.InvalidReplicaAssignment},
+		"uneven":            {manual: [][]int32{{1}, {1, 2}}, err: kerr.InvalidReplicaAssignment},
 	} {
 		got, err := PlaceTopic(im, name, tc.partitions, tc.factor, tc.manual)
 		if !errors.Is(err, tc.err) || !slices.EqualFunc(got, tc.want, slices.Equal) {

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"log/slog"
 	"os"
 	"slices"
 	"testing"
@@ -30,7 +29,7 @@ func TestEveryProcessLeadsAtOnceInANewEpoch(t *testing.T) {
 		if (self == last) != (r.CleanIncarnation != 0) {
 			t.Errorf("start %d: %+v after %+v", start, self, last)
 		}
-		ctl := Start(c, slog.New(slog.DiscardHandler))
+		ctl := Start(Config{Cluster: c, Settings: defaults(t)})
 		_, err = ctl.AwaitLeaders(ctx)
 		check(t, err)
 		if start == 0 {

@@ -133,6 +133,8 @@ func (b *builder) apply(dir, rest string, e Event) (err error) {
 		return b.applyBroker(rest, e)
 	case liveDir:
 		return b.applyLive(rest, e)
+	case settingsDir:
+		return b.applySettings(rest, e)
 	case topicsDir:
 		return b.applyTopic(rest, e)
 	case tombstonesDir:
@@ -166,7 +168,7 @@ func (b *builder) applyBroker(number string, e Event) error {
 	next := v.broker(id)
 	next.revision = revision
 	if old := b.Broker(id); old != nil {
-		next.Live, next.Lease, next.liveRevision = old.Live, old.Lease, old.liveRevision
+		next.Live, next.Stopping, next.Lease, next.liveRevision = old.Live, old.Stopping, old.Lease, old.liveRevision
 	}
 	b.setBroker(next)
 	b.registered = true
@@ -182,8 +184,9 @@ func (b *builder) applyLive(number string, e Event) error {
 	if old := b.Broker(id); old != nil {
 		next = *old
 	}
-	next.Live, next.Lease = !e.Deleted, e.Lease
-	next.liveRevision, err = e.decode(&struct{}{})
+	var v liveValue
+	next.liveRevision, err = e.decode(&v)
+	next.Live, next.Stopping, next.Lease = !e.Deleted, v.Stopping, e.Lease
 	b.setBroker(&next)
 	return err
 }

@@ -3,6 +3,8 @@ package meta
 import (
 	"maps"
 	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 // Member names one incarnation of a broker: a stretch of its life through
@@ -31,6 +33,7 @@ type Broker struct {
 	Directories []string            // ids of its log dirs, sorted
 	Formats     map[string]int      // the newest version that it reads, by format
 	Live        bool
+	Stopping    bool  // live, and handing its partitions over
 	Lease       int64 // what keeps it live
 
 	revision, liveRevision int64
@@ -38,6 +41,9 @@ type Broker struct {
 
 // Member returns the broker's current incarnation.
 func (b *Broker) Member() Member { return Member{ID: b.ID, Incarnation: b.Incarnation} }
+
+// Active reports whether b is live and not stopping. A nil broker is not.
+func (b *Broker) Active() bool { return b != nil && b.Live && !b.Stopping }
 
 // SharesDirectory reports whether b registered any of these log dirs. A log
 // dir is locked while in use, so whoever holds one knows that b's process ended.
@@ -91,7 +97,7 @@ func (im *Image) Revive(b *Broker, lease int64) Change {
 	var c Change
 	c.require(brokerKey(b.ID), b.revision)
 	c.require(liveKey(b.ID), b.liveRevision)
-	c.putLeased(liveKey(b.ID), struct{}{}, lease)
+	c.putLeased(liveKey(b.ID), liveValue{}, lease)
 	if im.Controller == b.ID {
 		c.require(controllerKey, im.controllerRevision)
 		c.putLeased(controllerKey, controllerValue{ID: b.ID}, lease)
@@ -106,4 +112,42 @@ func (b *Broker) Campaign() Change {
 	c.require(liveKey(b.ID), b.liveRevision)
 	c.putLeased(controllerKey, controllerValue{ID: b.ID}, b.Lease)
 	return c
+}
+
+// Resign takes the controller's key from the broker that holds it in im.
+func (im *Image) Resign() Change {
+	var c Change
+	c.require(controllerKey, im.controllerRevision)
+	c.Writes = append(c.Writes, Write{Op: Delete, Key: controllerKey})
+	return c
+}
+
+// Stop marks the live broker b as stopping, for as long as its lease lasts.
+func (b *Broker) Stop() Change {
+	var c Change
+	c.require(liveKey(b.ID), b.liveRevision)
+	c.putLeased(liveKey(b.ID), liveValue{Stopping: true}, b.Lease)
+	return c
+}
+
+// Unregister forgets a broker that is down and holds no replica, and its settings.
+func (im *Image) Unregister(id int32) (Change, error) {
+	var c Change
+	b := im.Broker(id)
+	if b == nil {
+		return c, Refuse(kerr.BrokerIDNotRegistered, "broker %d is not registered", id)
+	}
+	if b.Live {
+		return c, Refuse(kerr.InvalidRequest, "broker %d is running: drain it and stop it first", id)
+	}
+	for _, t := range im.topics {
+		if i := slices.IndexFunc(t.Partitions, func(p *Partition) bool { return slices.Contains(p.Replicas, id) }); i >= 0 {
+			return c, Refuse(kerr.InvalidRequest, "broker %d still holds replicas, such as %s-%d: drain it first", id, t.Name, i)
+		}
+	}
+	c.require(brokerKey(id), b.revision)
+	c.require(liveKey(id), 0)
+	c.require(catalogKey, im.CatalogRevision) // it has gained no replica since
+	c.Writes = append(c.Writes, Write{Op: Delete, Key: brokerKey(id)}, Write{Op: Delete, Key: settingsKey(id)})
+	return c, nil
 }

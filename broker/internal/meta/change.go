@@ -50,7 +50,25 @@ func (c *Change) require(key string, revision int64) {
 	c.Conditions = append(c.Conditions, Condition{key, revision})
 }
 
-func (c *Change) requires(condition Condition) bool { return slices.Contains(c.Conditions, condition) }
+// merge adds to c what other has and c lacks, unless etcd would refuse the result.
+func (c *Change) merge(other Change) bool {
+	merged := *c
+	for _, condition := range other.Conditions {
+		if !slices.Contains(merged.Conditions, condition) {
+			merged.Conditions = append(merged.Conditions, condition)
+		}
+	}
+	for _, w := range other.Writes {
+		if w.Key != catalogKey || !slices.ContainsFunc(c.Writes, func(w Write) bool { return w.Key == catalogKey }) {
+			merged.Writes = append(merged.Writes, w)
+		}
+	}
+	if max(len(merged.Conditions), len(merged.Writes)) > MaxOperations || merged.checkSize() != nil {
+		return false
+	}
+	*c = merged
+	return true
+}
 
 func (c *Change) put(key string, value any) { c.putLeased(key, value, 0) }
 
@@ -72,7 +90,7 @@ func (c *Change) checkSize() error {
 		size += len(w.Value)
 	}
 	if size > maxChangeBytes {
-		return Refuse(kerr.PolicyViolation, "the topic's settings and replicas take %d bytes, and one change may take %d", size, maxChangeBytes)
+		return Refuse(kerr.PolicyViolation, "the settings and replicas take %d bytes, and one change may take %d", size, maxChangeBytes)
 	}
 	return nil
 }

@@ -20,6 +20,7 @@ const (
 	producerIDsKey = "producer-ids"
 	brokersDir     = "brokers"
 	liveDir        = "live"
+	settingsDir    = "settings"
 	topicsDir      = "topics"
 	tombstonesDir  = "tombstones"
 	partitionsDir  = "partitions"
@@ -37,6 +38,16 @@ func brokerKey(id int32) string          { return brokersDir + "/" + strconv.Ito
 func liveKey(id int32) string            { return liveDir + "/" + strconv.Itoa(int(id)) }
 func tombstoneKey(id TopicID) string     { return tombstonesDir + "/" + id.String() }
 func partitionsPrefix(id TopicID) string { return partitionsDir + "/" + id.String() + "/" }
+
+// allBrokers stands for a broker's id in the key of the settings that all share.
+const allBrokers = "default"
+
+func settingsKey(id int32) string {
+	if id == NoBroker {
+		return settingsDir + "/" + allBrokers
+	}
+	return settingsDir + "/" + strconv.Itoa(int(id))
+}
 
 // topicKey is the same for names that collide, so etcd admits only one of them.
 func topicKey(name string) string { return topicsDir + "/" + foldName(name) }
@@ -83,6 +94,14 @@ func (v brokerValue) broker(id int32) *Broker {
 	}
 }
 
+type liveValue struct {
+	Stopping bool `json:"stopping,omitempty"`
+}
+
+type settingsValue struct {
+	Config map[string]string `json:"config,omitempty"`
+}
+
 type topicValue struct {
 	ID         TopicID           `json:"id"`
 	Name       string            `json:"name"`
@@ -121,6 +140,7 @@ func (v placedValue) state(i int) stateValue {
 
 type stateValue struct {
 	Replicas  []int32      `json:"replicas"`
+	Move      *Move        `json:"move,omitempty"`
 	Leader    *leaderValue `json:"leader,omitempty"`
 	Epoch     int32        `json:"epoch"`
 	ISR       []Member     `json:"isr"`

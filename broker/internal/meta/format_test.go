@@ -20,11 +20,20 @@ func put(key, value string) meta.Change {
 	return meta.Change{Writes: []meta.Write{{Key: key, Value: []byte(value)}}}
 }
 
-func elect(s *metatest.Store, topic string, leader meta.Member) error {
-	changes, err := s.Image.Elect([]meta.Election{{Topic: s.Image.Topic(topic), Leader: leader, ISR: []meta.Member{leader}}})
-	for _, c := range changes {
-		s.Commit(c)
+// election plans a new epoch of a partition, with the leader alone in its ISR.
+func election(im *meta.Image, t *meta.Topic, index int32, leader meta.Member) (meta.Change, error) {
+	tr := t.Transition(index)
+	tr.Leader, tr.ISR, tr.NewEpoch = leader, []meta.Member{leader}, true
+	batches, err := im.ControllerBatch([]meta.Transition{tr})
+	if err != nil {
+		return meta.Change{}, err
 	}
+	return batches[0].Change, nil
+}
+
+func elect(s *metatest.Store, topic string, leader meta.Member) error {
+	change, err := election(s.Image, s.Image.Topic(topic), 0, leader)
+	s.Commit(change)
 	return err
 }
 

@@ -32,9 +32,7 @@ func plan(t *rapid.T, im *meta.Image) (c meta.Change) {
 	p := topic.Partitions[index]
 	switch rapid.IntRange(0, 6).Draw(t, "change") {
 	case 0:
-		leader := im.Broker(broker).Member()
-		changes, _ := im.Elect([]meta.Election{{Topic: topic, Partition: index, Leader: leader, ISR: []meta.Member{leader}}})
-		return changes[0]
+		return orNothing(election(im, topic, index, im.Broker(broker).Member()))
 	case 1:
 		return orNothing(im.MovePointer(topic.ID, index, p.Epoch, p.Pointer, meta.Pointer{Sequence: p.Pointer.Sequence + 1}))
 	case 2:
@@ -116,8 +114,7 @@ func TestReloadNoticesARestoreThatRaisedTheRevision(t *testing.T) {
 	for name, lost := range map[string]func(*meta.Image, *meta.Topic) meta.Change{
 		"deletion": func(_ *meta.Image, t *meta.Topic) meta.Change { return t.Delete() },
 		"epoch": func(im *meta.Image, t *meta.Topic) meta.Change {
-			changes, _ := im.Elect([]meta.Election{{Topic: t, Leader: meta.NoLeader}})
-			return changes[0]
+			return must(election(im, t, 0, im.Broker(1).Member()))
 		},
 		"pointer": func(im *meta.Image, t *meta.Topic) meta.Change {
 			return must(im.MovePointer(t.ID, 0, 0, meta.Pointer{}, meta.Pointer{Sequence: 1}))

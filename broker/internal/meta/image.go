@@ -27,7 +27,7 @@ type Image struct {
 	// CatalogRevision is that of the last change to what a cluster description
 	// shows: topics, their replicas and settings, and tombstones.
 	CatalogRevision int64
-	// RolesRevision moves with whatever could call for an election, and stands
+	// RolesRevision moves with brokers, settings and partitions' states, and stands
 	// still through the far more frequent pointers and log starts.
 	RolesRevision int64
 
@@ -35,6 +35,8 @@ type Image struct {
 	topics     []*Topic    // by name
 	topicsByID []*Topic    // the same topics, by id
 	tombstones []Tombstone // by id
+
+	settings map[int32]liveSettings // by broker id, or NoBroker
 
 	controllerRevision int64
 	producerIDs        producerIDsValue
@@ -83,6 +85,13 @@ func (im *Image) LiveBrokers() []*Broker {
 func (im *Image) Live(m Member) bool {
 	b := im.Broker(m.ID)
 	return b != nil && b.Live && b.Incarnation == m.Incarnation
+}
+
+// Active reports whether m is live and not stopping, as it must be to become a
+// leader or to enter an ISR.
+func (im *Image) Active(m Member) bool {
+	b := im.Broker(m.ID)
+	return b.Active() && b.Incarnation == m.Incarnation
 }
 
 // Tombstones returns the deleted topics that may still have objects.

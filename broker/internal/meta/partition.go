@@ -12,12 +12,16 @@ var ErrFenced = errors.New("fenced")
 // Partition is who holds a partition, who leads it, and how much of it is tiered.
 type Partition struct {
 	Replicas []int32 // in order of preference
+	Move     *Move   // nil unless it is being reassigned
 	// Leader is NoLeader from the moment that the elected broker registers
 	// again, so no process ever finds itself leading in another's epoch.
-	Leader    Member
-	Epoch     int32
+	Leader Member
+	Epoch  int32
+	// Invariant: each member of ISR and of Electable is a replica, and holds all
+	// that was committed for as long as its incarnation lasts. After that it
+	// still says whom a partition without a leader waits for.
 	ISR       []Member
-	Electable []Member // outside the ISR, yet holding all that was committed
+	Electable []Member // left an ISR that was then too small to commit more
 	Pointer   Pointer
 	LogStart  int64
 
@@ -25,6 +29,21 @@ type Partition struct {
 
 	// Each is 0 while its key does not exist.
 	stateRevision, pointerRevision, startRevision int64
+}
+
+// Version changes exactly when replicas, leader, epoch, ISR or Electable are written.
+func (p *Partition) Version() int64 { return p.stateRevision }
+
+// PartitionID names a partition.
+type PartitionID struct {
+	Topic TopicID
+	Index int32
+}
+
+// LogEnd says how far a replica's log goes.
+type LogEnd struct {
+	Epoch  int32 // of its last record; -1 if there is none
+	Offset int64 // exclusive
 }
 
 // Pointer names a partition's committed manifest. It is zero until the first commit.
@@ -77,21 +96,17 @@ func (im *Image) fence(id TopicID, index, epoch int32) (*Partition, Change, erro
 	if p.Epoch != epoch || p.Leader == NoLeader {
 		return nil, c, fmt.Errorf("%w: leader epoch %d of %s-%d is over", ErrFenced, epoch, t.Name, index)
 	}
-	c.Conditions = im.stateConditions(t, index, p.Leader)
+	c.requireState(t, index)
+	c.require(brokerKey(p.Leader.ID), im.Broker(p.Leader.ID).revision)
 	return p, c, nil
 }
 
-// stateConditions hold while a partition's state and leader's registration are
-// as im shows them.
-func (im *Image) stateConditions(t *Topic, index int32, leader Member) []Condition {
+// requireState makes c hold only while a partition's state is as t shows it.
+func (c *Change) requireState(t *Topic, index int32) {
 	revision := t.Partitions[index].stateRevision
-	conditions := []Condition{{partitionKey(t.ID, stateKind, index), revision}}
+	c.require(partitionKey(t.ID, stateKind, index), revision)
 	if revision == 0 {
 		// The state of a deleted topic is absent too.
-		conditions = append(conditions, Condition{partitionKey(t.ID, placedKind, 0), t.placedRevision})
+		c.require(partitionKey(t.ID, placedKind, 0), t.placedRevision)
 	}
-	if b := im.Broker(leader.ID); b != nil {
-		conditions = append(conditions, Condition{brokerKey(b.ID), b.revision})
-	}
-	return conditions
 }

@@ -1,8 +1,6 @@
 package meta
 
 import (
-	"slices"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
@@ -89,8 +87,8 @@ func (im *Image) AddPartitions(t *Topic, replicas [][]int32) (Change, error) {
 	return c, c.checkSize()
 }
 
-// placement starts each partition under its first live replica. The leader is
-// alone in the ISR: a replica is in sync only once it has fetched.
+// placement starts each partition with its active replicas in the ISR, since
+// there is nothing yet that they could lack. The first of them leads.
 func (im *Image) placement(replicas [][]int32) (placedValue, error) {
 	v := placedValue{
 		Epoch:    im.Cluster.firstEpoch(),
@@ -98,16 +96,16 @@ func (im *Image) placement(replicas [][]int32) (placedValue, error) {
 		ISR:      make([][]int32, len(replicas)),
 		Brokers:  map[int32]processValue{},
 	}
-	for _, b := range im.LiveBrokers() {
-		v.Brokers[b.ID] = processValue{Incarnation: b.Incarnation, Start: b.Start}
-	}
-	live := func(id int32) bool { _, ok := v.Brokers[id]; return ok }
 	for i, ids := range replicas {
-		leader := slices.IndexFunc(ids, live)
-		if leader < 0 {
-			return v, Refuse(kerr.InvalidReplicaAssignment, "none of the brokers %v is live", ids)
+		for _, id := range ids {
+			if b := im.Broker(id); b.Active() {
+				v.ISR[i] = append(v.ISR[i], id)
+				v.Brokers[id] = processValue{Incarnation: b.Incarnation, Start: b.Start}
+			}
 		}
-		v.ISR[i] = ids[leader : leader+1]
+		if len(v.ISR[i]) == 0 {
+			return v, Refuse(kerr.InvalidReplicaAssignment, "the brokers %v are all down or stopping", ids)
+		}
 	}
 	return v, nil
 }

@@ -73,7 +73,7 @@ func (n *node) start() {
 func (n *node) catchUp() { n.is(n.apply(n.Image(), n.self), nil) }
 
 func (n *node) elect(leader meta.Member, isr ...meta.Member) {
-	n.etcd.Commit(must(n.Image().Elect([]meta.Election{{Topic: n.Image().Topic("orders"), Leader: leader, ISR: isr}}))[0])
+	n.etcd.Elect("orders", 0, leader, isr...)
 	n.catchUp()
 }
 

@@ -102,3 +102,21 @@ func (s *Store) Create(name string, replicas ...[]int32) *meta.Topic {
 	s.Commit(change)
 	return s.Image.Topic(name)
 }
+
+// Transit commits transitions that were planned on the store's image.
+func (s *Store) Transit(transitions ...meta.Transition) {
+	batches, err := s.Image.Batch(transitions)
+	if err != nil {
+		panic(err)
+	}
+	for _, batch := range batches {
+		s.Commit(batch.Change)
+	}
+}
+
+// Elect begins a new epoch of a partition, under that leader and ISR.
+func (s *Store) Elect(topic string, index int32, leader meta.Member, isr ...meta.Member) {
+	tr := s.Image.Topic(topic).Transition(index)
+	tr.Leader, tr.ISR, tr.Electable, tr.NewEpoch = leader, isr, nil, true
+	s.Transit(tr)
+}

@@ -1,0 +1,107 @@
+package cluster
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/firn/firn/broker/internal/meta"
+)
+
+// keepAlive renews the lease, and takes a new one if it is lost. Only etcd can
+// say that it is: a new etcd leader extends every lease.
+func (c *Cluster) keepAlive(self *meta.Broker) {
+	for sleep(c.ctx, c.ttl/4) {
+		err := c.retry(c.ctx, c.renew)
+		if c.ctx.Err() != nil {
+			return
+		}
+		c.contact.note(time.Now(), c.ttl)
+		if b := c.Image().Broker(self.ID); err == nil && b != nil && b.Lease == c.lease.Load() {
+			continue
+		}
+		if c.stopping.Load() {
+			return // it would come back as a broker that takes leaderships
+		}
+		c.log.Warn("this broker's lease in etcd ran out; registering again")
+		err = c.join(c.ctx, self.ID, func(im *meta.Image, lease int64) (meta.Change, error) {
+			if !registered(im, self) {
+				return meta.Change{}, replaced(self)
+			}
+			return im.Revive(im.Broker(self.ID), lease), nil
+		})
+		if err != nil {
+			c.stop(err)
+		}
+		c.contact.note(time.Now(), c.ttl)
+	}
+}
+
+// renew returns the first answer to a renewal. Calls go to etcd's members in
+// turn, and one that is frozen swallows its share for longer than a lease lasts.
+// So beside one patient call, for an etcd that is merely slow, hasty ones follow
+// each other until one meets a member that answers.
+func (c *Cluster) renew(ctx context.Context) error {
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	lease, haste := clientv3.LeaseID(c.lease.Load()), c.ttl/20
+	answers := make(chan error, 2)
+	calls.Go(func() {
+		_, err := c.etcd.KeepAliveOnce(ctx, lease)
+		answers <- err
+	})
+	calls.Go(func() {
+		for sleep(ctx, haste); ctx.Err() == nil; {
+			try, done := context.WithTimeout(ctx, haste)
+			_, err := c.etcd.KeepAliveOnce(try, lease)
+			if err == nil {
+				done()
+				answers <- nil
+				return
+			}
+			<-try.Done()
+			done()
+		}
+	})
+	return <-answers
+}
+
+// Doubt returns how much longer a missing lease may be the mark of an outage of
+// etcd and not of a dead broker. An etcd that was frozen or out of reach ends
+// every lease, and the first broker to return must give the others time to.
+func (c *Cluster) Doubt() time.Duration { return c.contact.doubt(time.Now(), c.ttl) }
+
+// contact is what this broker's own renewals show of etcd's outages.
+type contact struct {
+	mu       sync.Mutex
+	last     time.Time // when etcd last answered
+	restored time.Time // when it did so after a silence
+}
+
+// silent reports a gap that may have cost a healthy broker its lease, which
+// takes three quarters of ttl or more. The caller holds mu.
+func (c *contact) silent(now time.Time, ttl time.Duration) bool {
+	return !c.last.IsZero() && now.Sub(c.last) > ttl*2/3
+}
+
+func (c *contact) note(now time.Time, ttl time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.silent(now, ttl) {
+		c.restored = now
+	}
+	c.last = now
+}
+
+func (c *contact) doubt(now time.Time, ttl time.Duration) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.silent(now, ttl) {
+		return ttl
+	}
+	return max(0, c.restored.Add(ttl).Sub(now))
+}

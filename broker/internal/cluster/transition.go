@@ -1,0 +1,86 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/firn/firn/broker/internal/meta"
+)
+
+// maxBatchesInFlight lets etcd sync several transactions of a failover at once.
+const maxBatchesInFlight = 8
+
+// A Request plans one partition's transition on im. It returns nil if im calls
+// for none. If resent, an earlier one went unanswered, and im may show its effect.
+type Request func(im *meta.Image, resent bool) (*meta.Transition, error)
+
+// Transit commits what each request makes of the current state, in batches, and
+// plans again those whose batch lost a race. It returns each request's refusal,
+// if any, and a revision that shows the results, which the mirror has reached.
+func (c *Cluster) Transit(ctx context.Context, requests []Request) (refusals []error, revision int64, err error) {
+	im, err := c.Sync(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
+	return c.transit(ctx, im, requests)
+}
+
+func (c *Cluster) transit(ctx context.Context, im *meta.Image, requests []Request) ([]error, int64, error) {
+	refusals, resent, done := make([]error, len(requests)), make([]bool, len(requests)), make([]bool, len(requests))
+	for slices.Contains(done, false) {
+		var transitions []meta.Transition
+		var owners []int // the request behind each transition
+		taken := map[meta.PartitionID]bool{}
+		for i, request := range requests {
+			if done[i] {
+				continue
+			}
+			switch tr, err := request(im, resent[i]); {
+			case err != nil || tr == nil:
+				refusals[i], done[i] = err, true
+			case !taken[tr.ID()]: // a partition's second request waits for the next round
+				taken[tr.ID()] = true
+				transitions, owners = append(transitions, *tr), append(owners, i)
+			}
+		}
+		batches, err := im.Batch(transitions)
+		if err != nil {
+			return nil, 0, err
+		}
+		var outcomes []outcome
+		if outcomes, im, err = c.commitBatches(ctx, batches); err != nil {
+			return nil, 0, err
+		}
+		for j, i := range owners {
+			done[i], resent[i] = outcomes[j].committed, resent[i] || outcomes[j].resent
+		}
+	}
+	return refusals, im.Revision, nil
+}
+
+// commitBatches returns the outcome of each transition in batches, and an image
+// that shows what was committed and what made the rest fail.
+func (c *Cluster) commitBatches(ctx context.Context, batches []meta.Batch) ([]outcome, *meta.Image, error) {
+	results := make([]outcome, len(batches))
+	var commits errgroup.Group
+	commits.SetLimit(maxBatchesInFlight)
+	for i, batch := range batches {
+		commits.Go(func() (err error) {
+			results[i], err = c.commit(ctx, batch.Change)
+			return err
+		})
+	}
+	if err := commits.Wait(); err != nil {
+		return nil, nil, err
+	}
+	var outcomes []outcome
+	var revision int64
+	for i, result := range results {
+		outcomes = append(outcomes, slices.Repeat([]outcome{result}, batches[i].Count)...)
+		revision = max(revision, result.revision)
+	}
+	im, err := c.await(ctx, revision)
+	return outcomes, im, err
+}

@@ -1,0 +1,87 @@
+package controller
+
+import (
+	"slices"
+
+	"github.com/firn/firn/broker/internal/config"
+	"github.com/firn/firn/broker/internal/meta"
+)
+
+// A planner decides on one image, without I/O.
+type planner struct {
+	im       *meta.Image
+	defaults *config.Broker
+	resolved map[*meta.Topic]*config.Topic
+
+	leaderless bool // repairs met a partition that stays without a leader
+}
+
+func newPlanner(im *meta.Image, defaults *config.Broker) *planner {
+	return &planner{im: im, defaults: defaults, resolved: map[*meta.Topic]*config.Topic{}}
+}
+
+func (pl *planner) settings(t *meta.Topic) *config.Topic {
+	if pl.resolved[t] == nil {
+		pl.resolved[t] = new(pl.defaults.Topic(t.Config))
+	}
+	return pl.resolved[t]
+}
+
+func (pl *planner) minISR(tr *meta.Transition) int { return tr.MinISR(pl.settings(tr.Topic).MinISR) }
+
+// repairs returns the transitions that the image calls for, those that change a
+// leader first. settled is nil or an earlier image that called for none: while
+// the brokers are the same, only what has changed since needs a look.
+func (pl *planner) repairs(settled *meta.Image) []meta.Transition {
+	if settled == nil || !slices.Equal(settled.Brokers(), pl.im.Brokers()) {
+		settled = meta.Empty()
+	}
+	var urgent, rest []meta.Transition
+	for _, t := range pl.im.Topics() {
+		old := settled.TopicByID(t.ID)
+		if old == t {
+			continue
+		}
+		if old != nil && old.Revision != t.Revision {
+			old = nil
+		}
+		for i, p := range t.Partitions {
+			if p == old.Partition(int32(i)) || pl.sound(p) {
+				continue
+			}
+			tr := t.Transition(int32(i))
+			pl.settle(&tr)
+			pl.leaderless = pl.leaderless || tr.Leader == meta.NoLeader
+			if tr.Leader != p.Leader {
+				urgent = append(urgent, tr)
+			} else if tr.Changes() {
+				rest = append(rest, tr)
+			}
+		}
+	}
+	return append(urgent, rest...)
+}
+
+// sound is a cheap test for a partition that settle would leave as it is.
+func (pl *planner) sound(p *meta.Partition) bool {
+	return p.Leader != meta.NoLeader && p.Move == nil && !slices.ContainsFunc(p.ISR, pl.inactive)
+}
+
+func (pl *planner) inactive(m meta.Member) bool { return !pl.im.Active(m) }
+
+// settle takes tr as far as the image allows: it finds a leader, clears the ISR
+// of those who are gone, and completes a reassignment.
+func (pl *planner) settle(tr *meta.Transition) {
+	pl.elect(tr)
+	if pl.complete(tr) {
+		pl.elect(tr)
+	}
+}
+
+// judgesAbsent reports whether tr may rest on a broker's having no lease.
+func (pl *planner) judgesAbsent(tr meta.Transition) bool {
+	return slices.ContainsFunc(tr.Base().ISR, func(m meta.Member) bool {
+		b := pl.im.Broker(m.ID)
+		return b != nil && !b.Live
+	})
+}

@@ -1,0 +1,103 @@
+package controller
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/firn/firn/broker/internal/meta"
+)
+
+// A recovery is an election that must compare logs first.
+type recovery struct {
+	meta.Transition
+	asked   []int32 // active brokers, in order of preference
+	unclean bool    // it may settle for less than every candidate's log
+}
+
+// logEnds is what a survey found, by broker. Those that did not answer are absent.
+type logEnds map[int32]map[meta.PartitionID]meta.LogEnd
+
+// recovery returns whom to ask about a partition that has no leader and no
+// successor, or false if it has to wait for a broker.
+func (pl *planner) recovery(tr meta.Transition, unclean bool) (recovery, bool) {
+	inactive := func(id int32) bool { return !pl.im.Broker(id).Active() }
+	r := recovery{Transition: tr, asked: pl.candidates(&tr), unclean: unclean}
+	if unclean {
+		r.asked = slices.DeleteFunc(slices.Clone(tr.Replicas), inactive)
+	}
+	return r, len(r.asked) > 0 && !slices.ContainsFunc(r.asked, inactive)
+}
+
+// recoveries returns those that the image allows without an operator's order.
+func (pl *planner) recoveries() (recoveries []recovery) {
+	for _, t := range pl.im.Topics() {
+		for i, p := range t.Partitions {
+			if p.Leader != meta.NoLeader {
+				continue
+			}
+			if tr := t.Transition(int32(i)); pl.successor(&tr) == nil {
+				if r, ok := pl.recovery(tr, pl.settings(t).UncleanElection); ok {
+					recoveries = append(recoveries, r)
+				}
+			}
+		}
+	}
+	return recoveries
+}
+
+// needsSurvey reports whether there is more than one broker to choose from.
+func (r *recovery) needsSurvey() bool { return len(r.asked) > 1 }
+
+// conclude elects the broker with the best log. It returns nil if too few have
+// answered, and says whether the election is unclean.
+func (pl *planner) conclude(r recovery, ends logEnds) (_ *meta.Transition, unclean bool) {
+	tr, id := r.Transition, r.ID()
+	silent := func(broker int32) bool {
+		_, answered := ends[broker][id]
+		return !slices.Contains(r.asked, broker) || !answered && r.needsSurvey()
+	}
+	choices := pl.candidates(&tr)
+	if unclean = len(choices) == 0 || slices.ContainsFunc(choices, silent); unclean {
+		if choices = slices.DeleteFunc(slices.Clone(r.asked), silent); !r.unclean || len(choices) == 0 {
+			return nil, false
+		}
+		// History starts anew from this log, and what the others hold beyond it is void.
+		tr.ISR, tr.Electable = nil, nil
+	}
+	// The later epoch comes first: its leader had all that was committed before
+	// it, and a longer log of an earlier epoch ends in records that never were.
+	best := slices.MaxFunc(choices, func(a, b int32) int {
+		return cmp.Or(cmp.Compare(ends[a][id].Epoch, ends[b][id].Epoch), cmp.Compare(ends[a][id].Offset, ends[b][id].Offset))
+	})
+	pl.install(&tr, pl.im.Broker(best).Member())
+	tr.Registered = choices // an answer holds only for the process that gave it
+	return &tr, unclean
+}
+
+// force gives tr a leader on an operator's order, and says whether that is
+// unclean. ends is from a survey that began at the image before.
+func (pl *planner) force(tr *meta.Transition, before *meta.Image, ends logEnds) (unclean bool, err error) {
+	if pl.im.Live(tr.Leader) {
+		return false, meta.Refuse(kerr.ElectionNotNeeded, "broker %d leads the partition", tr.Leader.ID)
+	}
+	if pl.elect(tr); tr.Leader != meta.NoLeader {
+		return false, nil
+	}
+	r, ok := pl.recovery(*tr, true)
+	if !ok {
+		return false, meta.Refuse(kerr.EligibleLeadersNotAvailable, "none of the brokers %v is up", tr.Replicas)
+	}
+	was := before.TopicByID(tr.Topic.ID).Partition(tr.Partition)
+	replaced := func(id int32) bool { return before.Broker(id) != pl.im.Broker(id) }
+	if r.needsSurvey() && (was == nil || was.Version() != tr.Base().Version() || slices.ContainsFunc(r.asked, replaced)) {
+		return false, meta.Refuse(kerr.EligibleLeadersNotAvailable, "the partition or its brokers changed while their logs were compared: try again")
+	}
+	elected, unclean := pl.conclude(r, ends)
+	if elected == nil {
+		return false, meta.Refuse(kerr.EligibleLeadersNotAvailable, "none of the brokers %v has said where its log ends", r.asked)
+	}
+	*tr = *elected
+	return unclean, nil
+}

@@ -1,0 +1,126 @@
+package controller
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/firn/firn/broker/internal/meta"
+)
+
+const (
+	// surveyPatience is how long a broker has to answer, and so how long an
+	// unclean election waits for one that has only just registered.
+	surveyPatience = 5 * time.Second
+	// surveyPause is the first between two tries.
+	surveyPause = 50 * time.Millisecond
+)
+
+// recoverLoop holds the elections that need a survey, apart from the others,
+// which must not wait for a broker's answer.
+func (ctl *Controller) recoverLoop(ctx context.Context) {
+	var again <-chan time.Time
+	for pause := surveyPause; ; {
+		select {
+		case <-ctl.leaderless:
+		case <-again:
+		case <-ctx.Done():
+			return
+		}
+		if unfinished, err := ctl.recover(ctx); ctl.failed(ctx, err) || unfinished {
+			again, pause = time.After(pause), min(2*pause, retryPause)
+		} else {
+			again, pause = nil, surveyPause
+		}
+	}
+}
+
+// recover holds one survey, and reports whether another may achieve more.
+func (ctl *Controller) recover(ctx context.Context) (unfinished bool, err error) {
+	// The elections are planned on an image from before the survey, and so hold
+	// only if no leader can have changed a log since it was measured.
+	im := ctl.cluster.Image()
+	if !ctl.cluster.Controls(im) {
+		return false, nil
+	}
+	pl := ctl.planner(im)
+	recoveries := pl.recoveries()
+	if len(recoveries) == 0 {
+		return false, nil
+	}
+	if ctl.cluster.Doubt() > 0 && slices.ContainsFunc(recoveries, func(r recovery) bool { return r.unclean }) {
+		return true, nil // a better log may be about to return
+	}
+	ends := ctl.survey(ctx, im, recoveries)
+	var elections []meta.Transition
+	unclean := map[meta.PartitionID]bool{}
+	for _, r := range recoveries {
+		if tr, lossy := pl.conclude(r, ends); tr != nil {
+			elections, unclean[r.ID()] = append(elections, *tr), lossy
+		}
+	}
+	committed, err := ctl.cluster.Control(ctx, im, elections)
+	ctl.report(committed)
+	for _, tr := range committed {
+		if unclean[tr.ID()] {
+			ctl.warnUnclean(tr)
+		}
+	}
+	return len(committed) < len(recoveries), err
+}
+
+// survey asks all the brokers at once that the recoveries choose among.
+func (ctl *Controller) survey(ctx context.Context, im *meta.Image, recoveries []recovery) logEnds {
+	topics := map[int32]map[meta.TopicID]bool{}
+	for _, r := range recoveries {
+		if !r.needsSurvey() {
+			continue
+		}
+		for _, id := range r.asked {
+			if topics[id] == nil {
+				topics[id] = map[meta.TopicID]bool{}
+			}
+			topics[id][r.Topic.ID] = true
+		}
+	}
+	var (
+		asking sync.WaitGroup
+		mu     sync.Mutex
+		ends   = logEnds{}
+	)
+	for id, set := range topics {
+		asking.Go(func() {
+			answer := ctl.ask(ctx, im.Broker(id), slices.Collect(maps.Keys(set)))
+			mu.Lock()
+			defer mu.Unlock()
+			ends[id] = answer
+		})
+	}
+	asking.Wait()
+	return ends
+}
+
+// ask returns b's answer, or nil if its process ends or patience does.
+func (ctl *Controller) ask(ctx context.Context, b *meta.Broker, topics []meta.TopicID) map[meta.PartitionID]meta.LogEnd {
+	patient, cancel := context.WithTimeout(ctx, surveyPatience)
+	defer cancel()
+	for {
+		answer, err := ctl.cfg.Survey(patient, b, topics)
+		if err == nil {
+			return answer
+		}
+		select {
+		case <-time.After(surveyPause):
+		case <-patient.Done():
+			if ctx.Err() == nil {
+				ctl.log.Warn("a broker does not say where its logs end, which an election needs to know", "broker", b.ID, "error", err)
+			}
+			return nil
+		}
+		if now := ctl.cluster.Image().Broker(b.ID); !now.Active() || now.Start != b.Start {
+			return nil
+		}
+	}
+}
