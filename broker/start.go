@@ -103,10 +103,7 @@ func (s *startup) connect(ctx context.Context, abort context.CancelFunc) (err er
 	if err := checkEtcdDir(etcd.Dir, s.settings.Tier.Dirs); err != nil {
 		return err
 	}
-	s.cluster, err = cluster.Connect(ctx, cluster.Config{
-		Endpoints: etcd.Endpoints, Dir: etcd.Dir, Prefix: etcd.Prefix, SessionTimeout: etcd.SessionTimeout,
-		ClusterID: s.engine.Identity().ClusterID, Logger: s.logger,
-	})
+	s.cluster, err = cluster.Connect(ctx, cluster.NewConfig(etcd, s.engine.Identity().ClusterID, s.logger))
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
@@ -33,12 +34,28 @@ type Config struct {
 	ClusterID      string        // the id in the log dirs; empty if they are new
 	SessionTimeout time.Duration // the lease, rounded up to whole seconds
 	Logger         *slog.Logger
+
+	// These are for an external etcd, as in [config.Etcd].
+	CAFile, CertFile, KeyFile string
+	Username, Password        string
+	History                   time.Duration
 }
+
+// NewConfig returns the Config of a broker whose log dirs belong to clusterID.
+func NewConfig(e config.Etcd, clusterID string, logger *slog.Logger) Config {
+	return Config{
+		Endpoints: e.Endpoints, Dir: e.Dir, Prefix: e.Prefix, ClusterID: clusterID, SessionTimeout: e.SessionTimeout, Logger: logger,
+		CAFile: e.CAFile, CertFile: e.CertFile, KeyFile: e.KeyFile, Username: e.Username, Password: e.Password, History: e.History,
+	}
+}
+
+func (cfg Config) keyPrefix() string { return strings.TrimSuffix(cfg.Prefix, "/") + "/" }
 
 // Cluster is one broker's connection to the cluster's state.
 type Cluster struct {
 	etcd   *etcd
 	prefix string // ends in a slash
+	origin origin // set by the first load
 	ttl    time.Duration
 	log    *slog.Logger
 
@@ -49,18 +66,22 @@ type Cluster struct {
 
 	view atomic.Pointer[view]
 	away atomic.Pointer[error] // why the last call failed; the log says so
-	full atomic.Pointer[error] // why the last write found no space; the log says so
+	full atomic.Pointer[error] // why etcd has no space; the log says so
+	// doubts counts the times that etcd was out of touch, and settled those after
+	// which it was found to hold all that the mirror shows.
+	doubts, settled atomic.Int64
 
 	self     atomic.Pointer[meta.Broker] // as this process registered; nil before
 	lease    atomic.Int64
 	stopping atomic.Bool // MarkStopping has been called
 	contact  contact
 
-	producers producerBlock
+	producerIDs chan int64 // reserved, and yet to be handed out
 }
 
 // Connect loads the cluster's state, and creates the cluster if both etcd and
-// the log dirs are new. It waits for an etcd that is down until ctx ends.
+// the log dirs are new. It waits for an etcd that is down until ctx ends, but
+// not for one that refuses its certificate or password.
 func Connect(ctx context.Context, cfg Config) (*Cluster, error) {
 	log := cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	etcd, err := openEtcd(ctx, cfg, log)
@@ -68,18 +89,23 @@ func Connect(ctx context.Context, cfg Config) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{
-		etcd:      etcd,
-		prefix:    strings.TrimSuffix(cfg.Prefix, "/") + "/",
-		ttl:       max(time.Second, (cfg.SessionTimeout + time.Second - 1).Truncate(time.Second)),
-		log:       log,
-		producers: producerBlock{turn: make(chan struct{}, 1)},
+		etcd:        etcd,
+		prefix:      cfg.keyPrefix(),
+		ttl:         max(time.Second, (cfg.SessionTimeout + time.Second - 1).Truncate(time.Second)),
+		log:         log,
+		producerIDs: make(chan int64, spareProducerIDs),
 	}
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	c.view.Store(&view{image: meta.Empty(), changed: make(chan struct{})})
-	if err = c.load(ctx); err == nil {
+	if err = c.greet(ctx); err == nil {
+		err = c.load(ctx)
+	}
+	if err == nil {
 		c.wg.Go(c.mirror)
-		if len(cfg.Endpoints) == 0 {
-			c.wg.Go(c.compactHistory)
+		if etcd.router == nil {
+			c.wg.Go(c.compactEmbedded)
+		} else if cfg.History > 0 {
+			c.wg.Go(func() { c.compactExternal(cfg.History) })
 		}
 		err = c.identify(ctx, cfg.ClusterID)
 	}
@@ -87,6 +113,20 @@ func Connect(ctx context.Context, cfg Config) (*Cluster, error) {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
+}
+
+// greet waits until some member of an external etcd answers.
+func (c *Cluster) greet(ctx context.Context) error {
+	if c.etcd.router == nil {
+		return nil
+	}
+	if err := c.retry(ctx, c.etcd.router.greet); err != nil {
+		return err
+	}
+	if token := c.etcd.router.route.Load().token.Load(); token != nil && *token == "" {
+		c.log.Warn("etcd.username has no effect, since " + c.etcd.name + " lets anyone in: enable its authentication")
+	}
+	return nil
 }
 
 // identify makes sure that etcd holds the cluster that the log dirs belong to.
@@ -97,7 +137,8 @@ func (c *Cluster) identify(ctx context.Context, want string) error {
 			return meta.CreateCluster(), nil
 		case have == "":
 			return meta.Change{}, fmt.Errorf("the log dirs belong to cluster %s, but %s holds no cluster under %s: "+
-				"set etcd.endpoints and etcd.prefix to where that cluster's metadata is, or log.dirs to empty directories for a new cluster",
+				"set etcd.endpoints and etcd.prefix to where that cluster's metadata is, or log.dirs to empty directories for a new cluster; "+
+				"to bring the metadata from an embedded etcd, run 'firn cluster move-metadata'",
 				want, c.etcd.name, c.prefix)
 		case want != "" && have != want:
 			return meta.Change{}, fmt.Errorf("the log dirs belong to cluster %s, but %s holds cluster %s under %s: "+

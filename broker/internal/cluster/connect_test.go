@@ -152,7 +152,7 @@ func TestEtcdThatWentBackStopsTheBroker(t *testing.T) {
 	c := broker(t, dialing(startExternal(t).addr), registration(1, "a"))
 	ahead := *c.Image()
 	ahead.Revision += 100
-	check(t, c.publish(&ahead, nil))
+	check(t, c.publish(&ahead, witness{}))
 	_, err := c.Sync(t.Context())
 	wantError(t, err, "restored from a backup")
 	<-c.Done()

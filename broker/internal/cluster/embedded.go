@@ -57,6 +57,13 @@ func startEmbedded(ctx context.Context, dir string, log *slog.Logger) (*etcd, er
 }
 
 func runServer(ctx context.Context, dir string, log *slog.Logger) (server *embed.Etcd, room *room, err error) {
+	left, err := readDeparture(dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	if left != (departure{}) {
+		return nil, nil, left.refusal()
+	}
 	first, err := prepareDir(dir)
 	if err != nil {
 		return nil, nil, err

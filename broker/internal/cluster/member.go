@@ -38,6 +38,11 @@ func (c *Cluster) Register(ctx context.Context, r Registration) (meta.Member, er
 	c.self.Store(self)
 	c.contact.note(time.Now(), c.ttl)
 	c.wg.Go(func() { c.keepAlive(self) })
+	first, err := c.reserveProducerIDs(ctx)
+	if err != nil {
+		return meta.Member{}, err
+	}
+	c.wg.Go(func() { c.supplyProducerIDs(first) })
 	return self.Member(), nil
 }
 

@@ -25,6 +25,7 @@ const (
 // view pairs an image with the channel that its successor closes.
 type view struct {
 	image   *meta.Image
+	witness witness
 	changed chan struct{}
 }
 
@@ -37,28 +38,23 @@ func (c *Cluster) Changed() <-chan struct{} { return c.view.Load().changed }
 
 // Sync returns an image that shows all that etcd had committed at the call.
 func (c *Cluster) Sync(ctx context.Context) (*meta.Image, error) {
-	revision, err := c.revision(ctx)
+	revision, _, err := c.revision(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return c.await(ctx, revision)
 }
 
-// revision reads etcd's current revision, and stops the broker if that went back.
-func (c *Cluster) revision(ctx context.Context) (revision int64, err error) {
-	seen := c.Image().Revision
-	err = c.retry(ctx, func(ctx context.Context) error {
-		resp, err := c.etcd.Get(ctx, c.prefix, clientv3.WithCountOnly())
-		if err == nil {
-			revision = resp.Header.Revision
-		}
+// revision reads etcd's current revision, and stops the broker if etcd went back.
+func (c *Cluster) revision(ctx context.Context) (revision int64, compacted bool, err error) {
+	err = c.retry(ctx, func(ctx context.Context) (err error) {
+		revision, err = c.compare(ctx)
 		return err
 	})
-	if err == nil && revision < seen {
-		err = c.Fail(fmt.Errorf("%s is at revision %d, but this broker has seen revision %d: it was emptied or restored "+
-			"from a backup; bring back its latest data before starting brokers again", c.etcd.name, revision, seen))
+	if errors.Is(err, rpctypes.ErrCompacted) {
+		return revision, true, nil
 	}
-	return revision, err
+	return revision, false, err
 }
 
 // await waits for the mirror to reach revision. That may belong to a key of
@@ -89,15 +85,21 @@ func (c *Cluster) mirror() {
 		err := c.follow()
 		if errors.Is(err, rpctypes.ErrCompacted) {
 			c.log.Info("etcd has compacted changes that this broker missed; loading its state afresh")
-			_ = c.load(c.ctx) // fails only with the cluster
+			_ = c.load(c.ctx) // if it fails, follow finds the same again
 		} else {
-			sleep(c.ctx, 10*firstPause)
+			sleep(c.ctx, 5*firstPause)
 		}
 	}
 }
 
 // follow applies changes from the image's revision on, until the watch ends.
 func (c *Cluster) follow() error {
+	defer c.doubts.Add(1)
+	if _, compacted, err := c.revision(c.ctx); err != nil {
+		return err
+	} else if compacted {
+		return rpctypes.ErrCompacted
+	}
 	var auditor sync.WaitGroup
 	defer auditor.Wait()
 	ctx, cancel := c.bind(context.Background())
@@ -106,32 +108,44 @@ func (c *Cluster) follow() error {
 		defer cancel()
 		c.audit(ctx)
 	})
-	for resp := range c.etcd.Watch(ctx, c.prefix, clientv3.WithPrefix(), clientv3.WithRev(c.Image().Revision+1)) {
+	for resp := range c.etcd.Watch(ctx, c.prefix, clientv3.WithPrefix(), clientv3.WithRev(c.toEtcd(c.Image().Revision)+1)) {
 		if err := resp.Err(); err != nil {
 			return err
 		}
-		// Next to events, the header's revision may run ahead of what was sent.
-		revision := resp.Header.Revision
-		events := make([]meta.Event, len(resp.Events))
-		for i, e := range resp.Events {
-			events[i] = c.event(e.Kv)
-			events[i].Deleted = e.Type == clientv3.EventTypeDelete
-			revision = e.Kv.ModRevision
-		}
-		if im := c.Image(); revision > im.Revision {
-			if err := c.publish(im.Apply(events, revision)); err != nil {
-				return err
-			}
+		if err := c.advance(resp); err != nil {
+			return err
 		}
 	}
 	return ctx.Err()
+}
+
+func (c *Cluster) advance(resp clientv3.WatchResponse) error {
+	// Next to events, the header's revision may run ahead of what was sent.
+	revision := c.fromEtcd(resp.Header.Revision)
+	events := make([]meta.Event, len(resp.Events))
+	for i, e := range resp.Events {
+		events[i] = c.event(e.Kv)
+		events[i].Deleted = e.Type == clientv3.EventTypeDelete
+		if revision = events[i].Revision; events[i].Key == originKey && !events[i].Deleted {
+			return c.unreadable(errCopying)
+		}
+	}
+	v := c.view.Load()
+	if revision <= v.image.Revision {
+		return nil
+	}
+	im, err := v.image.Apply(events, revision)
+	if err != nil {
+		return c.unreadable(err)
+	}
+	return c.publish(im, v.witness.after(events))
 }
 
 // audit returns if etcd answers while the watch stays behind. Its requests for
 // progress also keep a quiet mirror ahead of compaction.
 func (c *Cluster) audit(ctx context.Context) {
 	for sleep(ctx, auditInterval) {
-		revision, err := c.revision(ctx)
+		revision, _, err := c.revision(ctx)
 		if err != nil {
 			return
 		}
@@ -141,23 +155,36 @@ func (c *Cluster) audit(ctx context.Context) {
 		if err != nil {
 			return
 		}
+		if c.etcd.router != nil {
+			c.checkAlarm(ctx)
+		}
 	}
 }
 
 // load replaces the image with every key as it is at one revision.
 func (c *Cluster) load(ctx context.Context) error {
-	for {
-		keys, revision, err := c.readAll(ctx)
-		if err == nil {
-			return c.publish(c.Image().Reload(keys, revision))
-		}
-		if !errors.Is(err, rpctypes.ErrCompacted) {
-			return err
-		}
+	kvs, revision, err := c.readAll(ctx)
+	for errors.Is(err, rpctypes.ErrCompacted) {
+		kvs, revision, err = c.readAll(ctx)
 	}
+	if err != nil {
+		return err
+	}
+	if err := c.adoptOrigin(kvs); err != nil {
+		return c.unreadable(err)
+	}
+	keys := make([]meta.Event, len(kvs))
+	for i, kv := range kvs {
+		keys[i] = c.event(kv)
+	}
+	im, err := c.Image().Reload(keys, c.fromEtcd(revision))
+	if err != nil {
+		return c.unreadable(err)
+	}
+	return c.publish(im, witness{}.after(keys))
 }
 
-func (c *Cluster) readAll(ctx context.Context) (keys []meta.Event, revision int64, err error) {
+func (c *Cluster) readAll(ctx context.Context) (kvs []*mvccpb.KeyValue, revision int64, err error) {
 	end := clientv3.WithRange(clientv3.GetPrefixRangeEnd(c.prefix))
 	for from := c.prefix; ; {
 		var page *clientv3.GetResponse
@@ -171,28 +198,26 @@ func (c *Cluster) readAll(ctx context.Context) (keys []meta.Event, revision int6
 		if revision == 0 {
 			revision = page.Header.Revision
 		}
-		for _, kv := range page.Kvs {
-			keys = append(keys, c.event(kv))
+		if kvs = append(kvs, page.Kvs...); !page.More {
+			return kvs, revision, nil
 		}
-		if !page.More {
-			return keys, revision, nil
-		}
-		from = string(page.Kvs[len(page.Kvs)-1].Key) + "\x00"
+		from = string(kvs[len(kvs)-1].Key) + "\x00"
 	}
 }
 
 func (c *Cluster) event(kv *mvccpb.KeyValue) meta.Event {
 	return meta.Event{
 		Key: string(kv.Key[len(c.prefix):]), Value: kv.Value,
-		Created: kv.CreateRevision, Revision: kv.ModRevision, Lease: kv.Lease,
+		Created: c.fromEtcd(kv.CreateRevision), Revision: c.fromEtcd(kv.ModRevision), Lease: kv.Lease,
 	}
 }
 
+func (c *Cluster) unreadable(err error) error {
+	return c.Fail(fmt.Errorf("%s, under %s: %w", c.etcd.name, c.prefix, err))
+}
+
 // publish makes im the mirror, unless it is one that this process must not act on.
-func (c *Cluster) publish(im *meta.Image, unreadable error) error {
-	if unreadable != nil {
-		return c.Fail(fmt.Errorf("%s, under %s: %w", c.etcd.name, c.prefix, unreadable))
-	}
+func (c *Cluster) publish(im *meta.Image, w witness) error {
 	if was := c.Image().Cluster; was.ID != "" && was != im.Cluster {
 		return c.Fail(fmt.Errorf("%s no longer holds generation %d of cluster %s under %s", c.etcd.name, was.Generation, was.ID, c.prefix))
 	}
@@ -200,6 +225,6 @@ func (c *Cluster) publish(im *meta.Image, unreadable error) error {
 	if self := c.self.Load(); self != nil && !registered(im, self) {
 		return c.Fail(replaced(self))
 	}
-	close(c.view.Swap(&view{image: im, changed: make(chan struct{})}).changed)
+	close(c.view.Swap(&view{image: im, witness: w, changed: make(chan struct{})}).changed)
 	return nil
 }

@@ -54,7 +54,7 @@ type outcome struct {
 func (c *Cluster) commit(ctx context.Context, change meta.Change) (outcome, error) {
 	conditions := make([]clientv3.Cmp, len(change.Conditions))
 	for i, condition := range change.Conditions {
-		conditions[i] = clientv3.Compare(clientv3.ModRevision(c.prefix+condition.Key), "=", condition.Revision)
+		conditions[i] = clientv3.Compare(clientv3.ModRevision(c.prefix+condition.Key), "=", c.toEtcd(condition.Revision))
 	}
 	writes := make([]clientv3.Op, len(change.Writes))
 	var size int64
@@ -76,7 +76,7 @@ func (c *Cluster) commit(ctx context.Context, change meta.Change) (outcome, erro
 			result.resent = true
 			return err
 		}
-		result.committed, result.revision = resp.Succeeded, resp.Header.Revision
+		result.committed, result.revision = resp.Succeeded, c.fromEtcd(resp.Header.Revision)
 		return nil
 	})
 	return result, err
