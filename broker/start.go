@@ -37,6 +37,7 @@ type startup struct {
 	web      *web.Server // nil if HTTP is off
 	cluster  *cluster.Cluster
 	replicas *replica.Manager
+	control  *controller.Controller
 	self     meta.Member // zero until registered
 }
 
@@ -171,10 +172,10 @@ func (s *startup) register(ctx context.Context) (err error) {
 	}
 	s.replicas.Follow(s.self)
 	s.onClose(s.replicas.Close)
-	control := controller.Start(controller.Config{Cluster: s.cluster, Settings: s.settings, Logger: s.logger})
-	s.onClose(control.Close)
+	s.control = controller.Start(controller.Config{Cluster: s.cluster, Settings: s.settings, Logger: s.logger})
+	s.onClose(s.control.Close)
 
-	revision, err := control.AwaitLeaders(ctx)
+	revision, err := s.control.AwaitLeaders(ctx)
 	if err != nil {
 		return err
 	}
@@ -192,7 +193,8 @@ func (s *startup) serve() {
 	fetcher := fetch.New(fetch.Config(s.settings.Fetch), s.replicas)
 	s.onClose(fetcher.Close)
 	s.server.Serve(api.New(api.Config{
-		Settings: s.settings, Cluster: s.cluster, Replicas: s.replicas, Fetcher: fetcher, Status: source.Report, Logger: s.logger,
+		Settings: s.settings, Cluster: s.cluster, Controller: s.control, Replicas: s.replicas, Fetcher: fetcher,
+		Status: source.Report, Logger: s.logger,
 	}))
 	s.onClose(s.server.Close)
 	if s.web != nil {

@@ -48,6 +48,12 @@ var requestScripts = wireScripts{
 	"AlterConfigs":                 (*wire).checkAlterConfigs,
 	"IncrementalAlterConfigs":      (*wire).checkIncrementalAlterConfigs,
 	"both ways to alter, refusals": (*wire).checkAlterRefusals,
+	"live settings":                (*wire).checkLiveSettings,
+	"ElectLeaders":                 (*wire).checkElectLeaders,
+	"reassignments":                (*wire).checkReassignments,
+	"AlterReplicaLogDirs":          (*wire).checkAlterReplicaLogDirs,
+	"UnregisterBroker":             (*wire).checkUnregisterBroker,
+	"DescribeTopicPartitions":      (*wire).checkDescribeTopicPartitions,
 }
 
 // run plays the scripts to Firn. The full form plays them to Kafka too, which

@@ -29,7 +29,7 @@ type field struct {
 	kind        fieldKind
 	first, last int16   // the versions that have it
 	size        int     // of a fixedField
-	item        []field // of a list
+	item        []field // of a list or an optionalStruct
 	plainTags   uint32  // a struct's tags below this number decode in place and weigh nothing
 }
 
@@ -39,8 +39,9 @@ const (
 	fixedField fieldKind = iota
 	stringField
 	bytesField
-	valueList  // of bare values
-	structList // of structs, which in flexible versions end in tags
+	valueList      // of bare values
+	structList     // of structs, which in flexible versions end in tags
+	optionalStruct // behind a byte that is -1 if it is absent
 )
 
 var (
@@ -53,6 +54,9 @@ func values(item field) field {
 	return field{kind: valueList, last: math.MaxInt16, item: []field{item}}
 }
 func structs(item ...field) field { return field{kind: structList, last: math.MaxInt16, item: item} }
+func optional(item ...field) field {
+	return field{kind: optionalStruct, last: math.MaxInt16, item: item}
+}
 
 func (f field) since(version int16) field    { f.first = version; return f }
 func (f field) until(version int16) field    { f.last = version; return f }
@@ -89,6 +93,11 @@ func (s *scale) fields(layout []field) {
 			nameBytes = len(s.Span(s.length()))
 		case f.kind == bytesField:
 			s.Span(s.length())
+		case f.kind == optionalStruct:
+			if s.Int8() != -1 {
+				s.fields(f.item)
+				s.tags(0)
+			}
 		default:
 			s.list(f, 1+nameBytes/nameBytesPerEntry)
 		}

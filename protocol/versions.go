@@ -52,10 +52,16 @@ var kafkaAPIs = []API{
 	kafka(kmsg.OffsetForLeaderEpoch, 0, 4, listsPartitions),
 	kafka(kmsg.DescribeConfigs, 0, 4, listsTopics),
 	kafka(kmsg.AlterConfigs, 0, 2, listsTopics),
+	kafka(kmsg.AlterReplicaLogDirs, 0, 2, listsTopics),
 	kafka(kmsg.DescribeLogDirs, 0, 5, listsTopics),
 	kafka(kmsg.CreatePartitions, 0, 3, listsTopics),
+	kafka(kmsg.ElectLeaders, 0, 2, listsTopics),
 	kafka(kmsg.IncrementalAlterConfigs, 0, 1, listsTopics),
+	kafka(kmsg.AlterPartitionAssignments, 0, 1, listsPartitions),
+	kafka(kmsg.ListPartitionReassignments, 0, 0, listsTopics),
 	kafka(kmsg.DescribeCluster, 0, 2, listsNothing),
+	kafka(kmsg.UnregisterBroker, 0, 0, listsNothing),
+	kafka(kmsg.DescribeTopicPartitions, 0, 0, listsTopics),
 }
 
 func kafka(key kmsg.Key, minVersion, maxVersion int16, maxFrame int) API {

@@ -3,30 +3,32 @@
 package api
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
 var errRepeatedResource = meta.Refuse(kerr.InvalidRequest, "the request names this resource more than once")
 
-// An edit returns the successor of a topic's own settings. It may run more than
+// An edit returns the successor of a resource's own settings. It may run more than
 // once, if another change gets in first.
 type edit func(old map[string]string) (map[string]string, error)
 
-// alterConfigs replaces all of a topic's own settings: those that the request
+// alterConfigs replaces all of a resource's own settings: those that the request
 // leaves out go back to their defaults.
 func (c *call) alterConfigs(ctx context.Context, req *kmsg.AlterConfigsRequest, resp *kmsg.AlterConfigsResponse) {
-	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
+	ctx, cancel := context.WithTimeout(ctx, untimed)
 	defer cancel()
 	key := func(r kmsg.AlterConfigsRequestResource) resource { return resource{r.ResourceType, r.ResourceName} }
 	for in, repeated := range distinct(req.Resources, key) {
 		err := errRepeatedResource
 		if !repeated {
-			err = c.alter(ctx, key(in), c.replacement(in.Configs), req.ValidateOnly)
+			err = c.alter(ctx, key(in), c.replacement(in.ResourceType, in.Configs), req.ValidateOnly)
 		}
 		out := kmsg.AlterConfigsResponseResource{ResourceType: in.ResourceType, ResourceName: in.ResourceName}
 		out.ErrorCode, out.ErrorMessage = c.explain(err)
@@ -34,7 +36,7 @@ func (c *call) alterConfigs(ctx context.Context, req *kmsg.AlterConfigsRequest, 
 	}
 }
 
-func (c *call) replacement(configs []kmsg.AlterConfigsRequestResourceConfig) edit {
+func (c *call) replacement(kind kmsg.ConfigResourceType, configs []kmsg.AlterConfigsRequestResourceConfig) edit {
 	return func(old map[string]string) (map[string]string, error) {
 		next := make(map[string]string, len(configs))
 		for _, setting := range configs {
@@ -46,6 +48,9 @@ func (c *call) replacement(configs []kmsg.AlterConfigsRequestResourceConfig) edi
 			}
 			next[setting.Name] = *setting.Value
 		}
+		if kind == kmsg.ConfigResourceTypeBroker {
+			return config.CheckLive(next)
+		}
 		if old == nil {
 			old = map[string]string{} // nil would mean a new topic
 		}
@@ -55,17 +60,22 @@ func (c *call) replacement(configs []kmsg.AlterConfigsRequestResourceConfig) edi
 
 // alter returns once the edited settings are in force on this broker.
 func (c *call) alter(ctx context.Context, r resource, change edit, validateOnly bool) error {
-	if r.kind == kmsg.ConfigResourceTypeBroker {
-		return meta.Refuse(kerr.InvalidRequest, "a broker's settings cannot change while it runs; edit its properties file and restart it")
-	}
-	if r.kind != kmsg.ConfigResourceTypeTopic {
+	switch r.kind {
+	case kmsg.ConfigResourceTypeTopic:
+		return c.alterTopic(ctx, r.name, change, validateOnly)
+	case kmsg.ConfigResourceTypeBroker:
+		return c.alterBroker(ctx, r.name, change, validateOnly)
+	default:
 		return r.unsupported()
 	}
+}
+
+func (c *call) alterTopic(ctx context.Context, name string, change edit, validateOnly bool) error {
 	im, err := c.cluster.Sync(ctx)
 	if err != nil {
 		return err
 	}
-	t, err := findLegalTopic(im, r.name)
+	t, err := findLegalTopic(im, name)
 	if err != nil {
 		return err
 	}
@@ -78,5 +88,22 @@ func (c *call) alter(ctx context.Context, r resource, change edit, validateOnly 
 		return err
 	}
 	c.logger.Info("changed a topic's settings", "topic", t.Name)
+	return c.replicas.Await(ctx, revision)
+}
+
+func (c *call) alterBroker(ctx context.Context, name string, change edit, validateOnly bool) error {
+	id, err := c.brokerNamed(name)
+	if err != nil {
+		return err
+	}
+	if validateOnly {
+		_, err := change(c.recentImage(ctx).BrokerConfig(id))
+		return err
+	}
+	revision, err := c.cluster.AlterBrokerConfig(ctx, id, change)
+	if err != nil {
+		return err
+	}
+	c.logger.Info("changed live settings", "broker", cmp.Or(name, "all"))
 	return c.replicas.Await(ctx, revision)
 }

@@ -1,8 +1,10 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"strings"
 	"sync/atomic"
@@ -20,6 +22,10 @@ const (
 	defaultTimeout = 30 * time.Second
 	// maxTimeout bounds the work done for a client that may be long gone.
 	maxTimeout = 5 * time.Minute
+
+	// untimed is for requests that have no timeout field. It is below the ten
+	// seconds after which the least patient clients hang up.
+	untimed = 8 * time.Second
 
 	// maxMessage cuts error messages, which may quote what a client sent.
 	maxMessage = 1 << 10
@@ -60,7 +66,19 @@ func (c *call) code(err error) int16 {
 
 // explain is code, with a message for the person behind the client.
 func (c *call) explain(err error) (int16, *string) {
-	return c.code(err), message(err)
+	code := c.code(err)
+	if code == kerr.RequestTimedOut.Code {
+		err = overdue(err, c.cluster.Trouble())
+	}
+	return code, message(err)
+}
+
+// overdue says why a request ran out of time. trouble is etcd's, if it has any.
+func overdue(err, trouble error) error {
+	if _, worded := errors.AsType[*kerr.Error](err); !worded {
+		err = errors.New("the broker ran out of time, or is stopping")
+	}
+	return fmt.Errorf("%w; the request may yet take effect, and can be sent again", cmp.Or(trouble, err))
 }
 
 // kafkaError returns the Kafka error that err wraps or amounts to, or else other.
@@ -92,6 +110,10 @@ func timeout(millis int32) time.Duration {
 	}
 	return min(time.Duration(millis)*time.Millisecond, maxTimeout)
 }
+
+// adminTimeout is timeout for the requests whose clients give up at the very
+// time that they name. It leaves some for the answer, which says what went wrong.
+func adminTimeout(millis int32) time.Duration { return timeout(millis) * 9 / 10 }
 
 // distinct yields the first item with each key, and whether others have that
 // key too.

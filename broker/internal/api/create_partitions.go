@@ -11,7 +11,7 @@ import (
 )
 
 func (c *call) createPartitions(ctx context.Context, req *kmsg.CreatePartitionsRequest, resp *kmsg.CreatePartitionsResponse) {
-	ctx, cancel := context.WithTimeout(ctx, timeout(req.TimeoutMillis))
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout(req.TimeoutMillis))
 	defer cancel()
 	for in, repeated := range distinct(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }) {
 		err := errRepeatedTopic

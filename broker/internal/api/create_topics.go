@@ -30,7 +30,7 @@ type newTopic struct {
 }
 
 func (c *call) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest, resp *kmsg.CreateTopicsResponse) {
-	ctx, cancel := context.WithTimeout(ctx, timeout(req.TimeoutMillis))
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout(req.TimeoutMillis))
 	defer cancel()
 	excess := c.checkTotalPartitions(req.Topics)
 	for in, repeated := range distinct(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {

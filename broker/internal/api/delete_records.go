@@ -12,7 +12,7 @@ import (
 )
 
 func (c *call) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequest, resp *kmsg.DeleteRecordsResponse) {
-	ctx, cancel := context.WithTimeout(ctx, timeout(req.TimeoutMillis))
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout(req.TimeoutMillis))
 	defer cancel()
 	for _, t := range req.Topics {
 		out := kmsg.DeleteRecordsResponseTopic{Topic: t.Topic}

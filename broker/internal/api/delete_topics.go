@@ -15,7 +15,7 @@ import (
 const deleteTopicsDisabled = 3
 
 func (c *call) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsRequest, resp *kmsg.DeleteTopicsResponse) {
-	ctx, cancel := context.WithTimeout(ctx, timeout(req.TimeoutMillis))
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout(req.TimeoutMillis))
 	defer cancel()
 	var refs []topicRef
 	for _, name := range req.TopicNames {

@@ -22,12 +22,12 @@ func (c *call) describeCluster(_ context.Context, req *kmsg.DescribeClusterReque
 		resp.ErrorCode, resp.ErrorMessage = c.explain(err)
 		return
 	}
-	im := c.replicas.Image()
-	resp.ClusterID, resp.ControllerID = im.Cluster.ID, c.controllerID(im)
-	for _, b := range im.Brokers() {
-		if at, ok := b.Endpoints[c.listener]; ok && (b.Live || req.IncludeFencedBrokers) {
+	v := c.view(c.replicas.Image(), c.listener)
+	resp.ClusterID, resp.ControllerID = v.image.Cluster.ID, v.controller()
+	for _, b := range v.image.Brokers() {
+		if at, ok := b.Endpoints[c.listener]; ok && (v.up(b.ID) || req.IncludeFencedBrokers) {
 			resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{
-				NodeID: b.ID, Host: at.Host, Port: at.Port, Rack: rack(b), IsFenced: !b.Live,
+				NodeID: b.ID, Host: at.Host, Port: at.Port, Rack: rack(b), IsFenced: !v.up(b.ID),
 			})
 		}
 	}

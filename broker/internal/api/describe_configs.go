@@ -26,16 +26,17 @@ func (r resource) unsupported() error {
 
 // describeConfigs answers once for each resource. A few bytes ask for a hundred
 // settings, so repeats could blow a small request up to gigabytes.
-func (c *call) describeConfigs(_ context.Context, req *kmsg.DescribeConfigsRequest, resp *kmsg.DescribeConfigsResponse) {
+func (c *call) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigsRequest, resp *kmsg.DescribeConfigsResponse) {
 	key := func(r kmsg.DescribeConfigsRequestResource) resource { return resource{r.ResourceType, r.ResourceName} }
 	names, all := make(map[resource][]string), make(map[resource]bool)
 	for _, in := range req.Resources {
 		r := key(in)
 		names[r], all[r] = append(names[r], in.ConfigNames...), all[r] || len(in.ConfigNames) == 0
 	}
+	im := c.recentImage(ctx)
 	for in := range distinct(req.Resources, key) {
 		r := key(in)
-		entries, err := c.configEntries(r)
+		entries, err := c.configEntries(im, r)
 		out := kmsg.DescribeConfigsResponseResource{ResourceType: r.kind, ResourceName: r.name}
 		out.ErrorCode, out.ErrorMessage = c.explain(err)
 		for _, e := range entries {
@@ -47,22 +48,38 @@ func (c *call) describeConfigs(_ context.Context, req *kmsg.DescribeConfigsReque
 	}
 }
 
-func (c *call) configEntries(r resource) ([]config.Entry, error) {
-	switch {
-	case r.kind == kmsg.ConfigResourceTypeTopic:
-		t, err := findLegalTopic(c.replicas.Image(), r.name)
+func (c *call) configEntries(im *meta.Image, r resource) ([]config.Entry, error) {
+	switch r.kind {
+	case kmsg.ConfigResourceTypeTopic:
+		t, err := findLegalTopic(im, r.name)
 		if err != nil {
 			return nil, err
 		}
 		return c.settings.DescribeTopic(t.Config), nil
-	case r.kind != kmsg.ConfigResourceTypeBroker:
-		return nil, r.unsupported()
-	case r.name == "":
-		return nil, nil // the cluster-wide overrides, of which there are none
-	case r.name != strconv.Itoa(int(c.settings.NodeID)):
-		return nil, meta.Refuse(kerr.InvalidRequest, "this is broker %d; ask broker %q for its own settings", c.settings.NodeID, r.name)
+	case kmsg.ConfigResourceTypeBroker:
+		id, err := c.brokerNamed(r.name)
+		if err != nil {
+			return nil, err
+		}
+		if id == meta.NoBroker {
+			return config.DescribeCluster(im.BrokerConfig(id)), nil
+		}
+		return c.settings.DescribeBroker(config.Live{Own: im.BrokerConfig(id), Cluster: im.BrokerConfig(meta.NoBroker)}), nil
 	default:
-		return c.settings.DescribeBroker(config.Live{}), nil
+		return nil, r.unsupported()
+	}
+}
+
+// brokerNamed resolves a resource's name to this broker's id, or to NoBroker for
+// the empty name, which stands for the defaults of all brokers.
+func (c *call) brokerNamed(name string) (int32, error) {
+	switch name {
+	case "":
+		return meta.NoBroker, nil
+	case strconv.Itoa(int(c.settings.NodeID)):
+		return c.settings.NodeID, nil
+	default:
+		return 0, meta.Refuse(kerr.InvalidRequest, "this is broker %d; only broker %q takes requests for its settings", c.settings.NodeID, name)
 	}
 }
 

@@ -12,7 +12,11 @@ import (
 )
 
 func (h *Handler) fetch(ctx context.Context, r server.Request) (server.Answer, error) {
-	return fetched{resp: h.fetcher.Fetch(ctx, r.Body.(*kmsg.FetchRequest))}, nil
+	a := fetched{resp: h.fetcher.Fetch(ctx, r.Body.(*kmsg.FetchRequest))}
+	if r.Header.Version >= fetchHints && a.Failed() {
+		h.newHints(r.Listener).addToFetch(a.resp)
+	}
+	return a, nil
 }
 
 // fetched is an answer that holds its records where they are stored.

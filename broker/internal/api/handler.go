@@ -14,6 +14,7 @@ import (
 
 	"github.com/firn/firn/broker/internal/cluster"
 	"github.com/firn/firn/broker/internal/config"
+	"github.com/firn/firn/broker/internal/controller"
 	"github.com/firn/firn/broker/internal/fetch"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
@@ -23,10 +24,11 @@ import (
 
 // Config holds the parts of a broker that requests reach.
 type Config struct {
-	Settings *config.Broker
-	Cluster  *cluster.Cluster
-	Replicas *replica.Manager
-	Fetcher  *fetch.Fetcher
+	Settings   *config.Broker
+	Cluster    *cluster.Cluster
+	Controller *controller.Controller
+	Replicas   *replica.Manager
+	Fetcher    *fetch.Fetcher
 	// Status reports on the named topics, or on all if there are none.
 	Status func(topics []string) status.Report
 	// Logger receives changes to topics, and faults that have no Kafka error
@@ -36,12 +38,13 @@ type Config struct {
 
 // Handler is the server.Handler of a broker.
 type Handler struct {
-	settings *config.Broker
-	cluster  *cluster.Cluster
-	replicas *replica.Manager
-	fetcher  *fetch.Fetcher
-	report   func(topics []string) status.Report
-	logger   *slog.Logger
+	settings   *config.Broker
+	cluster    *cluster.Cluster
+	controller *controller.Controller
+	replicas   *replica.Manager
+	fetcher    *fetch.Fetcher
+	report     func(topics []string) status.Report
+	logger     *slog.Logger
 
 	noCoordinatorLog rate.Sometimes
 }
@@ -49,12 +52,13 @@ type Handler struct {
 // New returns a Handler for the requests in Table.
 func New(cfg Config) *Handler {
 	return &Handler{
-		settings: cfg.Settings,
-		cluster:  cfg.Cluster,
-		replicas: cfg.Replicas,
-		fetcher:  cfg.Fetcher,
-		report:   cfg.Status,
-		logger:   cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		settings:   cfg.Settings,
+		cluster:    cfg.Cluster,
+		controller: cfg.Controller,
+		replicas:   cfg.Replicas,
+		fetcher:    cfg.Fetcher,
+		report:     cfg.Status,
+		logger:     cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 
 		noCoordinatorLog: rate.Sometimes{Interval: time.Minute},
 	}
@@ -72,24 +76,30 @@ type route func(*Handler, context.Context, server.Request) (server.Answer, error
 
 // routes has exactly the keys of Table.
 var routes = map[kmsg.Key]route{
-	kmsg.Produce:                 (*Handler).produce,
-	kmsg.Fetch:                   (*Handler).fetch,
-	kmsg.ListOffsets:             plain((*call).listOffsets),
-	kmsg.Metadata:                plain((*call).metadata),
-	kmsg.FindCoordinator:         plain((*call).findCoordinator),
-	kmsg.ApiVersions:             plain((*call).apiVersions),
-	kmsg.CreateTopics:            plain((*call).createTopics),
-	kmsg.DeleteTopics:            plain((*call).deleteTopics),
-	kmsg.DeleteRecords:           plain((*call).deleteRecords),
-	kmsg.InitProducerID:          plain((*call).initProducerID),
-	kmsg.OffsetForLeaderEpoch:    plain((*call).offsetForLeaderEpoch),
-	kmsg.DescribeConfigs:         plain((*call).describeConfigs),
-	kmsg.AlterConfigs:            plain((*call).alterConfigs),
-	kmsg.DescribeLogDirs:         plain((*call).describeLogDirs),
-	kmsg.CreatePartitions:        plain((*call).createPartitions),
-	kmsg.IncrementalAlterConfigs: plain((*call).incrementalAlterConfigs),
-	kmsg.DescribeCluster:         plain((*call).describeCluster),
-	kmsg.Key(status.Key):         plain((*call).status),
+	kmsg.Produce:                    (*Handler).produce,
+	kmsg.Fetch:                      (*Handler).fetch,
+	kmsg.ListOffsets:                plain((*call).listOffsets),
+	kmsg.Metadata:                   plain((*call).metadata),
+	kmsg.FindCoordinator:            plain((*call).findCoordinator),
+	kmsg.ApiVersions:                plain((*call).apiVersions),
+	kmsg.CreateTopics:               plain((*call).createTopics),
+	kmsg.DeleteTopics:               plain((*call).deleteTopics),
+	kmsg.DeleteRecords:              plain((*call).deleteRecords),
+	kmsg.InitProducerID:             plain((*call).initProducerID),
+	kmsg.OffsetForLeaderEpoch:       plain((*call).offsetForLeaderEpoch),
+	kmsg.DescribeConfigs:            plain((*call).describeConfigs),
+	kmsg.AlterConfigs:               plain((*call).alterConfigs),
+	kmsg.AlterReplicaLogDirs:        plain((*call).alterReplicaLogDirs),
+	kmsg.DescribeLogDirs:            plain((*call).describeLogDirs),
+	kmsg.CreatePartitions:           plain((*call).createPartitions),
+	kmsg.ElectLeaders:               plain((*call).electLeaders),
+	kmsg.IncrementalAlterConfigs:    plain((*call).incrementalAlterConfigs),
+	kmsg.AlterPartitionAssignments:  plain((*call).alterPartitionReassignments),
+	kmsg.ListPartitionReassignments: plain((*call).listPartitionReassignments),
+	kmsg.DescribeCluster:            plain((*call).describeCluster),
+	kmsg.UnregisterBroker:           plain((*call).unregisterBroker),
+	kmsg.DescribeTopicPartitions:    plain((*call).describeTopicPartitions),
+	kmsg.Key(status.Key):            plain((*call).status),
 }
 
 // plain makes the route for a request that has its whole response filled in by

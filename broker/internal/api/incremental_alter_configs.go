@@ -11,7 +11,7 @@ import (
 )
 
 func (c *call) incrementalAlterConfigs(ctx context.Context, req *kmsg.IncrementalAlterConfigsRequest, resp *kmsg.IncrementalAlterConfigsResponse) {
-	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
+	ctx, cancel := context.WithTimeout(ctx, untimed)
 	defer cancel()
 	key := func(r kmsg.IncrementalAlterConfigsRequestResource) resource {
 		return resource{r.ResourceType, r.ResourceName}
@@ -19,7 +19,7 @@ func (c *call) incrementalAlterConfigs(ctx context.Context, req *kmsg.Incrementa
 	for in, repeated := range distinct(req.Resources, key) {
 		err := errRepeatedResource
 		if !repeated {
-			err = c.alter(ctx, key(in), c.increment(in.Configs), req.ValidateOnly)
+			err = c.alter(ctx, key(in), c.increment(in.ResourceType, in.Configs), req.ValidateOnly)
 		}
 		out := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: in.ResourceType, ResourceName: in.ResourceName}
 		out.ErrorCode, out.ErrorMessage = c.explain(err)
@@ -27,10 +27,13 @@ func (c *call) incrementalAlterConfigs(ctx context.Context, req *kmsg.Incrementa
 	}
 }
 
-func (c *call) increment(configs []kmsg.IncrementalAlterConfigsRequestResourceConfig) edit {
+func (c *call) increment(kind kmsg.ConfigResourceType, configs []kmsg.IncrementalAlterConfigsRequestResourceConfig) edit {
 	changes := make([]config.Change, len(configs))
 	for i, setting := range configs {
 		changes[i] = config.Change{Name: setting.Name, Op: setting.Op, Value: setting.Value}
+	}
+	if kind == kmsg.ConfigResourceTypeBroker {
+		return func(old map[string]string) (map[string]string, error) { return config.AlterLive(old, changes) }
 	}
 	return func(old map[string]string) (map[string]string, error) { return c.settings.AlterTopic(old, changes) }
 }

@@ -4,7 +4,6 @@ package api
 
 import (
 	"context"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -23,19 +22,14 @@ const (
 	// over all requests would let a stalled store hold up searches on disk.
 	maxSearches = 16
 
-	// searchTimeout is for versions without a timeout. It is below the ten
-	// seconds after which the least patient clients hang up.
-	searchTimeout = 8 * time.Second
-
 	listOffsetsNotAvailable = 5 // the first version with OFFSET_NOT_AVAILABLE
 	listOffsetsTimeout      = 10
 )
 
 func (c *call) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest, resp *kmsg.ListOffsetsResponse) {
-	limit := searchTimeout
+	limit := untimed
 	if req.Version >= listOffsetsTimeout && req.TimeoutMillis > 0 {
-		// The client gives up at the same time, so leave some for the answer.
-		limit = timeout(req.TimeoutMillis) * 9 / 10
+		limit = adminTimeout(req.TimeoutMillis)
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()

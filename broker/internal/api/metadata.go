@@ -32,20 +32,20 @@ func (c *call) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *km
 		uncreated = c.autoCreate(ctx, wanted)
 	}
 
-	im := c.replicas.Image()
-	resp.ClusterID, resp.ControllerID = &im.Cluster.ID, c.controllerID(im)
-	for _, b := range im.LiveBrokers() {
-		if at, ok := b.Endpoints[c.listener]; ok {
+	v := c.view(c.replicas.Image(), c.listener)
+	resp.ClusterID, resp.ControllerID = &v.image.Cluster.ID, v.controller()
+	for _, b := range v.image.Brokers() {
+		if at, ok := b.Endpoints[c.listener]; ok && v.up(b.ID) {
 			resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: b.ID, Host: at.Host, Port: at.Port, Rack: rack(b)})
 		}
 	}
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
-		for _, t := range im.Topics() {
-			resp.Topics = append(resp.Topics, c.topicMetadata(im, t))
+		for _, t := range v.image.Topics() {
+			resp.Topics = append(resp.Topics, c.topicMetadata(v, t))
 		}
 	}
 	for _, ref := range wanted {
-		resp.Topics = append(resp.Topics, c.wantedMetadata(im, ref, uncreated[ref.name]))
+		resp.Topics = append(resp.Topics, c.wantedMetadata(v, ref, uncreated[ref.name]))
 	}
 
 	if req.IncludeClusterAuthorizedOperations {
@@ -93,13 +93,13 @@ func (c *call) autoCreate(ctx context.Context, wanted []topicRef) map[string]err
 	return uncreated
 }
 
-func (c *call) wantedMetadata(im *meta.Image, ref topicRef, uncreated error) kmsg.MetadataResponseTopic {
-	t, err := ref.find(im)
+func (c *call) wantedMetadata(v view, ref topicRef, uncreated error) kmsg.MetadataResponseTopic {
+	t, err := ref.find(v.image)
 	switch {
 	case !ref.named && c.header.Version < metadataTopicIDs:
 		ref.named, err = true, kerr.InvalidRequest // these versions have no null name
 	case err == nil:
-		return c.topicMetadata(im, t)
+		return c.topicMetadata(v, t)
 	case uncreated != nil:
 		err = uncreated
 	case ref.named && meta.CheckName(ref.name) != nil:
@@ -110,71 +110,34 @@ func (c *call) wantedMetadata(im *meta.Image, ref topicRef, uncreated error) kms
 	return out
 }
 
-func (c *call) topicMetadata(im *meta.Image, t *meta.Topic) kmsg.MetadataResponseTopic {
+func (c *call) topicMetadata(v view, t *meta.Topic) kmsg.MetadataResponseTopic {
 	out := kmsg.NewMetadataResponseTopic()
 	out.Topic, out.TopicID, out.IsInternal = &t.Name, t.ID, internal(t.Name)
 	out.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
 	for i, p := range t.Partitions {
-		out.Partitions[i] = c.partitionMetadata(im, p)
+		out.Partitions[i] = c.partitionMetadata(v, p)
 		out.Partitions[i].Partition = int32(i)
 	}
 	return out
 }
 
-func (c *call) partitionMetadata(im *meta.Image, p *meta.Partition) kmsg.MetadataResponseTopicPartition {
-	out := kmsg.NewMetadataResponseTopicPartition()
-	out.Leader, out.LeaderEpoch = p.Leader.ID, p.Epoch
-	for _, member := range p.ISR {
-		out.ISR = append(out.ISR, member.ID)
+func (c *call) partitionMetadata(v view, p *meta.Partition) kmsg.MetadataResponseTopicPartition {
+	out := kmsg.MetadataResponseTopicPartition{
+		Leader: v.leaderOf(p), LeaderEpoch: p.Epoch, Replicas: p.Replicas, ISR: v.intact(p.ISR), OfflineReplicas: v.offline(p),
 	}
-	for _, id := range p.Replicas {
-		if !c.reachable(im, id) {
-			out.OfflineReplicas = append(out.OfflineReplicas, id)
-		}
-	}
-	out.Replicas = p.Replicas
-
 	if c.header.Version == 0 && len(out.OfflineReplicas) > 0 {
 		// The first clients fail on a replica that is not among the brokers.
-		offline := func(id int32) bool { return !c.reachable(im, id) }
+		offline := func(id int32) bool { return !v.reachable(id) }
 		out.Replicas = slices.DeleteFunc(slices.Clone(p.Replicas), offline)
 		out.ISR = slices.DeleteFunc(out.ISR, offline)
 		out.ErrorCode = c.code(kerr.ReplicaNotAvailable)
 	}
-	switch live := im.Live(p.Leader); {
-	case live && c.reachable(im, p.Leader.ID):
-	case live && c.header.Version >= metadataListenerNotFound:
-		out.Leader, out.ErrorCode = meta.NoBroker, c.code(kerr.ListenerNotFound)
+	switch {
+	case out.Leader != meta.NoBroker:
+	case v.up(p.Leader.ID) && c.header.Version >= metadataListenerNotFound:
+		out.ErrorCode = c.code(kerr.ListenerNotFound)
 	default:
-		out.Leader, out.ErrorCode = meta.NoBroker, c.code(kerr.LeaderNotAvailable)
+		out.ErrorCode = c.code(kerr.LeaderNotAvailable)
 	}
 	return out
-}
-
-// reachable reports whether a broker is live and has the client's listener.
-func (c *call) reachable(im *meta.Image, id int32) bool {
-	b := im.Broker(id)
-	if b == nil || !b.Live {
-		return false
-	}
-	_, ok := b.Endpoints[c.listener]
-	return ok
-}
-
-// controllerID names the broker to which clients send admin requests. Any
-// broker takes them, so this one stands in while there is no controller.
-func (c *call) controllerID(im *meta.Image) int32 {
-	for _, id := range []int32{im.Controller, c.settings.NodeID} {
-		if c.reachable(im, id) {
-			return id
-		}
-	}
-	return meta.NoBroker
-}
-
-func rack(b *meta.Broker) *string {
-	if b.Rack == "" {
-		return nil
-	}
-	return &b.Rack
 }

@@ -14,6 +14,18 @@ type topicPartition struct {
 	index int32
 }
 
+// find returns the partition's id, or Kafka's error for its absence.
+func (p topicPartition) find(im *meta.Image) (meta.PartitionID, error) {
+	t, err := findTopic(im, p.topic)
+	if err != nil {
+		return meta.PartitionID{}, err
+	}
+	if t.Partition(p.index) == nil {
+		return meta.PartitionID{}, meta.Refuse(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", p.topic, p.index)
+	}
+	return meta.PartitionID{Topic: t.ID, Index: p.index}, nil
+}
+
 // internal reports whether the name is that of a topic in which Kafka's
 // coordinators keep their state.
 func internal(name string) bool {

@@ -33,8 +33,14 @@ const (
 func (h *Handler) produce(_ context.Context, r server.Request) (server.Answer, error) {
 	req := r.Body.(*kmsg.ProduceRequest)
 	a := newProduced(req)
+	a.handler, a.listener = h, r.Listener
 	for i := range req.Topics {
 		topic := &req.Topics[i]
+		if req.Version >= produceTopicIDs {
+			if t := h.replicas.Image().TopicByID(topic.TopicID); t != nil {
+				topic.Topic = t.Name // for the checks that go by name
+			}
+		}
 		for j := range topic.Partitions {
 			out := &a.resp.Topics[i].Partitions[j]
 			p, appended, err := h.appendBatch(req, topic, &topic.Partitions[j])
@@ -101,6 +107,8 @@ func checkProduce(req *kmsg.ProduceRequest, topic string, records []byte) error 
 // produced is the answer to a produce request. Answers are pooled, with their
 // slices, since a broker makes one for every batch that it takes.
 type produced struct {
+	handler  *Handler
+	listener string
 	resp     kmsg.ProduceResponse
 	silent   bool  // acks=0: no response is sent
 	err      error // of the last partition that failed
@@ -172,11 +180,15 @@ func (a *produced) Await(ctx context.Context) {
 func (a *produced) Failed() bool { return a.err != nil }
 
 func (a *produced) Send(w *protocol.Writer, to protocol.Header) (err error) {
+	if a.Failed() && a.resp.Version >= produceHints {
+		// Only now: an append that waited may have failed because the leader changed.
+		a.handler.newHints(a.listener).addToProduce(&a.resp)
+	}
 	if !a.silent {
 		err = w.Write(to, &a.resp)
 	}
 	clear(a.waits)
-	a.waits, a.err = a.waits[:0], nil
+	a.handler, a.waits, a.err, a.resp.Brokers = nil, a.waits[:0], nil, nil
 	producedPool.Put(a)
 	return err
 }
