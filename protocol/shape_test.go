@@ -169,3 +169,15 @@ func TestAFalseLengthAllocatesLittle(t *testing.T) {
 		}
 	}
 }
+
+func TestAFollowersFetchDecodes(t *testing.T) {
+	req := kmsg.NewPtrFetchRequest()
+	req.ReplicaState.ID, req.ReplicaState.Epoch = 2, 1<<40
+	for version := int16(15); version <= req.MaxVersion(); version++ {
+		_, got, err := read(NewTable(), frameOf(req, version))
+		must(t, err)
+		if state := got.(*kmsg.FetchRequest).ReplicaState; state.ID != 2 || state.Epoch != 1<<40 {
+			t.Errorf("version %d: %+v", version, state)
+		}
+	}
+}

@@ -36,11 +36,7 @@ func (h *Handler) produce(_ context.Context, r server.Request) (server.Answer, e
 	a.handler, a.listener = h, r.Listener
 	for i := range req.Topics {
 		topic := &req.Topics[i]
-		if req.Version >= produceTopicIDs {
-			if t := h.replicas.Image().TopicByID(topic.TopicID); t != nil {
-				topic.Topic = t.Name // for the checks that go by name
-			}
-		}
+		topic.Topic = producedTopic(h.replicas.Image(), req, topic)
 		for j := range topic.Partitions {
 			out := &a.resp.Topics[i].Partitions[j]
 			p, appended, err := h.appendBatch(req, topic, &topic.Partitions[j])
@@ -62,6 +58,16 @@ func (h *Handler) produce(_ context.Context, r server.Request) (server.Answer, e
 		a.deadline = time.Now().Add(timeout(req.TimeoutMillis))
 	}
 	return a, nil
+}
+
+// producedTopic returns a topic's name, even from the versions that give its id.
+func producedTopic(im *meta.Image, req *kmsg.ProduceRequest, topic *kmsg.ProduceRequestTopic) string {
+	if req.Version >= produceTopicIDs {
+		if t := im.TopicByID(topic.TopicID); t != nil {
+			return t.Name
+		}
+	}
+	return topic.Topic
 }
 
 func (h *Handler) appendBatch(req *kmsg.ProduceRequest, topic *kmsg.ProduceRequestTopic, in *kmsg.ProduceRequestTopicPartition) (p *replica.Partition, appended replica.Appended, err error) {
