@@ -112,6 +112,7 @@ func TestClientFranzGoSeesALaggardLeaveTheISRReturnAndLeadAgain(t *testing.T) {
 	c.await("the record that waited is committed", func() string { return c.fetch(leader, topic, -1) }, "1")
 
 	c.checkAdminWithoutEtcd(topic)
+	c.checkIsolatedBrokerHangsUp(topic)
 }
 
 func (c askedCluster) checkAdminWithoutEtcd(topic string) {
@@ -144,4 +145,28 @@ func (c askedCluster) checkAdminWithoutEtcd(topic string) {
 	c.Heal()
 	create.TimeoutMillis = int32(harness.Patience.Milliseconds())
 	c.expect("the creation sent again", codeOr(answerFrom[*kmsg.CreateTopicsResponse](c, via, create).Topics[0].ErrorCode, ""), "ok")
+}
+
+func (c askedCluster) checkIsolatedBrokerHangsUp(topic string) {
+	b := c.Broker(1)
+	b.Stop()
+	b.Settings["broker.session.timeout.ms"] = "2000"
+	c.Start(b)
+	c.AwaitInSync(topic)
+	via := c.at(b.ID)
+	answered := func() string {
+		var names []string
+		for _, req := range []kmsg.Request{
+			new(kmsg.DescribeLogDirsRequest), kmsg.NewPtrMetadataRequest(), kmsg.NewPtrDescribeClusterRequest(), kmsg.NewPtrDescribeTopicPartitionsRequest(),
+		} {
+			if _, err := via.Request(harness.Context(c.t), req); err == nil {
+				names = append(names, kmsg.NameForKey(req.Key()))
+			}
+		}
+		return strings.Join(names, " ")
+	}
+	c.CutFromEtcd(b)
+	c.await("it says nothing more of who leads", answered, "DescribeLogDirs")
+	c.Heal()
+	c.await("it answers again", answered, "DescribeLogDirs Metadata DescribeCluster DescribeTopicPartitions")
 }
