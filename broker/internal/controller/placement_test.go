@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"pgregory.net/rapid"
 
+	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/meta/metatest"
 )
 
@@ -98,6 +99,51 @@ func TestPlacementKeepsLeadersEven(t *testing.T) {
 			if counts := slices.Collect(maps.Values(leads)); slices.Max(counts)-slices.Min(counts) > 1 {
 				t.Fatalf("leaders by broker: %v", leads)
 			}
+		}
+	})
+}
+
+func TestPlacementSpreadsFollowersAndHonoursRacks(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s := metatest.New()
+		brokers, racks := rapid.IntRange(2, 6).Draw(t, "brokers"), rapid.IntRange(1, 3).Draw(t, "racks")
+		for id := range brokers {
+			_, change := s.Image.Register(meta.Registration{NodeID: int32(id), Rack: fmt.Sprint(id % racks)}, 1)
+			s.Commit(change)
+		}
+		factor := rapid.IntRange(2, min(brokers, 4)).Draw(t, "factor")
+		// Topics of one partition must spread as one topic of many does.
+		size := rapid.SampledFrom([]int{1, 60}).Draw(t, "partitions a topic")
+		holds, succeeds := make([]int, brokers), make([]int, brokers)
+		for i := range 60 / size {
+			placed, err := PlaceTopic(s.Image, fmt.Sprint("t", i), int32(size), int16(factor), nil)
+			check(t, err)
+			s.Create(fmt.Sprint("t", i), placed...)
+			for _, replicas := range placed {
+				used := map[string]bool{}
+				for _, id := range replicas {
+					used[s.Image.Broker(id).Rack] = true
+					holds[id]++
+				}
+				if len(used) != min(factor, racks, brokers) {
+					t.Fatalf("%v lie in %d racks", replicas, len(used))
+				}
+				if replicas[0] == 0 {
+					succeeds[replicas[1]]++
+				}
+			}
+		}
+		var heirs []int
+		for id := 1; id < brokers; id++ {
+			if racks == 1 || id%racks != 0 {
+				heirs = append(heirs, succeeds[id])
+			}
+		}
+		if slices.Max(heirs)-slices.Min(heirs) > 1 {
+			t.Errorf("broker 0's leaderships would go to the others as %v", succeeds)
+		}
+		if brokers%racks == 0 && slices.Max(holds)-slices.Min(holds) > 3 {
+			t.Errorf("replicas by broker: %v", holds)
 		}
 	})
 }
