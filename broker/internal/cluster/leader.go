@@ -50,7 +50,8 @@ func (c *Cluster) CommitLogStart(ctx context.Context, id meta.TopicID, partition
 func (c *Cluster) ChangeISRs(ctx context.Context, changes []meta.ISRChange) (int64, error) {
 	requests := make([]Request, len(changes))
 	for i, change := range changes {
-		requests[i] = func(im *meta.Image, _ bool) (*meta.Transition, error) {
+		requests[i].Partition = meta.PartitionID{Topic: change.Topic, Index: change.Partition}
+		requests[i].Plan = func(im *meta.Image, _ bool) (*meta.Transition, error) {
 			if tr, ok := im.ChangeISR(c.Process(), change); ok {
 				return &tr, nil
 			}

@@ -39,35 +39,12 @@ func (c *Cluster) keepAlive(self *meta.Broker) {
 	}
 }
 
-// renew returns the first answer to a renewal. Calls go to etcd's members in
-// turn, and one that is frozen swallows its share for longer than a lease lasts.
-// So beside one patient call, for an etcd that is merely slow, hasty ones follow
-// each other until one meets a member that answers.
 func (c *Cluster) renew(ctx context.Context) error {
-	var calls sync.WaitGroup
-	defer calls.Wait()
-	ctx, cancel := context.WithCancel(ctx)
+	// A renewal that hangs must leave time for another.
+	ctx, cancel := context.WithTimeout(ctx, c.ttl/2)
 	defer cancel()
-	lease, haste := clientv3.LeaseID(c.lease.Load()), c.ttl/20
-	answers := make(chan error, 2)
-	calls.Go(func() {
-		_, err := c.etcd.KeepAliveOnce(ctx, lease)
-		answers <- err
-	})
-	calls.Go(func() {
-		for sleep(ctx, haste); ctx.Err() == nil; {
-			try, done := context.WithTimeout(ctx, haste)
-			_, err := c.etcd.KeepAliveOnce(try, lease)
-			if err == nil {
-				done()
-				answers <- nil
-				return
-			}
-			<-try.Done()
-			done()
-		}
-	})
-	return <-answers
+	_, err := c.etcd.KeepAliveOnce(ctx, clientv3.LeaseID(c.lease.Load()))
+	return err
 }
 
 // Doubt returns how much longer a missing lease may be the mark of an outage of

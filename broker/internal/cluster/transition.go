@@ -12,9 +12,13 @@ import (
 // maxBatchesInFlight lets etcd sync several transactions of a failover at once.
 const maxBatchesInFlight = 8
 
-// A Request plans one partition's transition on im. It returns nil if im calls
-// for none. If resent, an earlier one went unanswered, and im may show its effect.
-type Request func(im *meta.Image, resent bool) (*meta.Transition, error)
+// A Request asks for a transition of one partition.
+type Request struct {
+	Partition meta.PartitionID
+	// Plan returns nil if im calls for none. If resent, an earlier transition went
+	// unanswered, and im may show its effect.
+	Plan func(im *meta.Image, resent bool) (*meta.Transition, error)
+}
 
 // Transit commits what each request makes of the current state, in batches, and
 // plans again those whose batch lost a race. It returns each request's refusal,
@@ -34,14 +38,14 @@ func (c *Cluster) transit(ctx context.Context, im *meta.Image, requests []Reques
 		var owners []int // the request behind each transition
 		taken := map[meta.PartitionID]bool{}
 		for i, request := range requests {
-			if done[i] {
+			// A partition's next request waits for the outcome of this one.
+			if done[i] || taken[request.Partition] {
 				continue
 			}
-			switch tr, err := request(im, resent[i]); {
-			case err != nil || tr == nil:
+			if tr, err := request.Plan(im, resent[i]); err != nil || tr == nil {
 				refusals[i], done[i] = err, true
-			case !taken[tr.ID()]: // a partition's second request waits for the next round
-				taken[tr.ID()] = true
+			} else {
+				taken[request.Partition] = true
 				transitions, owners = append(transitions, *tr), append(owners, i)
 			}
 		}

@@ -67,6 +67,8 @@ func (ctl *Controller) electUnclean(ctx context.Context, partitions []meta.Parti
 			unclean, err := pl.force(tr, before, ends)
 			if unclean {
 				lossy[i] = tr
+			} else if err == nil {
+				lossy[i] = nil // planned again, with more brokers back
 			}
 			return err
 		})
@@ -88,7 +90,7 @@ type orders struct {
 }
 
 func (o *orders) add(id meta.PartitionID, decide func(*planner, *meta.Transition) error) {
-	o.requests = append(o.requests, func(im *meta.Image, resent bool) (*meta.Transition, error) {
+	plan := func(im *meta.Image, resent bool) (*meta.Transition, error) {
 		t := im.TopicByID(id.Topic)
 		if t.Partition(id.Index) == nil {
 			return nil, meta.Refuse(kerr.UnknownTopicOrPartition, "the topic does not exist, or has no partition %d", id.Index)
@@ -105,5 +107,6 @@ func (o *orders) add(id meta.PartitionID, decide func(*planner, *meta.Transition
 			return nil, err
 		}
 		return &tr, nil
-	})
+	}
+	o.requests = append(o.requests, cluster.Request{Partition: id, Plan: plan})
 }

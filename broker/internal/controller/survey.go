@@ -22,36 +22,42 @@ const (
 // which must not wait for a broker's answer.
 func (ctl *Controller) recoverLoop(ctx context.Context) {
 	var again <-chan time.Time
-	for pause := surveyPause; ; {
+	for pause, warned := surveyPause, false; ; {
 		select {
 		case <-ctl.leaderless:
 		case <-again:
 		case <-ctx.Done():
 			return
 		}
-		if unfinished, err := ctl.recover(ctx); ctl.failed(ctx, err) || unfinished {
-			again, pause = time.After(pause), min(2*pause, retryPause)
-		} else {
-			again, pause = nil, surveyPause
+		waiting, err := ctl.recover(ctx)
+		if !ctl.failed(ctx, err) && len(waiting) == 0 {
+			again, pause, warned = nil, surveyPause, false
+			continue
 		}
+		if len(waiting) > 0 && pause == retryPause && !warned {
+			warned = true
+			ctl.log.Warn("partitions have no leader until brokers can tell where their logs end: see those brokers' logs",
+				"partitions", len(waiting), "first", name(waiting[0].Transition), "asked", waiting[0].asked)
+		}
+		again, pause = time.After(pause), min(2*pause, retryPause)
 	}
 }
 
-// recover holds one survey, and reports whether another may achieve more.
-func (ctl *Controller) recover(ctx context.Context) (unfinished bool, err error) {
+// recover holds one survey, and returns the elections that need another.
+func (ctl *Controller) recover(ctx context.Context) (waiting []recovery, err error) {
 	// The elections are planned on an image from before the survey, and so hold
 	// only if no leader can have changed a log since it was measured.
 	im := ctl.cluster.Image()
 	if !ctl.cluster.Controls(im) {
-		return false, nil
+		return nil, nil
 	}
 	pl := ctl.planner(im)
 	recoveries := pl.recoveries()
 	if len(recoveries) == 0 {
-		return false, nil
+		return nil, nil
 	}
 	if ctl.cluster.Doubt() > 0 && slices.ContainsFunc(recoveries, func(r recovery) bool { return r.unclean }) {
-		return true, nil // a better log may be about to return
+		return recoveries, nil // a better log may be about to return
 	}
 	ends := ctl.survey(ctx, im, recoveries)
 	var elections []meta.Transition
@@ -63,12 +69,13 @@ func (ctl *Controller) recover(ctx context.Context) (unfinished bool, err error)
 	}
 	committed, err := ctl.cluster.Control(ctx, im, elections)
 	ctl.report(committed)
+	elected := map[meta.PartitionID]bool{}
 	for _, tr := range committed {
-		if unclean[tr.ID()] {
+		if elected[tr.ID()] = true; unclean[tr.ID()] {
 			ctl.warnUnclean(tr)
 		}
 	}
-	return len(committed) < len(recoveries), err
+	return slices.DeleteFunc(recoveries, func(r recovery) bool { return elected[r.ID()] }), err
 }
 
 // survey asks all the brokers at once that the recoveries choose among.

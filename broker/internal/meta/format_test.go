@@ -59,19 +59,28 @@ func TestStoredFormat(t *testing.T) {
 	s.Commit(s.Image.Topic("gone").Delete())
 	_, change = s.Image.ReserveProducerIDs()
 	s.Commit(change)
+	tr := s.Image.Topic("a.b").Transition(1)
+	tr.Move, tr.Electable = &meta.Move{From: []int32{1}, To: []int32{2, 1}}, []meta.Member{{ID: 2, Incarnation: 1}}
+	s.Transit(tr)
+	s.Commit(must(s.Image.ConfigureBroker(meta.NoBroker, map[string]string{"a": "b"})))
+	s.Commit(must(s.Image.ConfigureBroker(1, nil)))
+	s.Commit(s.Image.Broker(1).Stop())
 
 	const want = `
 brokers/1 {"incarnation":3,"start":3,"rack":"r","endpoints":{"PLAINTEXT":{"host":"h","port":9092}},"directories":["x","y"],"formats":{"manifest":1,"metadata":1}}
 catalog {}
 cluster {"version":1,"id":"c","generation":0}
 controller {"id":1}
-live/1 {}
+live/1 {"stopping":true}
 partitions/AQAAAAAAAAAAAAAAAAAAAA/placed/0 {"epoch":0,"replicas":[[1],[2,1]],"isr":[[1],[1]],"brokers":{"1":{"incarnation":3,"start":3}}}
 partitions/AQAAAAAAAAAAAAAAAAAAAA/placed/2 {"epoch":0,"replicas":[[1]],"isr":[[1]],"brokers":{"1":{"incarnation":3,"start":3}}}
 partitions/AQAAAAAAAAAAAAAAAAAAAA/pointer/0 {"manifest":"m","sequence":1,"end":2,"last_epoch":3,"bytes":4,"newest":5}
 partitions/AQAAAAAAAAAAAAAAAAAAAA/start/0 {"offset":9}
 partitions/AQAAAAAAAAAAAAAAAAAAAA/state/0 {"replicas":[1],"leader":{"id":1,"incarnation":3,"start":3},"epoch":1,"isr":[{"id":1,"incarnation":3}]}
+partitions/AQAAAAAAAAAAAAAAAAAAAA/state/1 {"replicas":[2,1],"move":{"from":[1],"to":[2,1]},"leader":{"id":1,"incarnation":3,"start":3},"epoch":0,"isr":[{"id":1,"incarnation":3}],"electable":[{"id":2,"incarnation":1}]}
 producer-ids {"next":1000}
+settings/1 {}
+settings/default {"config":{"a":"b"}}
 tombstones/AgAAAAAAAAAAAAAAAAAAAA {"name":"gone"}
 topics/a_b {"id":"AQAAAAAAAAAAAAAAAAAAAA","name":"a.b","partitions":3,"config":{"retention.ms":"5"}}`
 	var got strings.Builder

@@ -2,6 +2,7 @@ package meta_test
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -30,7 +31,7 @@ func plan(t *rapid.T, im *meta.Image) (c meta.Change) {
 	}
 	index := rapid.Int32Range(0, int32(len(topic.Partitions)-1)).Draw(t, "partition")
 	p := topic.Partitions[index]
-	switch rapid.IntRange(0, 6).Draw(t, "change") {
+	switch rapid.IntRange(0, 8).Draw(t, "change") {
 	case 0:
 		return orNothing(election(im, topic, index, im.Broker(broker).Member()))
 	case 1:
@@ -43,6 +44,12 @@ func plan(t *rapid.T, im *meta.Image) (c meta.Change) {
 		return orNothing(topic.Configure(map[string]string{"at": fmt.Sprint(im.Revision)}))
 	case 5:
 		return topic.Delete()
+	case 6:
+		return orNothing(im.ConfigureBroker(broker, map[string]string{"at": fmt.Sprint(im.Revision)}))
+	case 7:
+		if b := im.Broker(broker); b.Live {
+			return b.Stop()
+		}
 	}
 	return im.RemoveTombstone(topic.ID)
 }
@@ -80,7 +87,7 @@ func sameState(t *rapid.T, how string, got *meta.Image, err error, want *meta.Im
 		t.Fatalf("%s: %v", how, err)
 	}
 	same := got.Cluster == want.Cluster && got.Controller == want.Controller && got.CatalogRevision == want.CatalogRevision &&
-		slices.Equal(got.Tombstones(), want.Tombstones()) &&
+		slices.Equal(got.Tombstones(), want.Tombstones()) && maps.Equal(got.BrokerConfig(1), want.BrokerConfig(1)) &&
 		slices.EqualFunc(got.Brokers(), want.Brokers(), func(a, b *meta.Broker) bool { return reflect.DeepEqual(a, b) }) &&
 		slices.EqualFunc(got.Topics(), want.Topics(), func(a, b *meta.Topic) bool { return reflect.DeepEqual(a, b) && got.TopicByID(a.ID) == a })
 	if !same {
