@@ -40,8 +40,7 @@ func (l *Log) Append(batch record.Batch, now time.Time) (Appended, error) {
 	}
 	if !a.Repeated {
 		l.end = a.End
-		l.scheduleFlush()
-		l.advance()
+		l.grew()
 		l.engine.appendedBytes.Add(int64(len(batch)))
 		l.engine.appendedRecords.Add(a.End - a.Base)
 	}
@@ -71,30 +70,18 @@ func (l *Log) Await(ctx context.Context, a Appended, committed bool) error {
 		if err := l.leads(a.Epoch); err != nil {
 			return false, err
 		}
+		if committed && a.End > l.committed && l.replicas.TooFew {
+			return false, kerr.NotEnoughReplicasAfterAppend
+		}
 		return a.End <= l.committed || !committed && a.End <= l.settled(), nil
 	})
 }
 
-// SetReplicated says that every other in-sync replica holds the log below
-// offset. The high watermark follows that as far as this replica has it too.
-func (l *Log) SetReplicated(offset int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.replicated = offset
+// grew follows an append.
+func (l *Log) grew() {
+	l.scheduleFlush()
 	l.advance()
-}
-
-// advance moves the high watermark, which never goes back.
-func (l *Log) advance() {
-	next := min(l.settled(), l.replicated)
-	if next <= l.committed {
-		return
-	}
-	heldBackUpload := l.committed < l.synced
-	l.committed = next
-	if heldBackUpload {
-		l.changed()
-	} else {
-		l.wakeWatchers()
+	for w := range l.tailers {
+		w.Wake()
 	}
 }

@@ -47,13 +47,13 @@ func TestNothingIsEvictedUntilItsManifestHasBeenReadBack(t *testing.T) {
 
 func TestOnlyCommittedRecordsAreUploadedOrRead(t *testing.T) {
 	simulate(t, tiered, func(t *testing.T, r *rig) {
-		r.log.SetReplicated(0)
+		r.replicated(0)
 		r.fill(20)
-		r.log.SetReplicated(14)
+		r.replicated(14)
 		settle()
 		equal(t, "tiered end", r.offsets().TieredEnd, 12)
 		equal(t, "the end of a read", r.check(12, 1000), 14)
-		r.log.SetReplicated(40)
+		r.replicated(40)
 		pass(time.Second)
 		equal(t, "tiered end", r.offsets().TieredEnd, 36)
 	})

@@ -104,7 +104,7 @@ func TestALogNeverServesAnotherTopicsFiles(t *testing.T) {
 			equal(t, "the old log has gone", errors.Is(err, kerr.NotLeaderForPartition), true)
 			settle()
 			r.log = log
-			equal(t, "the new log", r.offsets(), Offsets{})
+			equal(t, "the new log", r.offsets(), Offsets{LastEpoch: -1})
 			equal(t, "the directory", strings.Join(r.files(logDirPath, ""), " "), want)
 		})
 	}

@@ -109,7 +109,7 @@ func TestAFailedFsyncStopsTheEngineAndAcknowledgesNothing(t *testing.T) {
 
 func TestAWaitEndsWithItsEpoch(t *testing.T) {
 	simulate(t, tiered, func(t *testing.T, r *rig) {
-		r.log.SetReplicated(0)
+		r.replicated(0)
 		a := r.append(batchAt(nil, 0))
 		time.AfterFunc(time.Second, r.elect)
 		equal(t, "the outcome", r.log.Await(context.Background(), a, true), error(kerr.NotLeaderForPartition))

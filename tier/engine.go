@@ -57,8 +57,11 @@ type Engine struct {
 	logs  map[ID]*Log
 	// unwanted holds the logs that Remove failed to remove.
 	unwanted map[ID]bool
+	// retrying is held through another try at one of them. It is taken before mu.
+	retrying sync.Mutex
 
 	appendedBytes, appendedRecords, evictedSegments, uploadErrors atomic.Int64
+	replicatedBytes, truncations, restarts                        atomic.Int64
 }
 
 // Open locks the log directories and reads whom they belong to. It creates the

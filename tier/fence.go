@@ -7,10 +7,10 @@ import (
 	"github.com/firn/firn/tier/internal/manifest"
 )
 
-// fence moves a log's pointer on behalf of one term.
+// fence moves a log's pointer on behalf of one leader epoch.
 type fence struct {
 	log     *Log
-	term    context.Context
+	term    context.Context // the latest within the epoch
 	epoch   int32
 	pointer Pointer
 	broken  bool // the Catalog has refused it

@@ -84,7 +84,6 @@ func (r *rig) start() {
 	r.t.Helper()
 	r.must(r.boot())
 	r.elect()
-	r.log.SetReplicated(Alone)
 }
 
 // elect has the log lead in a new epoch.
@@ -107,7 +106,11 @@ func (r *rig) mirror() {
 	state := r.state(orders)
 	state.Leader = true
 	r.log.Update(state)
+	r.replicated(Alone)
 }
+
+// replicated tells the log how far its followers have come.
+func (r *rig) replicated(end int64) { r.log.SetReplicas(r.state(orders).Epoch, Replicas{End: end}) }
 
 func (r *rig) stop() {
 	r.t.Helper()

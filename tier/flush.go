@@ -1,6 +1,7 @@
 package tier
 
 import (
+	"errors"
 	"math"
 	"time"
 
@@ -53,16 +54,21 @@ func (l *Log) scheduleFlush() {
 }
 
 // tendDisk does all of a log's waiting for the disk: it flushes, syncs rolled
-// segments and removes dropped ones.
+// segments, removes dropped ones and truncates.
 func (l *Log) tendDisk() time.Time {
 	_, retryAt := l.attempt(syncing, func() error {
 		l.mu.Lock()
 		hot, flush := l.hot, l.flush.wanted || l.flush.owed > l.flush.done
 		l.flush.wanted = false
+		committed, reopening := l.committed, errors.Is(l.offline, errReopening)
 		l.mu.Unlock()
+		if reopening {
+			return l.reopen()
+		}
 		if hot == nil {
 			return nil
 		}
+		hot.SetCommitted(committed)
 		if flush {
 			if err := hot.Flush(); err != nil {
 				l.mu.Lock()
@@ -84,6 +90,9 @@ func (l *Log) tendDisk() time.Time {
 func (l *Log) noteDurable(hot *local.Log) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if hot != l.hot {
+		return
+	}
 	bounds := hot.Bounds()
 	if bounds.Flushed > l.flush.done {
 		l.flush.done = bounds.Flushed

@@ -1,11 +1,11 @@
 package tier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -14,9 +14,6 @@ import (
 	"github.com/firn/firn/tier/internal/local"
 	"github.com/firn/firn/tier/internal/manifest"
 )
-
-// Alone, given to [Log.SetReplicated], says that no other replica is waited for.
-const Alone = math.MaxInt64
 
 // Log is one partition in both tiers. It is safe for concurrent use, and has no
 // goroutine, timer or open file while it is idle.
@@ -44,22 +41,28 @@ type Log struct {
 
 	hot     *local.Log // nil exactly while offline is set
 	offline error
+	repair  repair
 
-	// Invariant: state.Start <= committed <= end, and synced <= end.
-	synced     int64 // exclusive; the segments below it are closed and durable
-	committed  int64 // exclusive; the high watermark
-	end        int64 // exclusive; the next append lands here
-	replicated int64 // exclusive; every other in-sync replica has what lies below
-	flush      flushing
+	// Invariant while online: state.Start <= committed <= end, and synced <= end.
+	synced    int64 // exclusive; the segments below it are closed and durable
+	committed int64 // exclusive; the high watermark
+	end       int64 // exclusive; the next append lands here
+	flush     flushing
+	// replicas belongs to the term. On a follower, End is the leader's high watermark.
+	replicas Replicas
 
 	// manifest is the last committed one read from the bucket, or nil. It holds
 	// all that has been evicted, even while the pointer is ahead of it.
 	manifest *manifest.Manifest
 	// covered is the offset below which segments may be evicted.
 	covered int64
+	// spared is the pointer's sequence when Tiering last ceased to be Discard. The
+	// leader may yet be clearing that manifest, so a follower does not evict by it.
+	spared int64
 
 	troubles [jobs]trouble
 	watchers map[Watcher]struct{}
+	tailers  map[Watcher]struct{} // the watchers that appends wake too
 	observer Watcher
 }
 
@@ -72,6 +75,11 @@ type Offsets struct {
 	TieredEnd     int64
 	HighWatermark int64
 	End           int64 // exclusive
+	// EpochStart is where the records of the current epoch begin or, if there are
+	// none, End.
+	EpochStart int64
+	// LastEpoch wrote End-1. It is -1 if that is not known.
+	LastEpoch int32
 }
 
 // view is a Log's state at one moment, for use without its lock.
@@ -100,9 +108,11 @@ func (l *Log) viewLocked() view {
 }
 
 func (v *view) offsets() Offsets {
+	epochs := v.hot.Epochs().Before(v.end)
+	_, epochStart := epochs.End(v.Epoch-1, v.end)
 	return Offsets{
 		Start: v.Start, LocalStart: max(v.Start, v.hot.Bounds().Start), TieredEnd: v.Pointer.End,
-		HighWatermark: v.committed, End: v.end,
+		HighWatermark: v.committed, End: v.end, EpochStart: epochStart, LastEpoch: epochs.Last(),
 	}
 }
 
@@ -127,6 +137,9 @@ func unavailable(reason error) error {
 
 // Update tells the log what the cluster has agreed. The log start and the
 // pointer never go back: the log learns of its own commits first.
+//
+// A log that the new state leaves behind the bucket or the log start, or at odds
+// with the bucket, goes offline until it has begun again from there.
 func (l *Log) Update(state State) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -134,10 +147,15 @@ func (l *Log) Update(state State) {
 		l.state.Epoch, l.state.Leader = state.Epoch, state.Leader
 		l.endTerm()
 		l.term, l.endTerm = context.WithCancel(l.ctx)
+		l.replicas = unheard
+		if state.Leader && l.repair.hopeless {
+			l.repair.wipe = false // What is left of it may now be the only copy.
+		}
 		l.changed()
 	}
-	l.raiseStart(state.Start)
 	l.movePointer(state.Pointer)
+	l.raiseStart(state.Start)
+	l.review()
 }
 
 func (l *Log) movePointer(p Pointer) {
@@ -153,6 +171,9 @@ func (l *Log) Configure(cfg LogConfig) {
 	defer l.mu.Unlock()
 	if cfg == l.cfg {
 		return
+	}
+	if l.cfg.Tiering == Discard && cfg.Tiering != Discard {
+		l.covered, l.spared = 0, l.state.Pointer.Sequence
 	}
 	l.cfg = cfg
 	if l.hot != nil {
@@ -187,8 +208,8 @@ func (l *Log) close(sync bool) error {
 	l.cold.Close()
 
 	l.mu.Lock()
-	hot := l.hot
-	l.hot, l.offline = nil, errLogClosed
+	hot, committed := cmp.Or(l.hot, l.repair.stale), l.committed
+	l.hot, l.offline, l.repair = nil, errLogClosed, repair{}
 	l.flush.cancelTimer()
 	l.wakeWatchers()
 	l.mu.Unlock()
@@ -196,6 +217,7 @@ func (l *Log) close(sync bool) error {
 	switch {
 	case hot == nil:
 	case sync:
+		hot.SetCommitted(committed)
 		// The records' own failure must not pass for a checkpoint's.
 		if err := errors.Join(hot.Flush(), l.engine.unlessFull(hot.Close())); err != nil {
 			return fmt.Errorf("close partition %s: %w", l.id, err)

@@ -36,7 +36,8 @@ func (e *Engine) OpenLog(id ID, cfg LogConfig, state State) (*Log, error) {
 	l := &Log{
 		engine: e, id: id, logger: e.logger.With("partition", id.String()),
 		objects: e.bucket.PartitionDir(id.Topic, id.TopicID, id.Partition),
-		cfg:     cfg, state: state, watchers: map[Watcher]struct{}{},
+		cfg:     cfg, state: state, replicas: unheard, watchers: map[Watcher]struct{}{}, tailers: map[Watcher]struct{}{},
+		repair: repair{strict: true, wipe: e.reprieve(id)},
 	}
 	l.ctx, l.cancel = context.WithCancel(e.ctx)
 	l.term, l.endTerm = context.WithCancel(l.ctx)
@@ -65,7 +66,8 @@ func (e *Engine) OpenLog(id ID, cfg LogConfig, state State) (*Log, error) {
 }
 
 // Remove closes a log if it is open, and removes its directory. Its objects are
-// for [Archive.PurgeTopic]. After an error the Engine keeps trying.
+// for [Archive.PurgeTopic]. After an error the Engine keeps trying, until the
+// log is opened again.
 func (e *Engine) Remove(id ID) error {
 	err := e.retire(id, func(d *logDir) error { return e.discard(d, id) })
 	e.mu.Lock()
@@ -74,6 +76,30 @@ func (e *Engine) Remove(id ID) error {
 		delete(e.unwanted, id)
 	}
 	return err
+}
+
+// removeAgain repeats a Remove that failed, unless the log has been opened since.
+func (e *Engine) removeAgain(id ID) {
+	e.retrying.Lock()
+	defer e.retrying.Unlock()
+	e.mu.Lock()
+	unwanted := e.unwanted[id]
+	e.mu.Unlock()
+	if unwanted {
+		_ = e.Remove(id) // Its first failure was reported.
+	}
+}
+
+// reprieve ends the tries at removing a log, and reports whether there were any.
+// What they have left is then for the caller to drop.
+func (e *Engine) reprieve(id ID) bool {
+	e.retrying.Lock()
+	defer e.retrying.Unlock()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	unwanted := e.unwanted[id]
+	delete(e.unwanted, id)
+	return unwanted
 }
 
 // SetAside closes a log if it is open, and renames its directory so that it is

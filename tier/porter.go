@@ -24,7 +24,8 @@ const (
 // task, and so belongs to one goroutine at a time.
 type porter struct {
 	*Log
-	// writer and fence are those of the term in which this broker leads, or nil.
+	// writer and fence are those of the epoch in which this broker leads, or nil.
+	// They outlast a pause within it, since a commit of theirs may yet land.
 	writer *remote.Writer
 	fence  *fence
 	// clearing is set from before a Clear until its outcome is known. Nothing is
@@ -41,19 +42,20 @@ func (p *porter) run() time.Time {
 		return retryAt
 	}
 	v := p.view()
-	if p.writer != nil && (p.fence.term != v.term || p.fence.broken) {
+	if p.writer != nil && (p.fence.epoch != v.Epoch || p.fence.broken) {
 		p.writer, p.fence, p.clearing = nil, nil, false
 		p.coldTask.kick()
 	}
-	if p.writer == nil && !p.begin(v) {
+	if !v.Leader || v.hot == nil || p.writer == nil && !p.begin(v) {
 		p.note(uploading, nil)
 		p.note(tidying, nil)
 		return time.Time{}
 	}
+	p.fence.term = v.term
 
 	_, uploadAt := p.attempt(uploading, func() error {
-		err := p.advance()
-		if err != nil && p.fence.term.Err() == nil {
+		err := p.inTerm(p.advance())
+		if err != nil && p.ctx.Err() == nil {
 			p.engine.uploadErrors.Add(1)
 		}
 		return err
@@ -61,11 +63,19 @@ func (p *porter) run() time.Time {
 	if p.writer.Unsettled() {
 		return uploadAt
 	}
-	tidied, tidyAt := p.attempt(tidying, func() error { return p.writer.Tidy(p.fence.term) })
+	tidied, tidyAt := p.attempt(tidying, func() error { return p.inTerm(p.writer.Tidy(p.fence.term)) })
 	if tidied {
 		tidyAt = p.writer.TidyAt()
 	}
 	return earliest(uploadAt, tidyAt)
+}
+
+// inTerm drops the error of work that a change of leader has cut short.
+func (p *porter) inTerm(err error) error {
+	if !p.engine.failOn(err) && p.ctx.Err() == nil && p.fence.term.Err() != nil {
+		return nil
+	}
+	return err
 }
 
 // load reads the committed manifest, mends the log if it is offline, and lets
@@ -86,26 +96,44 @@ func (p *porter) load() error {
 		p.mu.Unlock()
 	}
 
-	mayCover := m.End > v.covered && !p.clearing
-	if m.Name != "" && (mayCover || v.hot == nil) {
+	mayCover, mustMend := m.End > v.covered && !p.clearing, v.hot == nil && !errors.Is(v.offline, errReopening)
+	if m.Name != "" && (mayCover || mustMend) {
 		// A manifest proves little in a bucket that is still being copied.
 		if err := bucket.Check(p.ctx); err != nil {
 			return err
 		}
 	}
-	if v.hot == nil {
+	if mustMend {
 		if err := p.mend(v, m); err != nil {
 			return err
 		}
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if mayCover && p.state.Pointer == v.Pointer {
-		p.hot.RecallEpochs(m.Epochs.From(p.state.Start))
-		p.covered = m.End
-		p.changed()
+	if mayCover {
+		p.cover(m)
 	}
 	return nil
+}
+
+// cover lets the log evict what m holds, if it has the same records. A follower
+// that is far from having them begins again from the bucket instead.
+func (l *Log) cover(m *manifest.Manifest) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// The pointer may have moved on, and a busy leader's always has.
+	end := min(m.End, l.state.Pointer.End)
+	switch {
+	case l.hot == nil || end <= l.covered:
+	case l.end < end && farBehind(m, l.end):
+		l.repair.strict = true
+		l.takeOffline()
+	case !l.state.Leader && m.Sequence <= l.spared:
+	case end <= l.state.Start || outlineOf(l.hot).holds(m.End, m.Epochs.Last()):
+		if end > l.state.Start {
+			l.hot.RecallEpochs(m.Epochs.From(l.state.Start))
+		}
+		l.covered = end
+		l.changed()
+	}
 }
 
 // explain prefers what is wrong with the whole bucket to one of its symptoms.
@@ -116,20 +144,20 @@ func (p *porter) explain(symptom error) error {
 	return symptom
 }
 
-// begin makes a writer if this broker leads and has anything to do with the
-// bucket, and reports whether it did.
+// begin makes a writer if the log has anything to do with the bucket, and
+// reports whether it did.
 func (p *porter) begin(v view) bool {
 	m, first := v.manifest, v.Pointer.Manifest == ""
 	if first {
 		m = new(manifest.Manifest)
 	}
-	if !v.Leader || v.hot == nil || m == nil || m.Name != v.Pointer.Manifest {
+	if m == nil || m.Name != v.Pointer.Manifest {
 		return false
 	}
 	if first && (v.cfg.Tiering == Keep || v.synced == 0) {
 		return false
 	}
-	p.fence = &fence{log: p.Log, term: v.term, epoch: v.Epoch, pointer: v.Pointer}
+	p.fence = &fence{log: p.Log, epoch: v.Epoch, pointer: v.Pointer}
 	p.writer = p.engine.bucket.NewWriter(p.objects, v.Epoch, p.fence, m)
 	return true
 }
@@ -145,8 +173,13 @@ func (p *porter) advance() error {
 		p.coldTask.kick()
 	}
 	v := p.view()
+	if v.term != ctx || v.hot == nil {
+		return nil
+	}
 	if v.cfg.Tiering == Discard && len(w.Manifest().Entries) > 0 {
-		return p.discard(ctx)
+		if start, known := p.commonStart(); known {
+			return p.discard(ctx, start)
+		}
 	}
 	sources := v.uploadable(w.Manifest().End)
 	if p.wary {
@@ -195,19 +228,28 @@ func (p *porter) awaitDescription(ctx context.Context) error {
 	return p.engine.catalog.AwaitDescription(ctx, p.id)
 }
 
-// discard gives up the records that only the bucket holds, and then all of the
-// bucket's copies.
-func (p *porter) discard(ctx context.Context) error {
+// commonStart returns the offset from which every in-sync replica has the log on
+// disk, once they have all said. From then on this one evicts nothing.
+func (p *porter) commonStart() (start int64, known bool) {
 	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.hot == nil || p.replicas.LocalStart < 0 {
+		return 0, false
+	}
 	p.clearing, p.covered = true, 0
-	localStart := p.hot.Bounds().Start
-	p.mu.Unlock()
+	return max(p.hot.Bounds().Start, p.replicas.LocalStart), true
+}
 
+// discard gives up the records below localStart, and then all of the bucket's copies.
+func (p *porter) discard(ctx context.Context, localStart int64) error {
 	bounded, cancel := context.WithTimeout(ctx, catalogTimeout)
 	defer cancel()
 	start, err := p.DeleteBefore(bounded, localStart)
 	if err != nil {
 		return err
+	}
+	if now, known := p.commonStart(); !known || now > start {
+		return nil // A replica has joined meanwhile, which has asked for another round.
 	}
 	return p.writer.Clear(ctx, start)
 }

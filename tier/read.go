@@ -18,7 +18,8 @@ type Fetched struct {
 	// Records are whole batches. The caller must release them.
 	Records              record.Span
 	Start, HighWatermark int64
-	// More is set if the log holds committed records after these.
+	// More is set if the log holds records after these that the same kind of read
+	// would return.
 	More bool
 }
 
@@ -29,6 +30,15 @@ type Fetched struct {
 // the store is failing, it returns none and sets More; watchers are woken when
 // it is worth asking again.
 func (l *Log) Read(offset int64, maxBytes int, atLeastOne bool) (Fetched, error) {
+	return l.read(offset, maxBytes, atLeastOne, false)
+}
+
+// ReadUncommitted is Read up to the log's end, for followers.
+func (l *Log) ReadUncommitted(offset int64, maxBytes int, atLeastOne bool) (Fetched, error) {
+	return l.read(offset, maxBytes, atLeastOne, true)
+}
+
+func (l *Log) read(offset int64, maxBytes int, atLeastOne, uncommitted bool) (Fetched, error) {
 	for {
 		v := l.view()
 		if v.hot == nil {
@@ -37,7 +47,11 @@ func (l *Log) Read(offset int64, maxBytes int, atLeastOne bool) (Fetched, error)
 		if offset < v.Start || offset > v.end {
 			return Fetched{}, fmt.Errorf("offset %d is outside [%d, %d]: %w", offset, v.Start, v.end, kerr.OffsetOutOfRange)
 		}
-		f := Fetched{Start: v.Start, HighWatermark: v.committed, More: offset < v.committed}
+		limit := v.committed
+		if uncommitted {
+			limit = v.end
+		}
+		f := Fetched{Start: v.Start, HighWatermark: v.committed, More: offset < limit}
 		if !f.More || maxBytes < record.HeaderSize && !atLeastOne {
 			return f, nil
 		}
@@ -47,9 +61,9 @@ func (l *Log) Read(offset int64, maxBytes int, atLeastOne bool) (Fetched, error)
 			f.Records = l.readCold(offset, maxBytes, atLeastOne)
 			return f, nil
 		}
-		span, next, err := s.Read(offset, v.committed, maxBytes, atLeastOne)
+		span, next, err := s.Read(offset, limit, maxBytes, atLeastOne)
 		if err == nil {
-			f.Records, f.More = span, next < v.committed
+			f.Records, f.More = span, next < limit
 			return f, nil
 		}
 		if !l.movedOn(&s, err) {
@@ -74,10 +88,10 @@ func (l *Log) readCold(offset int64, maxBytes int, atLeastOne bool) record.Span 
 }
 
 // movedOn reports whether a read that failed on a local segment is worth
-// repeating: because the segment has left the disk, or because it is damaged
+// repeating: because the segment has left the log, or because it is damaged
 // and has now been evicted in favour of the bucket's copy.
 func (l *Log) movedOn(s *segment.Segment, err error) bool {
-	if errors.Is(err, segment.ErrGone) {
+	if errors.Is(err, segment.ErrGone) || errors.Is(err, fs.ErrClosed) {
 		return true
 	}
 	_, corrupt := errors.AsType[*segment.CorruptError](err)

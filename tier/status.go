@@ -11,6 +11,9 @@ type Status struct {
 	// Dir is the log directory.
 	Dir    string
 	Leader bool
+	// Offline is set while the log serves nothing. Of its Offsets, only Start and
+	// TieredEnd are then known.
+	Offline bool
 	// Tiered is set while closed segments are being uploaded.
 	Tiered bool
 	Offsets
@@ -37,7 +40,7 @@ type Amount struct {
 func (l *Log) Status() Status {
 	v, local := l.segments()
 	status := Status{
-		Dir: l.home.path, Leader: v.Leader, Tiered: v.cfg.Tiering == Upload,
+		Dir: l.home.path, Leader: v.Leader, Offline: v.hot == nil, Tiered: v.cfg.Tiering == Upload,
 		Offsets: Offsets{Start: v.Start, TieredEnd: v.Pointer.End}, Remote: Amount{Bytes: v.Pointer.Bytes},
 	}
 	if v.hot != nil {
@@ -79,6 +82,12 @@ type Stats struct {
 	EvictedSegments int64
 	SweptObjects    int64
 
+	// ReplicatedBytes were appended as a follower, and are not among AppendedBytes.
+	ReplicatedBytes int64
+	// Truncations counts the logs cut to match a leader's, and Restarts those
+	// begun again at the tiered end or the log start.
+	Truncations, Restarts int64
+
 	// CacheHits counts the cold reads that did not wait, and CacheMisses the waits.
 	CacheHits, CacheMisses int64
 	// WastedBytes of the DownloadedBytes were read ahead and dropped unread.
@@ -95,6 +104,7 @@ func (e *Engine) Stats() Stats {
 		AppendedBytes: e.appendedBytes.Load(), AppendedRecords: e.appendedRecords.Load(),
 		UploadedBytes: e.bucket.UploadedBytes.Load(), UploadedSegments: e.bucket.UploadedSegments.Load(),
 		UploadErrors: e.uploadErrors.Load(), EvictedSegments: e.evictedSegments.Load(), SweptObjects: e.bucket.SweptObjects.Load(),
+		ReplicatedBytes: e.replicatedBytes.Load(), Truncations: e.truncations.Load(), Restarts: e.restarts.Load(),
 		CacheHits: cache.Hits, CacheMisses: cache.Misses, DownloadedBytes: cache.DownloadedBytes, WastedBytes: cache.WastedBytes,
 		CacheBytes: cache.Bytes, OpenFiles: int64(e.pool.Open()),
 	}

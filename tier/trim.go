@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/firn/firn/tier/internal/segment"
 )
 
 // Roll closes the active segment, if it begins at base and holds anything.
@@ -50,6 +52,9 @@ func (l *Log) Reclaim() error {
 		return nil
 	}
 	err := hot.Purge()
+	if errors.Is(err, segment.ErrGone) {
+		return nil // The log is being reopened, and evicts again then.
+	}
 	l.engine.failOn(err)
 	return err
 }
@@ -86,6 +91,7 @@ func (l *Log) DeleteBefore(ctx context.Context, offset int64) (int64, error) {
 func (l *Log) raiseStart(start int64) {
 	if start > l.state.Start {
 		l.state.Start = start
+		l.review()
 		l.dropDeleted()
 		l.changed()
 	}

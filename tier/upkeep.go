@@ -37,7 +37,7 @@ func (e *Engine) keepUp() {
 	unwanted := slices.Collect(maps.Keys(e.unwanted))
 	e.mu.Unlock()
 	for _, id := range unwanted {
-		_ = e.Remove(id) // Its first failure was reported.
+		e.removeAgain(id)
 	}
 }
 

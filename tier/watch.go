@@ -13,11 +13,19 @@ func (l *Log) Watch(w Watcher) {
 	l.watchers[w] = struct{}{}
 }
 
-// Unwatch undoes Watch.
+// WatchEnd is Watch for ReadUncommitted: appends wake w too.
+func (l *Log) WatchEnd(w Watcher) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.watchers[w], l.tailers[w] = struct{}{}, struct{}{}
+}
+
+// Unwatch undoes Watch and WatchEnd.
 func (l *Log) Unwatch(w Watcher) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.watchers, w)
+	delete(l.tailers, w)
 }
 
 // Observe has w, and no earlier observer, woken when the log's [Layout] has

@@ -92,8 +92,8 @@ func (m *Manager) assign(p *Partition, r role) {
 		p.log.Configure(r.settings.Log)
 		m.cfg.Retention.Set(p.log, r.settings.Policy)
 	}
-	p.log.SetReplicated(r.replicated())
 	p.log.Update(r.logState())
+	p.log.SetReplicas(r.state.Epoch, tier.Replicas{End: r.replicated()})
 	p.role.Store(new(r))
 }
 

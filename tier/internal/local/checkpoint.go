@@ -24,6 +24,9 @@ type checkpoint struct {
 	Version int           `json:"version"`
 	Synced  segment.Mark  `json:"synced"`
 	Epochs  epoch.History `json:"epochs"`
+	// Committed is the high watermark, as far as Synced: what follows that could
+	// be lost, and other records take its offsets.
+	Committed int64 `json:"highWatermark,omitempty"`
 	// Checksum covers the JSON of this value with Checksum left out.
 	Checksum uint32 `json:"crc32c,omitempty"`
 }

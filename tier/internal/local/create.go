@@ -46,7 +46,7 @@ func Create(pool *segment.Pool, dir string, topicID [16]byte, origin Origin) err
 		err = vfs.Replace(fsys, snapshotPath(dir, origin.Offset), origin.Producers)
 	}
 	if err == nil && origin.Offset > 0 {
-		err = writeCheckpoint(fsys, dir, checkpoint{Synced: first.Mark(), Epochs: origin.Epochs})
+		err = writeCheckpoint(fsys, dir, checkpoint{Synced: first.Mark(), Epochs: origin.Epochs, Committed: origin.Offset})
 	}
 	if err == nil {
 		err = vfs.Replace(fsys, filepath.Join(dir, idFile), []byte(idPrefix+base64.RawURLEncoding.EncodeToString(topicID[:])))

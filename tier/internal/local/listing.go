@@ -2,6 +2,7 @@ package local
 
 import (
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 
@@ -32,6 +33,9 @@ func list(fsys vfs.FS, dir string) (listing, error) {
 	slices.Sort(found.bases)
 	return found, nil
 }
+
+// names returns the files' names, those of lower offsets first.
+func (f listing) names() []string { return slices.Sorted(maps.Keys(f.files)) }
 
 // size returns -1 for a file that is missing.
 func (f listing) size(base int64, suffix string) int64 {

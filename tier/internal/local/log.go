@@ -34,9 +34,10 @@ type Log struct {
 	// and appends and reads never take it.
 	disk sync.Mutex
 	// listed is the base of the last segment known to be durably in the
-	// directory, and marked is what the checkpoint file says.
-	listed int64
-	marked segment.Mark
+	// directory. Marked and recorded are the checkpoint's mark and high watermark.
+	listed   int64
+	marked   segment.Mark
+	recorded int64
 	// halted is why the disk may no longer be touched: a failed fsync, or
 	// segment.ErrGone once the log is closed.
 	halted error
@@ -52,6 +53,8 @@ type Log struct {
 	// Invariant: synced <= flushed <= End. Either may lie among the dropped segments.
 	synced  int64 // exclusive; whole segments below it are durable, with indexes and snapshots
 	flushed int64 // exclusive; batches below it are durable
+	// committed is the high watermark for the next checkpoint.
+	committed int64
 	// snapshots holds the producer state at the end of each rolled segment,
 	// until it has been stored.
 	snapshots map[int64][]byte
@@ -111,7 +114,7 @@ func (l *Log) Append(batch record.Batch, leaderEpoch int32, now time.Time, reser
 	batch.Assign(base, leaderEpoch)
 	a := Appended{Base: base, End: batch.NextOffset(), Timestamp: batch.MaxTimestamp()}
 	err = reserve(int64(len(batch)))
-	if err == nil && l.mustRoll(batch, now) {
+	if err == nil && l.mustRoll(l.active(), batch, now) {
 		err = l.roll()
 		a.Rolled = err == nil
 	}
@@ -136,8 +139,8 @@ func (l *Log) active() *segment.Segment { return l.segments[len(l.segments)-1] }
 
 // mustRoll measures a segment's age by the clock and, as Kafka does, by the
 // span of its timestamps, which keeps retention by time exact for a backfill.
-func (l *Log) mustRoll(batch record.Batch, now time.Time) bool {
-	s, age := l.active(), l.maxAge()
+func (l *Log) mustRoll(s *segment.Segment, batch record.Batch, now time.Time) bool {
+	age := l.maxAge()
 	return !s.Fits(batch, l.limits.SegmentBytes, l.limits.IndexBytes) ||
 		s.Bytes > 0 && (now.Sub(s.Begun) > age || s.First >= 0 && max(0, batch.MaxTimestamp())-s.First > age.Milliseconds())
 }
@@ -190,6 +193,21 @@ func (l *Log) Bounds() Bounds {
 	defer l.mu.Unlock()
 	start, active := l.segments[0].Base, l.active()
 	return Bounds{Start: start, Synced: max(start, l.synced), Active: active.Base, Flushed: max(start, l.flushed), End: active.End}
+}
+
+// Committed returns the high watermark that was last set, or else the checkpoint's.
+func (l *Log) Committed() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.committed
+}
+
+// SetCommitted gives the high watermark to Close, and to the checkpoints that are
+// written anyway.
+func (l *Log) SetCommitted(offset int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.committed = offset
 }
 
 // Epochs returns the leader epoch history, which reaches back to the log start

@@ -29,6 +29,7 @@ func Open(pool *segment.Pool, dir string, limits Limits, logger *slog.Logger) (*
 	l := &Log{
 		pool: pool, dir: dir, limits: limits, luck: time.Duration(rand.Int64()),
 		listed: -1, marked: saved.Synced, epochs: saved.Epochs, snapshots: map[int64][]byte{},
+		recorded: saved.Committed, committed: saved.Committed,
 	}
 	r := recovery{Log: l, found: found, logger: logger}
 	if err := r.run(); err != nil {

@@ -114,18 +114,18 @@ func (l *Log) checkpoint(final bool) error {
 		pending = pending[:len(pending)-1]
 	}
 	unsynced, snapshots := copies(pending), maps.Clone(l.snapshots)
-	next := checkpoint{Synced: mark, Epochs: l.epochs.Before(mark.End)}
+	next := checkpoint{Synced: mark, Epochs: l.epochs.Before(mark.End), Committed: min(l.committed, mark.End)}
 	l.mu.Unlock()
 
 	// After a clean start the checkpoint lies inside the active segment, and stays.
 	superseded := l.marked
-	if mark.End < superseded.End || mark == superseded {
+	if mark.End < superseded.End || mark == superseded && (!final || next.Committed == l.recorded) {
 		return nil
 	}
 	if err := l.store(unsynced, snapshots, next); err != nil {
 		return err
 	}
-	l.marked, l.listed = mark, max(l.listed, mark.Base)
+	l.marked, l.recorded, l.listed = mark, next.Committed, max(l.listed, mark.Base)
 
 	l.mu.Lock()
 	for _, s := range pending {
@@ -184,7 +184,13 @@ func (l *Log) Close() error {
 
 // Abandon closes the files. From then on whatever would write returns
 // [segment.ErrGone], since the directory may by then be another log's.
-func (l *Log) Abandon() {
+func (l *Log) Abandon() { l.letGo((*segment.Segment).Close) }
+
+// Revoke is Abandon, except that the spans that are out fail. That goes for every
+// segment: a later truncation could not reach the spans of this Log.
+func (l *Log) Revoke() { l.letGo((*segment.Segment).Revoke) }
+
+func (l *Log) letGo(closeFiles func(*segment.Segment)) {
 	l.disk.Lock()
 	defer l.disk.Unlock()
 	l.halted = segment.ErrGone
@@ -193,6 +199,6 @@ func (l *Log) Abandon() {
 	segments := slices.Concat(l.dropped, l.segments)
 	l.mu.Unlock()
 	for _, s := range segments {
-		s.Close()
+		closeFiles(s)
 	}
 }

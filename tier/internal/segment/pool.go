@@ -77,6 +77,17 @@ func (f *file) release() { f.settle(-1, false) }
 // retire refuses new users, and closes the file after its last.
 func (f *file) retire() { f.settle(0, true) }
 
+// revoke closes a retired file under its users, who get [os.ErrClosed].
+func (f *file) revoke() {
+	f.pool.mu.Lock()
+	var unwanted []vfs.File
+	if f.open != nil {
+		unwanted = append(unwanted, f.take())
+	}
+	f.pool.mu.Unlock()
+	closeAll(unwanted)
+}
+
 func (f *file) settle(users int, retire bool) {
 	f.pool.mu.Lock()
 	if f.users += users; users < 0 && f.users == 0 {

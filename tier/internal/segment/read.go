@@ -93,8 +93,24 @@ func (s *Segment) Read(offset, limit int64, maxBytes int, atLeastOne bool) (span
 	if max(offset, s.Base) >= s.End {
 		return record.Span{}, offset, nil
 	}
-	var from, to int64
-	next = offset
+	from, to, next, known := s.recallRange(offset, limit, maxBytes)
+	if !known {
+		from, to, next, err = s.locate(offset, limit, maxBytes, atLeastOne)
+	}
+	if err != nil || from == to {
+		return record.Span{}, offset, err
+	}
+	if span, err = s.log.span(from, int(to-from)); err != nil {
+		return record.Span{}, offset, err
+	}
+	if next == s.End {
+		s.rememberEnd()
+	}
+	return span, next, nil
+}
+
+// locate returns the positions between which the batches of a Read lie.
+func (s *Segment) locate(offset, limit int64, maxBytes int, atLeastOne bool) (from, to, next int64, err error) {
 	err = s.walk(func(c *cursor) error {
 		first, err := s.seek(c, offset)
 		if err != nil || first.NextOffset() > limit || (first.Size() > maxBytes && !atLeastOne) {
@@ -122,13 +138,7 @@ func (s *Segment) Read(offset, limit int64, maxBytes int, atLeastOne bool) (span
 		}
 		return err
 	})
-	if err != nil || from == to {
-		return record.Span{}, offset, err
-	}
-	if span, err = s.log.span(from, int(to-from)); err != nil {
-		return record.Span{}, offset, err
-	}
-	return span, next, nil
+	return from, to, next, err
 }
 
 // Section calls do with the bytes from position on.

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"os"
 	"path/filepath"
@@ -48,9 +49,10 @@ type Segment struct {
 
 	log            *file
 	offsets, times index
-	newestAt       int64 // the last offset of the first batch that holds Newest
-	indexedTime    int64 // the time index's last timestamp
-	unindexed      int64 // bytes since the position of the offset index's last entry
+	newestAt       int64  // the last offset of the first batch that holds Newest
+	indexedTime    int64  // the time index's last timestamp
+	unindexed      int64  // bytes since the position of the offset index's last entry
+	tails          *tails // nil unless it is being appended to
 }
 
 // New returns an empty segment, without touching the disk.
@@ -98,14 +100,23 @@ func (s *Segment) Fits(batch record.Batch, maxBytes, maxIndexBytes int64) bool {
 		batch.NextOffset()-s.Base <= math.MaxInt32
 }
 
-// Append writes a batch that begins at End. If it fails the segment is as it
-// was, though its file may be longer until the next Append or Sync.
-func (s *Segment) Append(batch record.Batch, indexInterval int64, now time.Time) error {
+// Batches yields the batches of a run that is known to hold whole ones.
+func Batches(run []byte) iter.Seq[record.Batch] {
+	return func(yield func(record.Batch) bool) {
+		for rest := record.Batch(run); len(rest) > 0 && yield(rest[:rest.Size()]); {
+			rest = rest[rest.Size():]
+		}
+	}
+}
+
+// Append writes a run of batches that begins at End. If it fails the segment is
+// as it was, though its file may be longer until the next Append or Sync.
+func (s *Segment) Append(run []byte, indexInterval int64, now time.Time) error {
 	f, err := s.log.acquire(0)
 	if err != nil {
 		return err
 	}
-	_, err = f.WriteAt(batch, s.Bytes)
+	_, err = f.WriteAt(run, s.Bytes)
 	if err != nil {
 		err = errors.Join(err, f.Truncate(s.Bytes))
 	}
@@ -116,8 +127,12 @@ func (s *Segment) Append(batch record.Batch, indexInterval int64, now time.Time)
 	if s.Bytes == 0 {
 		s.Begun = now
 	}
-	s.Written = now
-	s.observe(batch, indexInterval)
+	if s.Written = now; s.tails == nil {
+		s.tails = new(tails)
+	}
+	for batch := range Batches(run) {
+		s.observe(batch, indexInterval)
+	}
 	return nil
 }
 
@@ -155,7 +170,10 @@ func (s *Segment) indexTime() {
 }
 
 // Seal ends the time index with the largest timestamp, from where Load takes it.
-func (s *Segment) Seal() { s.indexTime() }
+func (s *Segment) Seal() {
+	s.indexTime()
+	s.tails = nil
+}
 
 // Flush makes the batches durable. Recovery can rebuild the indexes from them.
 func (s *Segment) Flush() error { return s.log.use(0, vfs.Sync) }
@@ -184,6 +202,13 @@ func (s *Segment) Close() {
 	s.log.retire()
 	s.offsets.file.retire()
 	s.times.file.retire()
+}
+
+// Revoke is Close, except that reads and spans that are under way fail too: the
+// log file is about to change under them. No sync may be under way.
+func (s *Segment) Revoke() {
+	s.Close()
+	s.log.revoke()
 }
 
 // Remove closes the segment and removes its files. Spans that are out stay good.
