@@ -38,6 +38,8 @@ type Identity struct {
 	// CleanIncarnation is what the last Engine on these directories was closed
 	// with. It is 0 after a crash, or if any directory is new.
 	CleanIncarnation int64
+	// Seen is, in each field, the highest that any directory has recorded.
+	Seen Revision
 }
 
 // stamp is the content of a log directory's identityFile.
@@ -109,6 +111,7 @@ func identify(dirs []*logDir, node int32) (Identity, error) {
 		}
 		owners[s.DirectoryID] = d
 		id.Directories = append(id.Directories, s.DirectoryID)
+		id.Seen = Revision{Topics: max(id.Seen.Topics, s.Seen.Topics), Latest: max(id.Seen.Latest, s.Seen.Latest)}
 		if d.clean != id.CleanIncarnation {
 			id.CleanIncarnation = 0
 		}
