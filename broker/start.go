@@ -58,6 +58,7 @@ func (b *Broker) start(ctx context.Context) error {
 	}
 	s.awaitBucket(ctx)
 	s.serve()
+	s.onClose(s.handOver)
 	return nil
 }
 
@@ -151,7 +152,7 @@ func (s *startup) openLogs() (err error) {
 	s.onClose(scheduler.Close)
 
 	s.replicas, err = replica.Open(replica.Config{
-		Settings: s.settings, Mirror: s.cluster, Engine: s.engine, Retention: scheduler, Logger: s.logger,
+		Settings: s.settings, Cluster: s.cluster, Engine: s.engine, Retention: scheduler, Logger: s.logger,
 	})
 	return err
 }
@@ -161,7 +162,10 @@ func (s *startup) register(ctx context.Context) (err error) {
 	identity := s.engine.Identity()
 	r := cluster.Registration{
 		NodeID: s.settings.NodeID, Rack: s.settings.Rack, Endpoints: map[string]meta.Endpoint{},
-		Directories: identity.Directories, CleanIncarnation: identity.CleanIncarnation, Formats: tier.Formats(),
+		Directories: identity.Directories, Formats: tier.Formats(),
+	}
+	if s.replicas.Intact() {
+		r.CleanIncarnation = identity.CleanIncarnation
 	}
 	r.Formats["description"] = backup.FormatVersion
 	for i, l := range s.settings.Listeners {
@@ -170,9 +174,9 @@ func (s *startup) register(ctx context.Context) (err error) {
 	if s.self, err = s.cluster.Register(ctx, r); err != nil {
 		return err
 	}
-	s.replicas.Follow(s.self)
+	s.replicas.Follow(s.cluster.Process())
 	s.onClose(s.replicas.Close)
-	s.control = controller.Start(controller.Config{Cluster: s.cluster, Settings: s.settings, Logger: s.logger})
+	s.control = controller.Start(controller.Config{Cluster: s.cluster, Settings: s.settings, Survey: s.replicas.Survey, Logger: s.logger})
 	s.onClose(s.control.Close)
 
 	revision, err := s.control.AwaitLeaders(ctx)

@@ -16,6 +16,7 @@ import (
 	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/controller"
 	"github.com/firn/firn/broker/internal/fetch"
+	"github.com/firn/firn/broker/internal/peer"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
 	"github.com/firn/firn/broker/internal/status"
@@ -65,7 +66,7 @@ func New(cfg Config) *Handler {
 }
 
 // Table returns the requests and versions that a Handler takes.
-func Table() *protocol.Table { return protocol.NewTable(statusAPI) }
+func Table() *protocol.Table { return protocol.NewTable(statusAPI, probeAPI) }
 
 // Handle implements server.Handler.
 func (h *Handler) Handle(ctx context.Context, req server.Request) (server.Answer, error) {
@@ -100,6 +101,7 @@ var routes = map[kmsg.Key]route{
 	kmsg.UnregisterBroker:           plain((*call).unregisterBroker),
 	kmsg.DescribeTopicPartitions:    plain((*call).describeTopicPartitions),
 	kmsg.Key(status.Key):            plain((*call).status),
+	kmsg.Key(peer.ProbeKey):         plain((*call).probe),
 }
 
 // plain makes the route for a request that has its whole response filled in by

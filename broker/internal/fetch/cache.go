@@ -16,6 +16,9 @@ const (
 	// maxCacheBytes bounds the memory of all sessions, which a count alone does not: it is room for
 	// about half a million partitions.
 	maxCacheBytes = 128 << 20
+
+	// followerSlots are kept for followers, so that no number of consumers slows replication.
+	followerSlots = 1000
 )
 
 // cache keeps sessions between requests. Losing one costs its client a full fetch and nothing more.
@@ -44,10 +47,14 @@ func (c *cache) admit(s *session, now time.Time) int32 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.evictStale(now)
-	if len(c.slots) >= c.maxSlots {
+	slots := c.maxSlots
+	if s.reader.Follows() {
+		slots += followerSlots
+	}
+	if len(c.slots) >= slots {
 		c.evictSmaller(s.bytes, now)
 	}
-	if len(c.slots) >= c.maxSlots || c.bytes+s.bytes > c.maxBytes {
+	if len(c.slots) >= slots || c.bytes+s.bytes > c.maxBytes {
 		return 0
 	}
 	var id int32

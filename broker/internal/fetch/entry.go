@@ -23,7 +23,7 @@ type entry struct {
 	partition Partition   // watched; nil until found, and after an error
 
 	// What the client asks for.
-	offset                         int64
+	offset, localStart             int64
 	currentEpoch, lastFetchedEpoch int32
 	maxBytes                       int32
 
@@ -43,7 +43,9 @@ func (e *entry) Wake() {
 // read reads up to room bytes, within the entry's own limit.
 func (e *entry) read(room int, atLeastOne bool) (replica.Fetched, error) {
 	r := replica.Read{
+		Reader:           e.session.reader,
 		Offset:           e.offset,
+		LocalStart:       e.localStart,
 		CurrentEpoch:     e.currentEpoch,
 		LastFetchedEpoch: e.lastFetchedEpoch,
 		MaxBytes:         min(room, int(e.maxBytes)),
@@ -61,7 +63,7 @@ func (e *entry) read(room int, atLeastOne bool) (replica.Fetched, error) {
 		return replica.Fetched{}, err
 	}
 	e.partition = p
-	p.Watch(e) // before the read, so that no change falls between them
+	p.Watch(e, r.Reader) // before the read, so that no change falls between them
 	fetched, err := p.Read(r)
 	if err != nil {
 		e.detach()

@@ -67,7 +67,7 @@ func (p *fakePartition) Read(r replica.Read) (replica.Fetched, error) {
 	return replica.Fetched{Records: span, LogStart: p.start, Stable: end, HighWatermark: end, Diverging: p.diverging, More: next < end}, nil
 }
 
-func (p *fakePartition) Watch(w tier.Watcher) {
+func (p *fakePartition) Watch(w tier.Watcher, _ replica.Reader) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.watchers[w] = true

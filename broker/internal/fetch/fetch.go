@@ -23,7 +23,10 @@ const (
 	epochNone = -1 // a full fetch that asks for none
 )
 
-const firstVersionByID = 13
+const (
+	firstVersionByID        = 13
+	firstVersionWithProcess = 15
+)
 
 // Config holds the broker's limits on fetches.
 type Config struct {
@@ -34,7 +37,7 @@ type Config struct {
 // Partition is what a fetch needs of a *replica.Partition.
 type Partition interface {
 	Read(replica.Read) (replica.Fetched, error)
-	Watch(tier.Watcher)
+	Watch(tier.Watcher, replica.Reader)
 	Unwatch(tier.Watcher)
 }
 
@@ -78,9 +81,18 @@ func (f *Fetcher) Fetch(ctx context.Context, req *kmsg.FetchRequest) *protocol.F
 // Close ends all sessions. Call it once no fetch is running.
 func (f *Fetcher) Close() { f.sessions.clear() }
 
+// readerOf takes only the newest way of naming a follower, which names its process too.
+func readerOf(req *kmsg.FetchRequest) replica.Reader {
+	r := replica.Reader{Rack: req.Rack}
+	if state := req.ReplicaState; req.Version >= firstVersionWithProcess && state.ID >= 0 {
+		r.Follower.ID, r.Follower.Start = state.ID, state.Epoch
+	}
+	return r
+}
+
 func (f *Fetcher) full(ctx context.Context, req *kmsg.FetchRequest) *protocol.FetchResponse {
 	f.sessions.drop(req.SessionID)
-	s := newSession(f.find, req.Version >= firstVersionByID)
+	s := newSession(f.find, req.Version >= firstVersionByID, readerOf(req))
 	s.subscribe(req.Topics)
 	resp := f.poll(ctx, s, req)
 	if req.SessionEpoch == epochOpen && len(s.entries) > 0 && ctx.Err() == nil {
@@ -97,6 +109,7 @@ func (f *Fetcher) incremental(ctx context.Context, req *kmsg.FetchRequest) *prot
 	if refusal != nil {
 		return &protocol.FetchResponse{ErrorCode: refusal.Code}
 	}
+	s.reader.Rack = req.Rack
 	s.subscribe(req.Topics)
 	s.forget(req.ForgottenTopics)
 	resp := f.poll(ctx, s, req)

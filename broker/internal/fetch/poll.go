@@ -20,6 +20,9 @@ type result struct {
 	size int
 }
 
+// final reports whether the client has to ask for something else to get records.
+func (r *result) final() bool { return r.err != nil || r.Diverging != nil || r.Elsewhere != nil }
+
 func (r *result) release() {
 	r.Records.Release()
 	r.Records = record.Span{}
@@ -32,7 +35,7 @@ type poll struct {
 	visited  []*entry // those with a result
 	bytes    int      // the sum of their sizes
 	behind   int      // how many of them have more than they returned
-	urgent   bool     // one has an error or a diverging epoch, which waiting cannot improve
+	urgent   bool     // one has an answer that should not wait for records
 	released bool     // some records were let go for a wait
 }
 
@@ -87,7 +90,7 @@ func (p *poll) read(entries []*entry) {
 		e.result = r
 
 		p.bytes += r.size
-		p.urgent = p.urgent || r.err != nil || r.Diverging != nil
+		p.urgent = p.urgent || r.final() || r.Eager && r.HighWatermark != e.toldHighWatermark
 		if r.More {
 			p.behind++
 		}

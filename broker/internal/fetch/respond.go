@@ -40,7 +40,7 @@ func respond(entries []*entry, req *kmsg.FetchRequest) *protocol.FetchResponse {
 func (e *entry) settle() (news bool) {
 	r := e.result
 	e.result = nil
-	repeats := r.size > 0 || r.err != nil || r.Diverging != nil // until the client asks otherwise
+	repeats := r.size > 0 || r.final() // until the client asks otherwise
 	news = repeats || r.HighWatermark != e.toldHighWatermark || r.LogStart != e.toldLogStart
 
 	e.toldHighWatermark, e.toldLogStart = r.HighWatermark, r.LogStart
@@ -68,6 +68,7 @@ func (r *result) answer(index int32, req *kmsg.FetchRequest) protocol.FetchParti
 		return p
 	}
 	p.HighWatermark, p.Stable, p.LogStart, p.Records = r.HighWatermark, r.Stable, r.LogStart, r.Records
+	p.ReadReplica = r.Elsewhere
 	if d := r.Diverging; d != nil {
 		p.Diverging = &protocol.EpochEnd{Epoch: d.Epoch, Offset: d.Offset}
 	}

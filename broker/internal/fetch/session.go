@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/meta"
+	"github.com/firn/firn/broker/internal/replica"
 )
 
 // entryBytes is roughly what an entry takes, with its places in the session and among watchers.
@@ -25,6 +26,7 @@ type key struct {
 type session struct {
 	find     finder
 	byID     bool
+	reader   replica.Reader
 	entries  map[key]*entry
 	bytes    int
 	lastTurn uint64
@@ -34,8 +36,8 @@ type session struct {
 	woken chan struct{} // holds a token if due has grown
 }
 
-func newSession(find finder, byID bool) *session {
-	return &session{find: find, byID: byID, entries: make(map[key]*entry), woken: make(chan struct{}, 1)}
+func newSession(find finder, byID bool, reader replica.Reader) *session {
+	return &session{find: find, byID: byID, reader: reader, entries: make(map[key]*entry), woken: make(chan struct{}, 1)}
 }
 
 // subscribe adds partitions, or changes what is asked of those already there.
@@ -49,7 +51,7 @@ func (s *session) subscribe(topics []kmsg.FetchRequestTopic) {
 				s.entries[k] = e
 				s.bytes += entryBytes + len(k.name)
 			}
-			e.offset, e.maxBytes = p.FetchOffset, max(p.PartitionMaxBytes, 0)
+			e.offset, e.localStart, e.maxBytes = p.FetchOffset, p.LogStartOffset, max(p.PartitionMaxBytes, 0)
 			e.currentEpoch, e.lastFetchedEpoch = p.CurrentLeaderEpoch, p.LastFetchedEpoch
 			e.Wake()
 		}

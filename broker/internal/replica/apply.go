@@ -1,8 +1,11 @@
 package replica
 
 import (
+	"slices"
+
 	"golang.org/x/sync/errgroup"
 
+	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/tier"
 )
@@ -16,98 +19,142 @@ const maxOpening = 32
 func (m *Manager) apply(im *meta.Image, self meta.Member) error {
 	m.cfg.Engine.Witness(RevisionOf(im))
 	last := m.current.Load()
+	next := &holdings{image: im, company: last.company, topics: make(map[meta.TopicID]*topic, len(last.topics)), replaced: make(chan struct{})}
+	if self != last.self || !slices.Equal(im.Brokers(), last.brokers) {
+		next.company = &company{self: self, brokers: im.Brokers()}
+	}
+	if im.RolesRevision != last.image.RolesRevision {
+		leader, follower := m.cfg.Settings.Throttles(config.Live{Own: im.BrokerConfig(m.cfg.Settings.NodeID), Cluster: im.BrokerConfig(meta.NoBroker)})
+		m.leaderThrottle.setRate(leader)
+		m.followerThrottle.setRate(follower)
+	}
 	// First, since a new topic may have the name of one that has gone.
-	var removing errgroup.Group
-	removing.SetLimit(maxOpening)
-	for id, t := range last.topics {
-		if im.TopicByID(id) == nil {
-			// A deletion moves the catalog, even if its tombstone has gone too.
-			m.remove(t, im.CatalogRevision != last.image.CatalogRevision, &removing)
+	m.removeUnwanted(last, im)
+
+	type vacancy struct {
+		id   tier.ID
+		duty duty
+		slot **Partition
+	}
+	var vacancies []vacancy
+	for _, now := range im.Topics() {
+		was := last.topics[now.ID]
+		if was != nil && was.meta == now && next.company == last.company {
+			next.topics[now.ID] = was
+			continue
+		}
+		t := m.succeed(was, now)
+		next.topics[now.ID] = t
+		for index, state := range now.Partitions {
+			if !m.holds(state) {
+				continue
+			}
+			d := duty{state: state, settings: t.settings, company: next.company}
+			if t.partitions[index] = was.partition(index); t.partitions[index] != nil {
+				m.assign(t.partitions[index], d)
+			} else {
+				vacancies = append(vacancies, vacancy{tier.ID{Topic: now.Name, TopicID: now.ID, Partition: int32(index)}, d, &t.partitions[index]})
+			}
 		}
 	}
-	if err := removing.Wait(); err != nil {
-		m.cfg.Logger.Error("cannot remove the files of a deleted topic; trying again", "error", err)
-	}
+	// A failover does not wait for new logs.
+	m.dispatch(next.company)
 
-	next := &holdings{image: im, self: self, topics: make(map[meta.TopicID]*topic, len(last.topics)), replaced: make(chan struct{})}
 	var opening errgroup.Group
 	opening.SetLimit(maxOpening)
-	for _, now := range im.Topics() {
-		t := last.topics[now.ID]
-		if t == nil || t.meta != now || self != last.self {
-			t = m.update(t, now, self, &opening)
-		}
-		next.topics[now.ID] = t
+	for _, v := range vacancies {
+		opening.Go(func() error {
+			log, err := m.cfg.Engine.OpenLog(v.id, v.duty.settings.Log, v.duty.logState())
+			*v.slot = &Partition{manager: m, id: v.id, log: log}
+			return err
+		})
 	}
 	if err := opening.Wait(); err != nil {
 		return err
 	}
+	for _, v := range vacancies {
+		m.assign(*v.slot, v.duty)
+	}
+	m.dispatch(next.company)
 	m.current.Store(next)
 	close(last.replaced)
 	return nil
 }
 
-// update returns the successor of last, which is nil for a new topic. It is
-// whole once opening has ended.
-func (m *Manager) update(last *topic, now *meta.Topic, self meta.Member, opening *errgroup.Group) *topic {
+// succeed returns the successor of last, which is nil for a new topic, without
+// its partitions.
+func (m *Manager) succeed(last *topic, now *meta.Topic) *topic {
 	t := &topic{meta: now, partitions: make([]*Partition, len(now.Partitions))}
 	if last != nil && last.meta.Revision == now.Revision {
 		t.settings = last.settings
 	} else {
 		t.settings = new(m.cfg.Settings.Topic(now.Config))
 	}
-	for index, state := range now.Partitions {
-		r := role{state: state, settings: t.settings, leader: self != meta.NoLeader && state.Leader == self}
-		if p := last.partition(index); p != nil {
-			m.assign(p, r)
-			t.partitions[index] = p
-		} else if m.holds(state) {
-			opening.Go(func() (err error) {
-				t.partitions[index], err = m.open(tier.ID{Topic: now.Name, TopicID: now.ID, Partition: int32(index)}, r)
-				return err
-			})
-		}
-	}
 	return t
 }
 
-func (m *Manager) open(id tier.ID, r role) (*Partition, error) {
-	log, err := m.cfg.Engine.OpenLog(id, r.settings.Log, r.logState())
-	if err != nil {
-		return nil, err
+// assign gives a partition its duty.
+func (m *Manager) assign(p *Partition, d duty) {
+	last := duty{state: d.state, company: &company{self: meta.NoLeader}}
+	if r := p.role.Load(); r != nil {
+		last = r.duty
 	}
-	p := &Partition{id: id, log: log}
-	p.role.Store(&role{})
-	m.assign(p, r)
-	return p, nil
-}
-
-// assign pushes a role down into the partition's log.
-func (m *Manager) assign(p *Partition, r role) {
-	last := *p.role.Load()
-	if r == last {
+	if d == last {
 		return
 	}
-	if r.settings != last.settings {
-		p.log.Configure(r.settings.Log)
-		m.cfg.Retention.Set(p.log, r.settings.Policy)
+	if d.settings != last.settings {
+		p.log.Configure(d.settings.Log)
+		m.cfg.Retention.Set(p.log, d.settings.Policy)
 	}
-	p.log.Update(r.logState())
-	p.log.SetReplicas(r.state.Epoch, tier.Replicas{End: r.replicated()})
-	p.role.Store(new(r))
+	p.assume(d)
+	if last.leads() && !d.leads() {
+		p.release()
+	}
+	// With new settings a follower may have something new to tell its leader.
+	if d.source() != last.source() || d.state.Epoch != last.state.Epoch || d.settings != last.settings {
+		m.redirect(p, last.source(), d.source(), d.state.Epoch)
+	}
+	if d.leads() && last.leads() {
+		m.shrinks.Add(countAbsent(last.state.ISR, d.state.ISR))
+		m.expands.Add(countAbsent(d.state.ISR, last.state.ISR))
+	}
 }
 
-// remove closes a topic's partitions. It keeps their files unless the topic was
-// deleted, rather than lost from etcd.
-func (m *Manager) remove(t *topic, deleted bool, removing *errgroup.Group) {
-	retire := m.cfg.Engine.SetAside
-	if deleted {
-		retire = m.cfg.Engine.Remove
+func countAbsent(members, from []meta.Member) (n int64) {
+	for _, m := range members {
+		if !slices.Contains(from, m) {
+			n++
+		}
 	}
-	for _, p := range t.partitions {
-		if p != nil {
+	return n
+}
+
+// removeUnwanted closes the partitions that im has deleted or moved away. It
+// keeps the files of a topic that was lost from etcd rather than deleted.
+func (m *Manager) removeUnwanted(last *holdings, im *meta.Image) {
+	var removing errgroup.Group
+	removing.SetLimit(maxOpening)
+	for id, t := range last.topics {
+		now, retire := im.TopicByID(id), m.cfg.Engine.Remove
+		if now == t.meta {
+			continue
+		}
+		// A deletion moves the catalog, even if its tombstone has gone too.
+		if now == nil && im.CatalogRevision == last.image.CatalogRevision {
+			retire = m.cfg.Engine.SetAside
+		}
+		for p := range t.all {
+			if m.holds(now.Partition(p.id.Partition)) {
+				continue
+			}
+			d := p.role.Load().duty
+			d.company = &company{self: meta.NoLeader}
+			m.assign(p, d)
 			m.cfg.Retention.Forget(p.log)
 			removing.Go(func() error { return retire(p.id) })
 		}
+	}
+	if err := removing.Wait(); err != nil {
+		m.cfg.Logger.Error("cannot remove the files of a partition that is no longer here; trying again", "error", err)
 	}
 }

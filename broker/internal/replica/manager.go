@@ -1,5 +1,5 @@
 // Package replica is this broker's partitions. It follows the cluster's state,
-// opens and removes logs to match, and tells each its role.
+// opens and removes logs to match, and has each lead or follow.
 package replica
 
 import (
@@ -12,20 +12,23 @@ import (
 
 	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/meta"
+	"github.com/firn/firn/broker/internal/peer"
 	"github.com/firn/firn/retention"
 	"github.com/firn/firn/tier"
 )
 
-// Mirror is the cluster's state as this broker sees it.
-type Mirror interface {
+// Cluster is the cluster's state as this broker sees it, and may change it.
+type Cluster interface {
 	Image() *meta.Image
 	Changed() <-chan struct{}
+	Trouble() error
+	ChangeISRs(context.Context, []meta.ISRChange) (revision int64, err error)
 }
 
 // Config holds what a Manager works with. It closes none of them.
 type Config struct {
 	Settings  *config.Broker
-	Mirror    Mirror
+	Cluster   Cluster
 	Engine    *tier.Engine
 	Retention *retention.Scheduler
 	Logger    *slog.Logger
@@ -35,16 +38,29 @@ type Config struct {
 // for concurrent use, and a lookup takes no lock.
 type Manager struct {
 	cfg     Config
-	current atomic.Pointer[holdings]
+	peers   peer.Dialer
+	process *meta.Broker // as this process registered; set by Follow
+	intact  bool
 
-	cancel    context.CancelFunc
-	following sync.WaitGroup
+	current atomic.Pointer[holdings]
+	// outlivedAt is a revision at which another broker has seen this one as gone.
+	outlivedAt atomic.Int64
+	reapply    chan struct{}
+
+	pullers                          pullers
+	proposer                         proposer
+	leaderThrottle, followerThrottle throttle
+	shrinks, expands                 atomic.Int64
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 }
 
 // holdings is an image and the partitions that match it. It never changes.
 type holdings struct {
-	image    *meta.Image
-	self     meta.Member // NoLeader until the broker has registered
+	image *meta.Image
+	*company
 	topics   map[meta.TopicID]*topic
 	replaced chan struct{} // closed when there is a successor
 }
@@ -56,45 +72,70 @@ type topic struct {
 	partitions []*Partition // nil where this broker has no replica
 }
 
-// Open recovers this broker's logs and holds them against the mirror, which
-// must be fresh. None leads until Follow.
+// Open recovers this broker's logs and holds them against the cluster's image,
+// which must be fresh. None leads or follows until Follow.
 func Open(cfg Config) (*Manager, error) {
-	m := &Manager{cfg: cfg, cancel: func() {}}
-	m.current.Store(&holdings{image: meta.Empty(), self: meta.NoLeader, replaced: make(chan struct{})})
-	im := cfg.Mirror.Image()
-	if err := m.checkMissing(im); err != nil {
+	settings := cfg.Settings.Replication
+	m := &Manager{
+		cfg: cfg, reapply: make(chan struct{}, 1),
+		peers:   peer.Dialer{Self: cfg.Settings.NodeID, Listener: settings.Listener, Timeout: settings.SocketTimeout, ReceiveBuffer: settings.ReceiveBuffer},
+		pullers: pullers{byLeader: map[int32]*puller{}}, proposer: proposer{woken: make(chan struct{}, 1)},
+	}
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	m.current.Store(&holdings{image: meta.Empty(), company: &company{self: meta.NoLeader}, replaced: make(chan struct{})})
+	im := cfg.Cluster.Image()
+	missing, err := m.checkMissing(im)
+	if err == nil {
+		err = m.clearAway(im)
+	}
+	if err == nil {
+		err = m.apply(im, meta.NoLeader)
+	}
+	if err != nil {
 		return nil, err
 	}
-	if err := m.clearAway(im); err != nil {
-		return nil, err
-	}
-	return m, m.apply(im, meta.NoLeader)
+	m.intact = !m.anyLost(missing)
+	return m, nil
 }
 
-// Follow keeps the partitions in step with the mirror until Close, on behalf of
-// the incarnation that this process has registered as.
-func (m *Manager) Follow(self meta.Member) {
-	var ctx context.Context
-	ctx, m.cancel = context.WithCancel(context.Background())
-	m.following.Go(func() {
-		for {
-			changed := m.cfg.Mirror.Changed()
-			if err := m.apply(m.cfg.Mirror.Image(), self); err != nil {
-				return // The Engine has failed, and tells the broker itself.
-			}
-			select {
-			case <-changed:
-			case <-ctx.Done():
-				return
-			}
+// Intact reports whether Open found every log that the cluster counts on. If not,
+// the broker must register as a new incarnation, however cleanly it stopped.
+func (m *Manager) Intact() bool { return m.intact }
+
+// Follow keeps the partitions in step with the cluster until Close, on behalf of
+// the registration that this process has made.
+func (m *Manager) Follow(process *meta.Broker) {
+	m.process = process
+	m.running.Go(m.followImages)
+	for _, work := range []func(context.Context){m.changeISRs, m.watchLag, m.watchIsolation} {
+		m.running.Go(func() { work(m.ctx) })
+	}
+}
+
+func (m *Manager) followImages() {
+	for {
+		changed := m.cfg.Cluster.Changed()
+		im, self := m.cfg.Cluster.Image(), m.process.Member()
+		if im.Revision < m.outlivedAt.Load() {
+			self = meta.NoLeader
 		}
-	})
+		if err := m.apply(im, self); err != nil {
+			return // The Engine has failed, and tells the broker itself.
+		}
+		select {
+		case <-changed:
+		case <-m.reapply:
+		case <-m.ctx.Done():
+			return
+		}
+	}
 }
 
 // Close stops following. The logs are the Engine's to close.
 func (m *Manager) Close() {
 	m.cancel()
-	m.following.Wait()
+	m.running.Wait()
+	m.pullers.running.Wait()
 }
 
 // Image returns the latest image that the partitions match. Clients are told of
@@ -152,25 +193,21 @@ func (t *topic) partition(index int) *Partition {
 	return t.partitions[index]
 }
 
-// Report is the state of one replica.
-type Report struct {
-	Topic string
-	Index int32
-	tier.Status
-}
-
-// Reports describes every replica here, in order of topic and then index.
-func (m *Manager) Reports() (reports []Report) {
-	h := m.current.Load()
+// all yields every partition that is here, in order of topic and then index.
+func (h *holdings) all(yield func(*Partition) bool) {
 	for _, t := range h.image.Topics() {
-		for index := range t.Partitions {
-			if p := h.topics[t.ID].partition(index); p != nil {
-				reports = append(reports, Report{Topic: t.Name, Index: int32(index), Status: p.log.Status()})
+		for p := range h.topics[t.ID].all {
+			if !yield(p) {
+				return
 			}
 		}
 	}
-	return reports
 }
 
-// Disks describes the log directories.
-func (m *Manager) Disks() []tier.Disk { return m.cfg.Engine.Disks() }
+func (t *topic) all(yield func(*Partition) bool) {
+	for _, p := range t.partitions {
+		if p != nil && !yield(p) {
+			return
+		}
+	}
+}

@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -33,6 +34,12 @@ type node struct {
 func (n *node) Image() *meta.Image       { return n.etcd.Image }
 func (n *node) Changed() <-chan struct{} { return nil }
 
+func (n *node) Trouble() error { return nil }
+
+func (n *node) ChangeISRs(context.Context, []meta.ISRChange) (int64, error) {
+	return 0, errors.ErrUnsupported
+}
+
 // noCatalog is the catalog of a cluster that has uploaded nothing.
 type noCatalog struct{ tier.Catalog }
 
@@ -61,11 +68,13 @@ func (n *node) start() {
 	n.is(engine.Join(tier.Cluster{ID: n.Image().Cluster.ID, Revision: RevisionOf(n.Image())}, noCatalog{}), nil)
 	scheduler := retention.Start(settings.Retention, engine.Disks, nil)
 	n.stop = func() {
+		n.Close()
 		scheduler.Close()
 		n.is(errors.Join(engine.Close(1), engine.Unlock()), nil)
 	}
-	n.Manager = must(Open(Config{Settings: settings, Mirror: n, Engine: engine, Retention: scheduler}))
-	n.self = n.etcd.Start(1, true).Member()
+	n.Manager = must(Open(Config{Settings: settings, Cluster: n, Logger: slog.New(slog.DiscardHandler), Engine: engine, Retention: scheduler}))
+	n.process = n.etcd.Start(1, n.Intact())
+	n.self = n.process.Member()
 	n.etcd.Commit(n.Image().Broker(1).Campaign())
 	n.catchUp()
 }

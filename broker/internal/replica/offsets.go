@@ -57,7 +57,7 @@ func (p *Partition) ListOffset(ctx context.Context, timestamp int64, currentEpoc
 	switch {
 	case err != nil:
 		return notFound, err
-	case (timestamp < 0 || !found) && o.HighWatermark < o.End && p.log.EpochAt(o.HighWatermark) < r.state.Epoch:
+	case (timestamp < 0 || !found) && o.HighWatermark < o.EpochStart:
 		// The last leader may have answered with more than this one can yet.
 		return notFound, kerr.OffsetNotAvailable
 	case !found:

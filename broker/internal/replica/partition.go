@@ -1,12 +1,15 @@
 package replica
 
 import (
+	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/meta"
+	"github.com/firn/firn/broker/internal/replica/isr"
 	"github.com/firn/firn/tier"
 )
 
@@ -14,43 +17,88 @@ import (
 const anyEpoch = -1
 
 // Partition is this broker's replica of one partition. It is safe for concurrent
-// use. Once its topic is deleted it answers as one that does not lead.
+// use. Once it is deleted or moved away it answers as one that does not lead.
 type Partition struct {
-	id   tier.ID
-	log  *tier.Log
-	role atomic.Pointer[role]
+	manager *Manager
+	id      tier.ID
+	log     *tier.Log
+	role    atomic.Pointer[role]
+
+	// mu orders changes of role with what the tracker tells the log.
+	mu      sync.Mutex
+	tracker *isr.Tracker // nil unless it leads
+
+	// gate is shared by appends, so that none is under way once held is set.
+	gate sync.RWMutex
+	held chan struct{} // closed when a handover lets appends go on; nil outside one
 }
 
-// role is what the cluster expects of a replica.
+// role is what the cluster expects of a replica. It never changes.
 type role struct {
+	duty
+	replaced chan struct{} // closed when there is a successor
+}
+
+type duty struct {
 	state    *meta.Partition
 	settings *config.Topic
-	leader   bool
+	*company
 }
 
-func (r role) logState() tier.State {
-	return tier.State{Epoch: r.state.Epoch, Leader: r.leader, Start: r.state.LogStart, Pointer: tier.Pointer(r.state.Pointer)}
+// company is this broker among the others.
+type company struct {
+	self    meta.Member // NoLeader while it may neither lead nor follow
+	brokers []*meta.Broker
 }
 
-// replicated returns how far the other in-sync replicas are known to have come.
-func (r role) replicated() int64 {
-	if r.leader && len(r.state.ISR) == 1 {
-		return tier.Alone
+func (c *company) broker(id int32) *meta.Broker {
+	if i := slices.IndexFunc(c.brokers, func(b *meta.Broker) bool { return b.ID == id }); i >= 0 {
+		return c.brokers[i]
 	}
-	return 0
+	return nil
 }
 
-// lead returns the partition's role if it leads, in the epoch that a client
-// believes to be current.
+func (d duty) leads() bool { return d.self != meta.NoLeader && d.state.Leader == d.self }
+
+// source returns the broker to copy from, or NoBroker.
+func (d duty) source() int32 {
+	if d.self == meta.NoLeader || d.state.Leader.ID == d.self.ID {
+		return meta.NoBroker
+	}
+	return d.state.Leader.ID
+}
+
+func (d duty) inSync() bool { return slices.Contains(d.state.ISR, d.self) }
+
+func (d duty) minISR() int { return d.state.MinISR(d.settings.MinISR) }
+
+func (d duty) logState() tier.State {
+	return tier.State{Epoch: d.state.Epoch, Leader: d.leads(), Start: d.state.LogStart, Pointer: tier.Pointer(d.state.Pointer)}
+}
+
+// check holds the epoch that a client believes to be current against the duty's.
+func (d duty) check(epoch int32) error {
+	switch {
+	case epoch != anyEpoch && epoch < d.state.Epoch:
+		return kerr.FencedLeaderEpoch
+	case epoch > d.state.Epoch:
+		return kerr.UnknownLeaderEpoch
+	}
+	return nil
+}
+
+// lead returns the partition's role if it leads in a client's epoch.
 func (p *Partition) lead(epoch int32) (*role, error) {
-	switch r := p.role.Load(); {
-	case epoch != anyEpoch && epoch < r.state.Epoch:
-		return nil, kerr.FencedLeaderEpoch
-	case epoch > r.state.Epoch:
-		return nil, kerr.UnknownLeaderEpoch
-	case !r.leader:
-		return nil, kerr.NotLeaderForPartition
-	default:
-		return r, nil
+	r := p.role.Load()
+	if err := r.check(epoch); err != nil {
+		return nil, err
 	}
+	if !r.leads() {
+		return nil, kerr.NotLeaderForPartition
+	}
+	return r, nil
+}
+
+func (p *Partition) key() meta.PartitionID {
+	return meta.PartitionID{Topic: p.id.TopicID, Index: p.id.Partition}
 }

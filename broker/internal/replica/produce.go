@@ -29,9 +29,13 @@ type Appended struct {
 // Append validates what a client produced and appends it. It changes records in
 // place, and keeps no reference to them.
 func (p *Partition) Append(records []byte, acks int16) (Appended, error) {
+	p.awaitSuccession()
 	r, err := p.lead(anyEpoch)
 	if err != nil {
 		return Appended{}, err
+	}
+	if have, want := len(r.state.ISR), r.minISR(); acks == acksAll && have < want {
+		return Appended{}, meta.Refuse(kerr.NotEnoughReplicas, "%s has %d in-sync replicas, and min.insync.replicas is %d", p.id, have, want)
 	}
 	now := time.Now()
 	batch, err := record.Validate(records, r.settings.Rules, now)
@@ -41,7 +45,7 @@ func (p *Partition) Append(records []byte, acks int16) (Appended, error) {
 	if limit := r.settings.Log.SegmentBytes; int64(len(batch)) > limit {
 		return Appended{}, meta.Refuse(kerr.RecordListTooLarge, "the batch has %d bytes, and segment.bytes is %d", len(batch), limit)
 	}
-	place, err := p.log.Append(batch, now)
+	place, err := p.appendUnlessHeld(batch, now)
 	if err != nil {
 		return Appended{}, err
 	}
@@ -53,6 +57,18 @@ func (p *Partition) Append(records []byte, acks int16) (Appended, error) {
 		a.LogAppendTime = place.Timestamp
 	}
 	return a, nil
+}
+
+// appendUnlessHeld waits out a handover, after which the log usually refuses.
+func (p *Partition) appendUnlessHeld(batch record.Batch, now time.Time) (tier.Appended, error) {
+	p.gate.RLock()
+	if held := p.held; held != nil {
+		p.gate.RUnlock()
+		<-held
+	} else {
+		defer p.gate.RUnlock()
+	}
+	return p.log.Append(batch, now)
 }
 
 // Await returns nil once a pending append may be acknowledged.

@@ -8,16 +8,18 @@ import (
 	"github.com/firn/firn/tier"
 )
 
-// clearAway deals with the stored logs that im has no place for. Only a
-// tombstone proves that one is unwanted: etcd may have lost the others.
+// clearAway deals with the stored logs that im has no place for. Only a tombstone
+// or a move proves that one is unwanted: etcd may have lost the others.
 func (m *Manager) clearAway(im *meta.Image) error {
 	for _, id := range m.cfg.Engine.Stored() {
 		var err error
 		switch t := im.TopicByID(id.TopicID); {
 		case im.Deleted(id.TopicID):
 			err = m.cfg.Engine.Remove(id)
-		case t == nil || t.Name != id.Topic || !m.holds(t.Partition(id.Partition)):
+		case t.Partition(id.Partition) == nil || t.Name != id.Topic:
 			err = m.cfg.Engine.SetAside(id)
+		case !m.holds(t.Partition(id.Partition)):
+			err = m.cfg.Engine.Remove(id)
 		}
 		if err != nil {
 			return err
@@ -33,12 +35,11 @@ func (m *Manager) holds(p *meta.Partition) bool {
 // checkMissing looks for partitions that should be stored and are not. After a
 // disk is replaced they start again from the bucket. If a log dir has only been
 // left out, though, that would reuse the offsets of records that still exist.
-func (m *Manager) checkMissing(im *meta.Image) error {
+func (m *Manager) checkMissing(im *meta.Image) (missing []tier.ID, err error) {
 	stored := map[tier.ID]bool{}
 	for _, id := range m.cfg.Engine.Stored() {
 		stored[id] = true
 	}
-	var missing []tier.ID
 	var onlyCopy bool
 	for _, t := range im.Topics() {
 		for index, p := range t.Partitions {
@@ -48,15 +49,31 @@ func (m *Manager) checkMissing(im *meta.Image) error {
 		}
 	}
 	if len(missing) == 0 {
-		return nil
+		return nil, nil
 	}
 	last, dirs := im.Broker(m.cfg.Settings.NodeID), m.cfg.Engine.Identity().Directories
 	if onlyCopy && last != nil && len(dirs) < len(last.Directories) {
-		return fmt.Errorf("this broker last ran on %d log dirs, log.dirs now names %d, and partitions such as %s are in none of them: "+
+		return nil, fmt.Errorf("this broker last ran on %d log dirs, log.dirs now names %d, and partitions such as %s are in none of them: "+
 			"put the missing directory back into log.dirs. If its disk is lost, name an empty directory in its place, "+
 			"which gives up the records that were not yet in the bucket", len(last.Directories), len(dirs), missing[0])
 	}
 	m.cfg.Logger.Warn("some partitions have no directory, and start again from the bucket and the other replicas",
 		"partitions", len(missing), "first", missing[0].String())
-	return nil
+	return missing, nil
+}
+
+// anyLost reports whether a log that could be elected was missing or is offline.
+func (m *Manager) anyLost(missing []tier.ID) bool {
+	wasMissing := map[tier.ID]bool{}
+	for _, id := range missing {
+		wasMissing[id] = true
+	}
+	ours := func(member meta.Member) bool { return member.ID == m.cfg.Settings.NodeID }
+	for p := range m.current.Load().all {
+		state := p.role.Load().state
+		if _, err := p.log.Offsets(); (err != nil || wasMissing[p.id]) && slices.ContainsFunc(slices.Concat(state.ISR, state.Electable), ours) {
+			return true
+		}
+	}
+	return false
 }
