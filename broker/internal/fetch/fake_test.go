@@ -36,6 +36,8 @@ type fakePartition struct {
 	start      int64
 	segmentEnd int64 // if positive, a read from below stops here
 	cold       bool
+	eager      bool
+	elsewhere  *int32
 	diverging  *replica.EpochEnd
 	err        error
 	reads      int
@@ -64,7 +66,10 @@ func (p *fakePartition) Read(r replica.Read) (replica.Fetched, error) {
 	}
 	p.spans.Add(1)
 	span := record.MemorySpan(p.batches[r.Offset:next], func() { p.spans.Add(-1) })
-	return replica.Fetched{Records: span, LogStart: p.start, Stable: end, HighWatermark: end, Diverging: p.diverging, More: next < end}, nil
+	return replica.Fetched{
+		Records: span, LogStart: p.start, Stable: end, HighWatermark: end,
+		Diverging: p.diverging, Elsewhere: p.elsewhere, More: next < end, Eager: p.eager,
+	}, nil
 }
 
 func (p *fakePartition) Watch(w tier.Watcher, _ replica.Reader) {
