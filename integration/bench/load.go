@@ -30,6 +30,7 @@ const (
 type load struct {
 	topic string
 	batch record.Batch
+	first int64 // the offset at which the topic ended before
 }
 
 func newLoad(topic string, kilobytes int) load {
@@ -45,14 +46,14 @@ func newLoad(topic string, kilobytes int) load {
 func (l load) bytes(batches int64) int64 { return batches * int64(len(l.batch)) }
 
 // offset returns where a batch starts, counting batches from 0.
-func (l load) offset(batch int64) int64 { return batch * int64(l.batch.Count()) }
+func (l load) offset(batch int64) int64 { return l.first + batch*int64(l.batch.Count()) }
 
-// fill writes at least so many bytes to the empty topic.
+// fill writes at least so many bytes to the topic.
 func (l load) fill(w *wire, size int64) (batches int64, err error) {
 	return l.produce(w, size, math.MaxInt64)
 }
 
-// produce writes to the empty topic until it has sent so many bytes or for so
+// produce writes to the topic until it has sent so many bytes or for so
 // long, and checks the offset of every acknowledgement.
 func (l load) produce(w *wire, size int64, span time.Duration) (batches int64, err error) {
 	req := kmsg.NewPtrProduceRequest()

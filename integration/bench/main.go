@@ -30,7 +30,8 @@ type scenario struct {
 	run  func(*bench, *scope)
 }
 
-// scenarios run in this order. Idle comes first, while no server has had load.
+// scenarios run in this order. Idle comes first, while no server has had load,
+// and replicated before any JVM of the cluster is restarted.
 var scenarios = []scenario{
 	{"idle", (*bench).idle},
 	{"produce", (*bench).produce},
@@ -38,6 +39,10 @@ var scenarios = []scenario{
 	{"client", (*bench).client},
 	{"cold", (*bench).cold},
 	{"peak", (*bench).peak},
+	{"replicated", (*bench).replicated},
+	{"failover", (*bench).failover},
+	{"shutdown", (*bench).shutdown},
+	{"join", (*bench).join},
 }
 
 // bench is one run.
@@ -45,7 +50,12 @@ type bench struct {
 	options
 	report report
 	root   *scope
-	field  *field // started at first need
+
+	// These are started, or found, at first need.
+	field     *field
+	firnTrio  *firnTrio
+	kafkaTrio *trio
+	jvm       []string
 }
 
 func main() {

@@ -22,18 +22,26 @@ func TestTheSmokeFormRunsEveryScenarioAndLeavesNothing(t *testing.T) {
 		harness.Tool(t, tool)
 	}
 	harness.KafkaClassPath(t)
+	// Four more JVMs are too much for the short form.
+	chosen, targets := "idle,produce,hot,client,cold,peak,join", 8
+	if harness.Full() {
+		chosen, targets = chosen+",replicated,failover,shutdown", 11
+		if n := strings.Count(chosen, ",") + 1; n != len(scenarios) {
+			t.Fatalf("the test names %d scenarios of %d", n, len(scenarios))
+		}
+	}
 	dir := t.TempDir()
 	var stdout, stderr strings.Builder
-	if code := run(t.Context(), []string{"-smoke", "-dir", dir}, &stdout, &stderr); code != 0 {
+	if code := run(t.Context(), []string{"-smoke", "-dir", dir, "-scenarios", chosen}, &stdout, &stderr); code != 0 {
 		t.Fatalf("exit code %d:\n%s", code, &stderr)
 	}
 	report := stdout.String()
 	// Each scenario has a table, the client has two, and the targets have theirs.
-	if tables := strings.Count(report, "### "); tables != len(scenarios)+2 {
+	if tables := strings.Count(report, "### "); tables != len(strings.Split(chosen, ","))+2 {
 		t.Errorf("%d tables:\n%s", tables, report)
 	}
-	if verdicts := strings.Count(report, "| met |") + strings.Count(report, "| **missed** |"); verdicts != 7 {
-		t.Errorf("%d targets, not 7:\n%s", verdicts, report)
+	if verdicts := strings.Count(report, "| met |") + strings.Count(report, "| **missed** |"); verdicts != targets {
+		t.Errorf("%d targets, not %d:\n%s", verdicts, targets, report)
 	}
 	if strings.Contains(report, "NaN") || strings.Contains(report, "Inf") {
 		t.Errorf("a turn measured nothing:\n%s", report)
@@ -49,6 +57,7 @@ func TestBadArgumentsAreExplained(t *testing.T) {
 		"-scenarios=":         `no scenario ""`,
 		"hot":                 `unexpected argument "hot"`,
 		"-rounds=0":           "-rounds must be at least 1",
+		"-faults=0":           "-faults must be at least 1",
 		"-driver=file":        `no driver "file"`,
 	} {
 		var stdout, stderr strings.Builder

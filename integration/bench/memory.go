@@ -27,7 +27,7 @@ func (b *bench) idle(t *scope) {
 	time.Sleep(b.rest)
 	rows := [][]string{{"Server", "Resident"}}
 	for _, c := range f.brokers() {
-		bytes := resident(t, c.pid, residentNow)
+		bytes := resident(t, c.pids[0], residentNow)
 		rows = append(rows, []string{c.name, megabytes(bytes)})
 		if c == f.firn {
 			b.report.wantUnder("Memory when idle", bytes, idleTarget)

@@ -24,8 +24,8 @@ const minimalCommand = "serve-minimal"
 func startMinimal(t *scope) *contestant {
 	self, err := os.Executable()
 	t.must("find this program", err)
-	c := &contestant{name: "Limit", addr: harness.FreeAddr(t), dataDir: t.TempDir()}
-	p := harness.Spawn(t, harness.Command(self, minimalCommand, c.addr, c.dataDir))
+	c := &contestant{name: "Limit", addr: harness.FreeAddr(t), dataDirs: []string{t.TempDir()}}
+	p := harness.Spawn(t, harness.Command(self, minimalCommand, c.addr, c.dataDirs[0]))
 	t.Cleanup(func() {
 		if t.Failed() && p.Stderr() != "" {
 			t.Logf("the minimal server's log:\n%s", p.Stderr())
@@ -37,7 +37,7 @@ func startMinimal(t *scope) *contestant {
 		}
 		return nil
 	})
-	c.pid = p.PID()
+	c.pids = []int{p.PID()}
 	return c
 }
 

@@ -25,6 +25,7 @@ const (
 // or upload of one server's runs on into the next one's turn.
 type size struct {
 	rounds, dropped int
+	faultRounds     int           // in each of which a broker is stopped, and started again
 	turn            time.Duration // a turn ends after this long,
 	turnBytes       int64         // or when it has produced this much
 	priming         time.Duration // of the JVM, under each of two loads
@@ -32,6 +33,8 @@ type size struct {
 	topicBytes      int64         // what the consume scenarios read
 	segmentBytes    int64         // of the uploads under which memory is measured
 	cacheBytes      int64         // Firn's cache at that time
+	tieredBytes     int64         // of the partition that gains a replica,
+	untieredBytes   int64         // and what follows them
 	rest            time.Duration // before idle memory is read
 	diskBytes       int64         // the most that a run holds at once, with a margin
 }
@@ -40,11 +43,13 @@ var (
 	fullSize = size{
 		rounds: 7, dropped: 3, turn: 750 * time.Millisecond, turnBytes: 600 * mb, priming: 5 * time.Second,
 		scratchBytes: gb, topicBytes: gb, segmentBytes: gib, cacheBytes: 256 * mib,
+		faultRounds: 3, tieredBytes: 2 * gib, untieredBytes: 64 * mib,
 		rest: 5 * time.Second, diskBytes: 8 * gb,
 	}
 	smokeSize = size{
 		rounds: 1, dropped: 0, turn: 100 * time.Millisecond, turnBytes: 8 * mb, priming: 100 * time.Millisecond,
 		scratchBytes: 4 * mb, topicBytes: 24 * mb, segmentBytes: 20 * mib, cacheBytes: 8 * mib,
+		faultRounds: 1, tieredBytes: 8 * mib, untieredBytes: mib,
 		rest: 100 * time.Millisecond, diskBytes: 500 * mb,
 	}
 )
@@ -70,6 +75,7 @@ func parseOptions(args []string, stderr io.Writer) (options, error) {
 	chosen := flags.String("scenarios", strings.Join(names, ","), "the scenarios to run")
 	flags.IntVar(&o.rounds, "rounds", o.rounds, "the rounds that count")
 	flags.IntVar(&o.dropped, "drop", o.dropped, "the rounds before those, while the JVM warms up")
+	flags.IntVar(&o.faultRounds, "faults", o.faultRounds, "the rounds that count in failover and shutdown")
 	flags.DurationVar(&o.turn, "turn", o.turn, "how long a server is under load in each round")
 	flags.BoolVar(&o.smoke, "smoke", false, "run one tiny round, to show that everything works")
 	flags.StringVar(&o.java, "java", "", "the java program for Kafka (default JAVA_HOME's, else the newest in "+systemJDKs+", else PATH's)")
@@ -94,6 +100,8 @@ func parseOptions(args []string, stderr io.Writer) (options, error) {
 		err = fmt.Errorf("there is no scenario %q: choose from %s", unknown[0], strings.Join(names, ","))
 	case !slices.Contains(harness.Drivers(), o.driver):
 		err = fmt.Errorf("there is no driver %q: choose %s", o.driver, strings.Join(harness.Drivers(), " or "))
+	case o.faultRounds < 1:
+		err = fmt.Errorf("-faults must be at least 1, not %d", o.faultRounds)
 	case o.rounds < 1 || o.dropped < 0 || o.turn < time.Millisecond:
 		err = fmt.Errorf("-rounds must be at least 1, -drop at least 0 and -turn at least 1ms, not %d, %d and %s", o.rounds, o.dropped, o.turn)
 	}

@@ -17,7 +17,7 @@ func (b *bench) produce(t *scope) {
 		for _, c := range f.all() {
 			entries = append(entries, &entry{
 				load: produceLoad(target.kilobytes), server: c,
-				turn: func(t *scope) sample { return b.produceTurn(t, c, target.kilobytes) },
+				turn: func(t *scope) sample { return b.produceTurn(t, c, newLoad(c.newTopic(t), target.kilobytes)) },
 			})
 		}
 	}
@@ -31,11 +31,11 @@ func (b *bench) produce(t *scope) {
 
 func produceLoad(kilobytes int) string { return fmt.Sprintf("Produce, %d KB batches", kilobytes) }
 
-func (b *bench) produceTurn(t *scope, c *contestant, kilobytes int) sample {
-	l, w := newLoad(c.newTopic(t), kilobytes), dial(t, c.addr)
+func (b *bench) produceTurn(t *scope, c *contestant, l load) sample {
+	w := dial(t, c.addr)
 	var batches int64
 	s := b.timed(t, c, func() (_ int64, err error) {
-		batches, err = l.produce(w, b.turnBytes, b.turn)
+		batches, err = l.produce(w, b.turnBytes/int64(len(c.dataDirs)), b.turn)
 		return l.bytes(batches), err
 	})
 	t.must("read back from "+c.name, l.consume(w, batches, inFlight))

@@ -37,7 +37,7 @@ func (r *report) rates(title string, entries []*entry) {
 	rows := [][]string{{"Load", "Server", "MB/s", "Server's CPU, s/GB"}}
 	for _, e := range entries {
 		cpu := "–"
-		if e.server.pid != 0 {
+		if len(e.server.pids) > 0 {
 			cpu = e.spread(sample.cpuPerGB).format(2)
 		}
 		rows = append(rows, []string{e.load, e.server.name, e.spread(sample.rate).format(0), cpu})
@@ -63,6 +63,15 @@ func (r *report) latencies(title string, entries []*entry) {
 	r.table(title, rows)
 }
 
+// times prints how long each entry's turns took.
+func (r *report) times(title string, entries []*entry) {
+	rows := [][]string{{"Event", "Server", "Seconds"}}
+	for _, e := range entries {
+		rows = append(rows, []string{e.load, e.server.name, e.spread(sample.seconds).format(3)})
+	}
+	r.table(title, rows)
+}
+
 // wantAhead holds one entry's median rate to a multiple of another's.
 func (r *report) wantAhead(e *entry, factor float64, of *entry) {
 	ratio := e.rate() / of.rate()
@@ -75,6 +84,14 @@ func (r *report) wantAhead(e *entry, factor float64, of *entry) {
 func (r *report) wantRate(e *entry, least float64) {
 	r.targets = append(r.targets, target{
 		e.load, fmt.Sprintf("at least %.0f MB/s", least), fmt.Sprintf("%.1f MB/s", e.rate()), e.rate() >= least,
+	})
+}
+
+// wantWithin holds an entry's median time to a limit.
+func (r *report) wantWithin(e *entry, limit time.Duration) {
+	seconds := e.spread(sample.seconds).median
+	r.targets = append(r.targets, target{
+		e.load, fmt.Sprintf("under %g s", limit.Seconds()), fmt.Sprintf("%.3f s", seconds), seconds < limit.Seconds(),
 	})
 }
 

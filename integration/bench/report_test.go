@@ -26,6 +26,8 @@ func TestTargetsAreJudgedByTheMedian(t *testing.T) {
 		"not ahead":   {func(r *report) { r.wantAhead(measured(900, 129, 128), 1.3, measured(100, 1, 101)) }, false},
 		"fast enough": {func(r *report) { r.wantRate(measured(300), 300) }, true},
 		"too slow":    {func(r *report) { r.wantRate(measured(900, 299, 298), 300) }, false},
+		"in time":     {func(r *report) { r.wantWithin(measured(1), time.Second+1) }, true},
+		"too late":    {func(r *report) { r.wantWithin(measured(1), time.Second) }, false},
 		"under":       {func(r *report) { r.wantUnder("", 63, 64) }, true},
 		"not under":   {func(r *report) { r.wantUnder("", 64, 64) }, false},
 	} {

@@ -8,7 +8,7 @@ import (
 
 // A sample is what one turn measured.
 type sample struct {
-	bytes   int64
+	bytes   int64 // 0 if the turn only times an event
 	elapsed time.Duration
 	cpu     time.Duration // the server's
 
@@ -16,8 +16,16 @@ type sample struct {
 	acknowledged, delivered []time.Duration
 }
 
+func (s sample) seconds() float64  { return s.elapsed.Seconds() }
 func (s sample) rate() float64     { return float64(s.bytes) / mb / s.elapsed.Seconds() }
 func (s sample) cpuPerGB() float64 { return s.cpu.Seconds() / (float64(s.bytes) / gb) }
+
+func (s sample) String() string {
+	if s.bytes == 0 {
+		return fmt.Sprintf("%.3f s", s.seconds())
+	}
+	return fmt.Sprintf("%.0f MB/s", s.rate())
+}
 
 // An entry is one server under one load: a row of a table.
 type entry struct {
@@ -33,16 +41,18 @@ func find(entries []*entry, load string, server *contestant) *entry {
 
 // alternate gives every entry one turn a round, so that the machine's drift
 // falls on all alike.
-func (b *bench) alternate(t *scope, entries []*entry) {
-	for round := range b.dropped + b.rounds {
+func (b *bench) alternate(t *scope, entries []*entry) { takeTurns(t, entries, b.dropped, b.rounds) }
+
+func takeTurns(t *scope, entries []*entry, dropped, rounds int) {
+	for round := range dropped + rounds {
 		for _, e := range entries {
 			var s sample
 			t.within(func(t *scope) { s = e.turn(t) })
 			note := " (dropped)"
-			if round >= b.dropped {
+			if round >= dropped {
 				e.samples, note = append(e.samples, s), ""
 			}
-			t.Logf("round %d%s: %s, %s: %.0f MB/s", round+1, note, e.load, e.server.name, s.rate())
+			t.Logf("round %d%s: %s, %s: %s", round+1, note, e.load, e.server.name, s)
 		}
 	}
 }
@@ -57,13 +67,13 @@ func (b *bench) timed(t *scope, c *contestant, work func() (int64, error)) sampl
 	return sample{bytes: bytes, elapsed: elapsed, cpu: c.cpuTime(t) - cpuBefore}
 }
 
-func (c *contestant) cpuTime(t *scope) time.Duration {
-	if c.pid == 0 {
-		return 0
+func (c *contestant) cpuTime(t *scope) (total time.Duration) {
+	for _, pid := range c.pids {
+		used, err := cpuTime(pid)
+		t.must("read the CPU time of "+c.name, err)
+		total += used
 	}
-	used, err := cpuTime(c.pid)
-	t.must("read the CPU time of "+c.name, err)
-	return used
+	return total
 }
 
 // A spread sums up one figure over the rounds.
