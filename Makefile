@@ -2,27 +2,38 @@
 export AWS_EC2_METADATA_DISABLED := true
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-# Extra flags for go test, such as -race or -run=Kill, and for the benchmark.
+# Extra flags for go test, such as -race or -run=Kill, for the benchmark and
+# for the cluster.
 TESTFLAGS ?=
 BENCHFLAGS ?=
+CLUSTERFLAGS ?=
 
-.PHONY: build test test-full compat bench lint tools
+# At full size, packages take turns, each with as many tests at once as there are
+# cores: a broker that is starved for seconds loses its lease.
+FULL_TEST := FIRN_TEST_FULL=1 FIRN_TEST_NO_SKIP=1 .ci/go-test -count=1 -p=1
+
+.PHONY: build cluster test test-full compat bench lint tools docker-tools
 
 # Builds ./firn.
 build:
 	CGO_ENABLED=0 go build -o firn ./cmd/firn
+
+# Runs three brokers until Ctrl-C. go run would not pass a SIGTERM on to them.
+cluster: build
+	CGO_ENABLED=0 go build -o .build/cluster ./deploy/local
+	@exec .build/cluster $(CLUSTERFLAGS)
 
 # Runs the short form of every test, and names those that lacked a tool.
 test:
 	.ci/go-test -parallel=4 -timeout=15m $(TESTFLAGS) ./...
 
 # Runs every test at full size.
-test-full: tools
-	FIRN_TEST_FULL=1 FIRN_TEST_NO_SKIP=1 .ci/go-test -count=1 -timeout=90m $(TESTFLAGS) ./...
+test-full: tools docker-tools
+	$(FULL_TEST) -timeout=90m $(TESTFLAGS) ./...
 
 # Runs other projects' clients and tools against Firn, at full size.
 compat: tools
-	FIRN_TEST_FULL=1 FIRN_TEST_NO_SKIP=1 .ci/go-test -count=1 -timeout=60m -run='^Test(Client|KafkaTool)' $(TESTFLAGS) ./integration/...
+	$(FULL_TEST) -timeout=60m -run='^Test(Client|KafkaTool)' $(TESTFLAGS) ./integration/...
 
 # Measures Firn beside Apache Kafka.
 bench: tools
@@ -35,3 +46,7 @@ lint:
 # Installs MinIO, kcat, strace, Apache Kafka and golangci-lint into .tools.
 tools:
 	.ci/install-tools
+
+# Installs Docker's engine and Compose there too, for the test of compose.yaml.
+docker-tools:
+	.ci/install-tools docker
