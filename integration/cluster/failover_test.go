@@ -50,10 +50,10 @@ func TestARollingRestartMovesLeadersFirstAndKeepsRecordsThatOneBrokerAcknowledge
 		kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite(), kgo.RequestTimeoutOverhead(harness.Patience))
 	topics := []string{busyTopic, hasty.Ledger.Topic}
 
+	// No election gives leaders back in between: as in Kafka, one can lose such records.
 	for _, b := range c.Brokers {
 		led := map[string][]int32{}
 		for _, topic := range topics {
-			c.spreadLeaders(topic)
 			led[topic] = c.ledBy(b, topic)
 		}
 		hasty.AwaitWrites()
@@ -68,6 +68,9 @@ func TestARollingRestartMovesLeadersFirstAndKeepsRecordsThatOneBrokerAcknowledge
 		}
 		hasty.AwaitWrites()
 		c.Start(b)
+		for _, topic := range topics {
+			c.AwaitInSync(topic)
+		}
 	}
 	c.awaitHealthy()
 	c.finish(hasty)
