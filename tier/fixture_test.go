@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"log/slog"
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -36,12 +38,31 @@ type rig struct {
 	t    *testing.T
 	disk *memfs.FS
 	cfg  LogConfig
+	// warnings holds what was logged at that level and above.
+	warnings warnings
 
 	link   *link
 	engine *Engine
 	log    *Log
 
 	batches []record.Batch
+}
+
+type warnings struct {
+	sync.Mutex
+	text strings.Builder
+}
+
+func (w *warnings) Write(line []byte) (int, error) {
+	w.Lock()
+	defer w.Unlock()
+	return w.text.Write(line)
+}
+
+func (w *warnings) String() string {
+	w.Lock()
+	defer w.Unlock()
+	return w.text.String()
 }
 
 // simulate runs test in simulated time, on a rig that leads an empty log.
@@ -68,6 +89,7 @@ func (r *rig) boot() (err error) {
 	r.engine, err = Open(Config{
 		NodeID: 1, Dirs: []string{logDirPath}, MinFreeBytes: 1 << 16, CacheBytes: 1 << 20,
 		DeleteDelay: deleteDelay, ProducerExpiry: 24 * time.Hour, Store: r.link, FS: r.disk,
+		Logger: slog.New(slog.NewTextHandler(&r.warnings, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
 	if err == nil {
 		err = r.engine.Join(Cluster{ID: clusterID}, r.link)
@@ -101,12 +123,21 @@ func (r *rig) depose() {
 	})
 }
 
-// mirror tells the log what the catalog holds.
+// mirror tells the log what the catalog holds, and that it leads alone.
 func (r *rig) mirror() {
-	state := r.state(orders)
-	state.Leader = true
-	r.log.Update(state)
+	r.update(true)
 	r.replicated(Alone)
+}
+
+func (r *rig) update(leader bool) {
+	state := r.state(orders)
+	state.Leader = leader
+	r.log.Update(state)
+}
+
+func (r *rig) configure(tiering Tiering) {
+	r.cfg.Tiering = tiering
+	r.log.Configure(r.cfg)
 }
 
 // replicated tells the log how far its followers have come.

@@ -18,11 +18,7 @@ import (
 // reads back as it was written, and the bucket ends up with just what it lists.
 // The cloud checks each commit and each deletion on the way.
 func TestAnyHistoryReadsBackAndLeavesNoOrphan(t *testing.T) {
-	seeds := uint64(40)
-	if os.Getenv("FIRN_TEST_FULL") == "1" {
-		seeds = 3000
-	}
-	for seed := range seeds {
+	for seed := range seeds(40, 3000) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			random, cfg := rand.New(rand.NewPCG(seed, 0)), tiered
@@ -53,6 +49,13 @@ func TestAnyHistoryReadsBackAndLeavesNoOrphan(t *testing.T) {
 	}
 }
 
+func seeds(short, full uint64) uint64 {
+	if os.Getenv("FIRN_TEST_FULL") == "1" {
+		return full
+	}
+	return short
+}
+
 type history struct {
 	*rig
 	random *rand.Rand
@@ -81,7 +84,7 @@ func (h *history) step() {
 	case n < 80:
 		h.configure([]Tiering{Keep, Upload, Upload, Upload, Discard}[h.random.IntN(5)])
 	case n < 85:
-		h.weather()
+		h.weather(h.random)
 	case n < 88:
 		h.restart()
 	case n < 94:
@@ -103,20 +106,16 @@ func (h *history) write() {
 	}
 }
 
-func (h *history) configure(tiering Tiering) {
-	h.cfg.Tiering = tiering
-	h.log.Configure(h.cfg)
-}
-
-func (h *history) weather() {
-	random := rand.New(rand.NewPCG(h.random.Uint64(), 0)) // The cloud's lock guards it.
+// weather changes what fails.
+func (c *cloud) weather(dice *rand.Rand) {
+	random := rand.New(rand.NewPCG(dice.Uint64(), 0)) // The cloud's lock guards it.
 	flaky := func(string, string) error {
 		return []error{errDown, errLost, nil, nil, nil, nil, nil, nil}[random.IntN(8)]
 	}
-	h.inject([]fault{
+	c.inject([]fault{
 		nil, nil, flaky, flaky, storeDown,
 		failing("pointer", "", errLost), failing("put", ".json", errLost), failing("put", ".log", errDown),
-	}[h.random.IntN(8)])
+	}[dice.IntN(8)])
 }
 
 func (h *history) restart() {

@@ -42,11 +42,12 @@ func (p *porter) run() time.Time {
 		return retryAt
 	}
 	v := p.view()
-	if p.writer != nil && (p.fence.epoch != v.Epoch || p.fence.broken) {
+	if p.writer != nil && (p.fence.epoch != v.Epoch || p.fence.broken && p.fence.pointer != v.Pointer) {
 		p.writer, p.fence, p.clearing = nil, nil, false
 		p.coldTask.kick()
 	}
-	if !v.Leader || v.hot == nil || p.writer == nil && !p.begin(v) {
+	// Until it hears why it was refused, a leader would only upload orphans.
+	if !v.Leader || v.hot == nil || p.writer == nil && !p.begin(v) || p.fence.broken {
 		p.note(uploading, nil)
 		p.note(tidying, nil)
 		return time.Time{}
@@ -60,6 +61,9 @@ func (p *porter) run() time.Time {
 		}
 		return err
 	})
+	if p.fence.broken {
+		p.coldTask.kick() // The news may have come already.
+	}
 	if p.writer.Unsettled() {
 		return uploadAt
 	}
@@ -72,7 +76,7 @@ func (p *porter) run() time.Time {
 
 // inTerm drops the error of work that a change of leader has cut short.
 func (p *porter) inTerm(err error) error {
-	if !p.engine.failOn(err) && p.ctx.Err() == nil && p.fence.term.Err() != nil {
+	if !p.engine.failOn(err) && p.ctx.Err() == nil && (p.fence.term.Err() != nil || p.fence.broken) {
 		return nil
 	}
 	return err
