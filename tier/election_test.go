@@ -168,8 +168,8 @@ func (c *committee) report() {
 // learn extends the ledger to the leader's high watermark.
 func (c *committee) learn() {
 	synctest.Wait()
-	o, err := c.leader.log.Offsets()
-	if err != nil {
+	o := c.leader.log.Status()
+	if o.Offline || !o.Leader {
 		return
 	}
 	if o.End < int64(len(c.ledger)) {
