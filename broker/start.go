@@ -193,7 +193,9 @@ func (s *startup) awaitBucket(ctx context.Context) {
 }
 
 func (s *startup) serve() {
-	source := status.Source{NodeID: s.settings.NodeID, BucketURL: s.bucket.String(), Archive: s.engine.Archive(), Replicas: s.replicas}
+	source := status.Source{
+		Settings: s.settings, BucketURL: s.bucket.String(), Archive: s.engine.Archive(), Replicas: s.replicas, EtcdTrouble: s.cluster.Trouble,
+	}
 	fetcher := fetch.New(fetch.Config(s.settings.Fetch), s.replicas)
 	s.onClose(fetcher.Close)
 	s.server.Serve(api.New(api.Config{
@@ -202,6 +204,6 @@ func (s *startup) serve() {
 	}))
 	s.onClose(s.server.Close)
 	if s.web != nil {
-		s.web.Ready(web.Sources{Server: s.server.Stats, Engine: s.engine.Stats, Store: s.bucket.Stats, Status: source.Report})
+		s.web.Ready(web.Sources{Server: s.server.Stats, Engine: s.engine.Stats, Store: s.bucket.Stats, Replicas: s.replicas.Stats, Status: source.Report})
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -96,40 +95,41 @@ func (c *client) connect(ctx context.Context) (err error) {
 		// Kafka's tools take an address as the listeners setting has it.
 		c.servers[i] = strings.TrimPrefix(strings.TrimSpace(server), "PLAINTEXT://")
 	}
-	if c.kafka, err = c.open(); err != nil {
-		return usagef("--bootstrap-server takes host:port: %v", err)
+	if len(c.servers) == 0 {
+		return usagef("--bootstrap-server takes host:port, and is empty")
 	}
-	c.admin = kadm.NewClient(c.kafka)
-	c.admin.SetTimeoutMillis(int32(c.timeout.Milliseconds()))
-
-	patience := min(c.timeout, contactTimeout*time.Duration(len(c.servers)))
-	contact, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if err = c.kafka.Ping(contact); err == nil {
-		return nil
+	// A ping goes past a server that refuses it, but not past a silent one. Those
+	// are dropped, or later requests would wait for them too.
+	given := c.servers
+	for ; len(c.servers) > 0; c.servers = c.servers[1:] {
+		if c.kafka, err = c.open(); err != nil {
+			return usagef("--bootstrap-server takes host:port: %v", err)
+		}
+		if err = c.promptly(ctx, c.kafka.Ping); err == nil {
+			c.admin = kadm.NewClient(c.kafka)
+			c.admin.SetTimeoutMillis(int32(c.timeout.Milliseconds()))
+			return nil
+		}
+		c.kafka.Close()
 	}
-	c.kafka.Close()
 
 	reason := err.Error()
 	switch {
 	case ctx.Err() != nil:
 		return errInterrupted
-	case contact.Err() != nil:
-		reason = "no answer in " + formatDuration(patience.Milliseconds())
 	case errors.Is(err, syscall.ECONNREFUSED):
 		reason = "connection refused"
 	}
 	return fmt.Errorf("cannot reach a broker at %s: %s\nStart one with 'firn serve', or give its Kafka listener with --bootstrap-server",
-		strings.Join(c.servers, ", "), reason)
+		strings.Join(given, ", "), reason)
 }
 
 // explain adds what to do to the errors that any request can end in.
 func (c *client) explain(err error) error {
-	var op *net.OpError
 	switch {
 	case errors.Is(err, context.Canceled):
 		return errInterrupted
-	case errors.As(err, &op) && op.Op == "dial":
+	case undialled(err):
 		return fmt.Errorf("%w\nThe broker has stopped, or its advertised.listeners setting names an address that cannot be reached from here", err)
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("no answer in %s; see the broker's log, or wait longer with --timeout", formatDuration(c.timeout.Milliseconds()))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -87,7 +88,17 @@ func (r *consumer) addPartitions(list string) error {
 }
 
 func (r *consumer) run(ctx context.Context, c *client, args []string) error {
-	topic, unread, err := r.locate(ctx, c, args[0])
+	locating, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	var topic kadm.TopicDetail
+	var unread map[int32]bounds
+	err := retry(locating, func(err error) bool { return c.failingOver(err) || leaderless(err) }, func() (err error) {
+		topic, unread, err = r.locate(locating, c, args[0])
+		return err
+	})
+	if leaderless(err) {
+		return fmt.Errorf("%w\nSee 'firn cluster status', or read the other partitions with --partition", err)
+	}
 	if err != nil || len(unread) == 0 {
 		return err
 	}
@@ -111,11 +122,14 @@ func (r *consumer) run(ctx context.Context, c *client, args []string) error {
 	return f.run(ctx)
 }
 
+// leaderless reports whether a partition has no leader, or one that is too new to answer.
+func leaderless(err error) bool {
+	return errors.Is(err, kerr.LeaderNotAvailable) || errors.Is(err, kerr.NotLeaderForPartition) || errors.Is(err, kerr.OffsetNotAvailable)
+}
+
 // locate returns the offsets from which, and with --until-end up to which, each
 // partition is to be read.
 func (r *consumer) locate(ctx context.Context, c *client, name string) (kadm.TopicDetail, map[int32]bounds, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
 	topic, err := c.topic(ctx, name)
 	if err != nil {
 		return topic, nil, err

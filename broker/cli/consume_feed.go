@@ -28,7 +28,7 @@ type feed struct {
 	unread  map[int32]bounds
 	printed int64
 
-	answered time.Time // when a broker last did
+	answered time.Time // when the leaders last did, or could have
 	warned   string    // the last warning, until records come again
 }
 
@@ -121,12 +121,21 @@ func (f *feed) checkQuiet(ctx context.Context) error {
 		f.warn("The broker does not answer; still trying.")
 		return nil
 	}
-	f.answered = time.Now()
 
 	now := topics[f.topic.Topic]
 	if errors.Is(now.Err, kerr.UnknownTopicOrPartition) || now.Err == nil && now.ID != f.topic.ID {
 		return fmt.Errorf("topic %q was deleted", f.topic.Topic)
 	}
+	for _, p := range now.Partitions.Sorted() {
+		if _, reading := f.unread[p.Partition]; reading && p.Leader < 0 {
+			if f.untilEnd && time.Since(f.answered) >= f.client.timeout {
+				return fmt.Errorf("partition %d has lost its leader after %s; see 'firn cluster status'", p.Partition, count(f.printed, "record"))
+			}
+			f.warn(fmt.Sprintf("Partition %d has no leader; still trying. 'firn cluster status' says why.", p.Partition))
+			return nil
+		}
+	}
+	f.answered = time.Now()
 	for _, b := range f.unread {
 		if b.start < b.end {
 			f.warn("Still waiting for records that the topic holds. If the bucket is at fault, 'firn tier status' says why.")

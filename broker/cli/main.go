@@ -66,6 +66,8 @@ var kafkaHabits = map[string]string{
 	"--topic":          "the topic is an argument, as in 'firn consume orders'",
 	"--from-beginning": "'firn consume' begins at the start unless --from says otherwise",
 	"--max-messages":   "'firn consume' takes --count",
+
+	"--replication-factor": "'firn cluster rebalance --replication-factor' changes that of a topic that exists",
 }
 
 func flagError(_ *cobra.Command, err error) error {

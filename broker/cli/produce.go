@@ -45,8 +45,9 @@ func produceCommand() *cobra.Command {
 that does not exist is created, if the broker's auto.create.topics.enable allows.
 
 A record goes to --partition if that is given, else to the partition that the
-Java client picks for its key, else to each partition in turn. The command stops
-at the first line that cannot be sent, and succeeds only if all were.`,
+Java client picks for its key, else in turn to each partition that has a leader.
+The command stops at the first line that cannot be sent, and succeeds only if
+all were.`,
 		Example: `  firn produce orders < orders.jsonl
   echo 'alice:paid' | firn produce orders --key-separator :`,
 		Args: oneTopic,
@@ -113,8 +114,11 @@ func (p *producer) run(ctx context.Context, c *client, args []string) error {
 	if p.acks == kgo.NoAck() {
 		outcome = "sent"
 	}
-	if errors.Is(err, kgo.ErrRecordTimeout) {
-		err = fmt.Errorf("%w\nThe broker may be down, or its disk may be full; see 'firn tier status'", err)
+	switch {
+	case errors.Is(err, kerr.NotEnoughReplicas), errors.Is(err, kerr.NotEnoughReplicasAfterAppend):
+		err = fmt.Errorf("%w\nFewer replicas are in sync than the topic's %s; see 'firn cluster status'", err, keyMinISR)
+	case errors.Is(err, kgo.ErrRecordTimeout), errors.Is(err, kerr.LeaderNotAvailable):
+		err = fmt.Errorf("%w\nThe broker may be down, or its disk may be full; see 'firn cluster status'", err)
 	}
 	if errors.Is(err, kerr.RecordListTooLarge) {
 		err = fmt.Errorf("%w\nThe topic's segment size has been lowered; %s", err, raiseSegmentSize)
@@ -198,7 +202,7 @@ func autoCreateRefusal(name string, code error, message string) error {
 func (p *producer) options(c *client, topic string, batchLimit int) []kgo.Opt {
 	opts := []kgo.Opt{
 		kgo.DefaultProduceTopic(topic),
-		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(p.partitioner)),
+		kgo.RecordPartitioner(p),
 		kgo.RequiredAcks(p.acks),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.ProducerBatchMaxBytes(int32(max(batchLimit, minBatch))),
@@ -216,20 +220,31 @@ func (p *producer) options(c *client, topic string, batchLimit int) []kgo.Opt {
 	return append(opts, kgo.DisableIdempotentWrite())
 }
 
-func (p *producer) partitioner(topic string) func(*kgo.Record, int) int {
-	byKey := kgo.StickyKeyPartitioner(nil).ForTopic(topic) // Java's murmur2
+// ForTopic makes a producer the Kafka client's partitioner.
+func (p *producer) ForTopic(topic string) kgo.TopicPartitioner {
 	// Were every run to begin at 0, runs of one line would all land there.
-	turn := rand.IntN(1 << 20)
-	return func(r *kgo.Record, partitions int) int {
-		switch {
-		case p.partition >= 0:
-			return int(p.partition)
-		case r.Key != nil:
-			return byKey.Partition(r, partitions)
-		}
-		turn++
-		return turn % partitions
+	return &partitioner{chosen: p.partition, byKey: kgo.StickyKeyPartitioner(nil).ForTopic(topic), turn: rand.IntN(1 << 20)}
+}
+
+type partitioner struct {
+	chosen int32                // -1: none
+	byKey  kgo.TopicPartitioner // Java's murmur2
+	turn   int
+}
+
+// RequiresConsistency is false for a record that may pass over the partitions
+// that have no leader.
+func (p *partitioner) RequiresConsistency(r *kgo.Record) bool { return p.chosen >= 0 || r.Key != nil }
+
+func (p *partitioner) Partition(r *kgo.Record, partitions int) int {
+	switch {
+	case p.chosen >= 0:
+		return int(p.chosen)
+	case r.Key != nil:
+		return p.byKey.Partition(r, partitions)
 	}
+	p.turn++
+	return p.turn % partitions
 }
 
 // send produces the input until it ends, a record fails or ctx ends. In each

@@ -21,6 +21,7 @@ const (
 	keyPaused        = "remote.log.copy.disable"
 	keyDeleteRemote  = "remote.log.delete.on.disable"
 	keyMaxBatch      = "max.message.bytes"
+	keyMinISR        = "min.insync.replicas"
 )
 
 // settings are all of a topic's settings by key, as a broker describes them.

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -23,6 +24,12 @@ func printable(s string) string {
 		s = s[size:]
 	}
 	return b.String()
+}
+
+func writeLines(out io.Writer, lines []string) {
+	for _, line := range lines {
+		fmt.Fprintln(out, printable(line))
+	}
 }
 
 // table holds rows of cells, to be written in aligned columns.
@@ -56,6 +63,34 @@ func count[N integer](n N, noun string) string {
 		noun += "s"
 	}
 	return decimal(n) + " " + noun
+}
+
+// plural picks the words that agree with a number.
+func plural(n int, one, many string) string {
+	if n == 1 {
+		return one
+	}
+	return many
+}
+
+// inWords lists things as a sentence does, and only counts those beyond a limit.
+func inWords(things []string, limit int) string {
+	if len(things) > limit {
+		things = append(things[:limit:limit], decimal(len(things)-limit)+" more")
+	}
+	if last := len(things) - 1; last > 0 {
+		return strings.Join(things[:last], ", ") + " and " + things[last]
+	}
+	return strings.Join(things, "")
+}
+
+// brokersNamed gives "broker 1" or "brokers 1 and 2".
+func brokersNamed(ids []int32) string {
+	var names []string
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
+		names = append(names, decimal(id))
+	}
+	return plural(len(names), "broker ", "brokers ") + inWords(names, len(names))
 }
 
 // unescapeSeparator lets a tab be typed as \t, which a shell passes on as it is.

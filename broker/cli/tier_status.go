@@ -4,18 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/firn/firn/broker/internal/status"
 )
@@ -35,114 +30,30 @@ func tierStatus(ctx context.Context, c *client, names []string) error {
 	if err != nil {
 		return err
 	}
-	reports, err := c.reports(ctx, names)
-	if len(reports) == 0 {
+	s, err := c.survey(ctx, names)
+	if err != nil {
 		return err
 	}
-	writeStorage(c.out, reports)
+	writeLines(c.out, slices.Concat(s.buckets(), s.storageProblems(), s.faults(false)))
 	if len(topics) == 0 {
 		fmt.Fprintln(c.log, noTopics)
-		return err
+		return s.silence()
 	}
 	fmt.Fprintln(c.out)
-	return errors.Join(tierTable(topics, reports).write(c.out), err)
+	return errors.Join(tierTable(topics, s).write(c.out), s.silence())
 }
 
-// reports asks all brokers at once. It returns the answers that came, together
-// with an error for those that did not.
-func (c *client) reports(ctx context.Context, topics []string) ([]status.Report, error) {
-	brokers, err := c.admin.ListBrokers(ctx)
-	if err != nil {
-		return nil, err
-	}
-	reports := make([]status.Report, len(brokers))
-	failures := make([]error, len(brokers))
-	var asking sync.WaitGroup
-	for i, b := range brokers {
-		asking.Go(func() { reports[i], failures[i] = c.report(ctx, b.NodeID, topics) })
-	}
-	asking.Wait()
-
-	var answers []status.Report
-	for i, report := range reports {
-		if failures[i] != nil {
-			failures[i] = fmt.Errorf("no status from broker %d: %w", brokers[i].NodeID, failures[i])
-			continue
-		}
-		answers = append(answers, report)
-	}
-	return answers, errors.Join(failures...)
-}
-
-func (c *client) report(ctx context.Context, id int32, topics []string) (status.Report, error) {
-	broker := c.kafka.Broker(int(id))
-	// A broker refuses this request from a client that does not name its software.
-	ask := kmsg.NewPtrApiVersionsRequest()
-	ask.ClientSoftwareName, ask.ClientSoftwareVersion = "firn", "unknown"
-	versions, err := ask.RequestWith(ctx, broker)
-	if err == nil {
-		err = kerr.ErrorForCode(versions.ErrorCode)
-	}
-	if err != nil {
-		return status.Report{}, err
-	}
-	if !kversion.FromApiVersionsResponse(versions).HasKey(status.Key) {
-		return status.Report{}, errors.New("it is not a Firn broker")
-	}
-	answer, err := broker.RetriableRequest(ctx, &status.Request{Topics: topics})
-	if err != nil {
-		return status.Report{}, err
-	}
-	response := answer.(*status.Response)
-	return response.Report, kerr.ErrorForCode(response.ErrorCode)
-}
-
-// writeStorage names the bucket, and says each problem of bucket or disk once,
-// however many brokers and partitions share it.
-func writeStorage(out io.Writer, reports []status.Report) {
-	var lines []string
-	for _, r := range reports {
-		lines = append(lines, "Bucket: "+r.Bucket.URL)
-		if r.Bucket.Error != "" {
-			lines = append(lines, "PROBLEM: the bucket cannot be used: "+r.Bucket.Error)
-		}
-		for _, disk := range r.Disks {
-			if disk.Full {
-				lines = append(lines, fmt.Sprintf("PROBLEM: broker %d refuses produce requests: the disk of %s has %s free, and a write must leave log.dirs.min.free.bytes",
-					r.Broker, disk.Path, roughSize(disk.FreeBytes)))
-			}
-		}
-	}
-	for i, line := range lines {
-		if slices.Index(lines, line) == i {
-			fmt.Fprintln(out, printable(line))
-		}
-	}
-}
-
-func tierTable(topics kadm.TopicDetails, reports []status.Report) table {
-	type id struct {
-		topic string
-		index int32
-	}
-	led := make(map[id][]string)
-	for _, r := range reports {
-		for _, p := range r.Partitions {
-			if p.Leader {
-				led[id{p.Topic, p.Index}] = []string{
-					offsetRange(p.Local), extentSize(p.Local), offsetRange(p.Remote), extentSize(p.Remote),
-					uploadLag(p, r.Time), lastError(p.LastError, r),
-				}
-			}
-		}
-	}
-
+func tierTable(topics kadm.TopicDetails, s *survey) table {
+	leaders := s.leaders()
 	rows := table{{"TOPIC", "PARTITION", "LOCAL OFFSETS", "LOCAL SIZE", "REMOTE OFFSETS", "REMOTE SIZE", "UPLOAD LAG", "LAST ERROR"}}
 	for _, topic := range topics.Sorted() {
 		for _, p := range topic.Partitions.Sorted() {
-			cells, ok := led[id{topic.Topic, p.Partition}]
-			if !ok {
-				cells = []string{"?", "?", "?", "?", "?", "no leader answered"}
+			cells := []string{"?", "?", "?", "?", "?", "no leader answered"}
+			if l, ok := leaders[partitionID{topic.Topic, p.Partition}]; ok {
+				cells = []string{
+					offsetRange(l.Local), extentSize(l.Local), offsetRange(l.Remote), extentSize(l.Remote),
+					uploadLag(l.Partition, l.report.Time), lastError(l.LastError, l.report),
+				}
 			}
 			rows.add(append([]string{topic.Topic, decimal(p.Partition)}, cells...)...)
 		}
@@ -179,7 +90,7 @@ func uploadLag(p status.Partition, now time.Time) string {
 	return fmt.Sprintf("%s, %s, %s", count(p.Pending.Segments, "segment"), roughSize(p.Pending.Bytes), p.Pending.Lag(now).Round(time.Second))
 }
 
-func lastError(fault status.Fault, r status.Report) string {
+func lastError(fault status.Fault, r *status.Report) string {
 	if fault.Message == "" {
 		return "-"
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -10,7 +11,7 @@ import (
 	"github.com/firn/firn/broker/internal/status"
 )
 
-func TestTierStatusOfTwoBrokersWithOneBucketProblem(t *testing.T) {
+func TestTierStatusOfThreeBrokersWithOneBucketProblem(t *testing.T) {
 	now := time.Unix(1_700_000_000, 0)
 	bucket := status.Bucket{URL: "s3://logs/firn", Error: "access denied"}
 	reports := []status.Report{
@@ -25,19 +26,25 @@ func TestTierStatusOfTwoBrokersWithOneBucketProblem(t *testing.T) {
 			{Topic: "orders", Index: 2, Local: status.Extent{End: 7, Segments: 1, Bytes: 70}},
 		}},
 		{Broker: 2, Time: now, Bucket: bucket, Disks: []status.Disk{{Path: "/data", FreeBytes: 1 << 20, Full: true}}, Partitions: []status.Partition{
-			{Topic: "orders", Index: 1, Leader: true, LastError: status.Fault{Message: "bad\x1b[2J\nnews", Time: now}},
+			{Topic: "orders", Index: 1, Leader: true, Epoch: 1, LastError: status.Fault{Message: "bad\x1b[2J\nnews", Time: now}},
+			{Topic: "orders", Index: 0, LastError: status.Fault{Message: "damaged", Time: now}},
+		}},
+		{Broker: 3, Time: now, Bucket: bucket, Partitions: []status.Partition{
+			{Topic: "orders", Index: 1, Leader: true, Tiered: true}, // deposed, and yet to hear of it
 		}},
 	}
 	topics := kadm.TopicDetails{"orders": {Topic: "orders", Partitions: kadm.PartitionDetails{0: {}, 1: {Partition: 1}, 2: {Partition: 2}}}}
 
 	var out strings.Builder
-	writeStorage(&out, reports)
-	if err := tierTable(topics, reports).write(&out); err != nil {
+	s := &survey{reports: reports}
+	writeLines(&out, slices.Concat(s.buckets(), s.storageProblems(), s.faults(false)))
+	if err := tierTable(topics, s).write(&out); err != nil {
 		t.Fatal(err)
 	}
 	const want = `Bucket: s3://logs/firn
 PROBLEM: the bucket cannot be used: access denied
 PROBLEM: broker 2 refuses produce requests: the disk of /data has 1.0 MiB free, and a write must leave log.dirs.min.free.bytes
+PROBLEM: broker 2 has a fault in 1 partition (orders-0), last 0s ago: damaged
 TOPIC   PARTITION  LOCAL OFFSETS  LOCAL SIZE             REMOTE OFFSETS  REMOTE SIZE            UPLOAD LAG                 LAST ERROR
 orders  0          80-129         3.0 MiB in 3 segments  0-99            5.0 MiB in 5 segments  1 segment, 1.0 MiB, 1m30s  2s ago: the bucket's problem, above
 orders  1          -              -                      -               -                      not uploading              0s ago: bad\x1b[2J\nnews

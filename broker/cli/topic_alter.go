@@ -89,9 +89,8 @@ func (t *topicAlterer) run(ctx context.Context, c *client, args []string) error 
 		return err
 	}
 	fmt.Fprintln(c.out)
-	p := s.policy()
-	t.changes.noteIdleLimits(c.log, p)
-	return p.explain().write(c.out)
+	t.changes.noteIdleLimits(c.log, s.policy())
+	return s.explain(factorsOf(topic, c.reassignments(ctx, topic))).write(c.out)
 }
 
 func (t *topicAlterer) alterSettings(ctx context.Context, c *client, topic string) error {
@@ -125,7 +124,11 @@ func (t *topicAlterer) alterSettings(ctx context.Context, c *client, topic strin
 }
 
 func (t *topicAlterer) addPartitions(ctx context.Context, c *client, topic string) error {
-	results, err := c.admin.UpdatePartitions(ctx, int(t.partitions), topic)
+	var results kadm.CreatePartitionsResponses
+	err := retry(ctx, c.failingOver, func() (err error) {
+		results, err = c.admin.UpdatePartitions(ctx, int(t.partitions), topic)
+		return err
+	})
 	if err != nil {
 		return err
 	}

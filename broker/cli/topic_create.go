@@ -3,10 +3,13 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 type topicCreator struct {
@@ -18,11 +21,12 @@ type topicCreator struct {
 func topicCreateCommand() *cobra.Command {
 	t := topicCreator{changes: changes{}}
 	cmd := &cobra.Command{
-		Use:     "create TOPIC",
-		Short:   "Create a topic",
-		Long:    "Create a topic, and print what will become of its records.\n\n" + unitsHelp,
-		Example: "  firn topic create orders --partitions 6 --retention 30d --local-retention 2h --segment-size 128MiB",
-		Args:    oneTopic,
+		Use:   "create TOPIC",
+		Short: "Create a topic",
+		Long:  "Create a topic, and print what will become of its records.\n\n" + unitsHelp,
+		Example: `  firn topic create orders --partitions 6 --retention 30d --local-retention 2h --segment-size 128MiB
+  firn topic create payments --replication-factor 3 --min-insync-replicas 2`,
+		Args: oneTopic,
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
 			return atLeastOne(cmd, "partitions", "replication-factor")
 		},
@@ -36,13 +40,20 @@ func topicCreateCommand() *cobra.Command {
 func (t *topicCreator) run(ctx context.Context, c *client, args []string) error {
 	name := args[0]
 	maps.DeleteFunc(t.changes, func(_ string, value *string) bool { return value == nil })
-	created, err := c.admin.CreateTopic(ctx, cmp.Or(t.partitions, -1), cmp.Or(t.replicas, -1), t.changes, name)
+	var created kadm.CreateTopicResponse
+	err := retry(ctx, c.failingOver, func() (err error) {
+		created, err = c.admin.CreateTopic(ctx, cmp.Or(t.partitions, -1), cmp.Or(t.replicas, -1), t.changes, name)
+		return err
+	})
+	if errors.Is(err, kerr.InvalidReplicationFactor) {
+		return fmt.Errorf("%w\nGive a lower --replication-factor, or start more brokers; 'firn cluster status' lists them", refusal("create", name, err, created.ErrMessage))
+	}
 	if err != nil {
 		return refusal("create", name, err, created.ErrMessage)
 	}
 	fmt.Fprintf(c.out, "Created topic %s with %s and replication factor %d.\n\n",
 		printable(name), count(created.NumPartitions, "partition"), created.ReplicationFactor)
-	p := settings(created.Configs).policy()
-	t.changes.noteIdleLimits(c.log, p)
-	return p.explain().write(c.out)
+	s, factor := settings(created.Configs), int(created.ReplicationFactor)
+	t.changes.noteIdleLimits(c.log, s.policy())
+	return s.explain(factors{factor, factor}).write(c.out)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
 )
 
 func topicDeleteCommand() *cobra.Command {
@@ -23,7 +24,12 @@ func deleteTopics(ctx context.Context, c *client, names []string) error {
 		return err
 	}
 	for _, name := range names {
-		if deleted, err := c.admin.DeleteTopic(ctx, name); err != nil {
+		var deleted kadm.DeleteTopicResponse
+		err := retry(ctx, c.failingOver, func() (err error) {
+			deleted, err = c.admin.DeleteTopic(ctx, name)
+			return err
+		})
+		if err != nil {
 			return refusal("delete", name, err, deleted.ErrMessage)
 		}
 		fmt.Fprintf(c.out, "Deleted topic %s.\n", printable(name))

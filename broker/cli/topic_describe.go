@@ -38,10 +38,11 @@ func (t *topicDescriber) run(ctx context.Context, c *client, args []string) erro
 	if err != nil {
 		return err
 	}
+	moves := c.reassignments(ctx, topic)
+	factor := factorsOf(topic, moves)
 
-	fmt.Fprintf(c.out, "Topic %s has %s and replication factor %d.\n",
-		printable(topic.Topic), count(len(topic.Partitions), "partition"), topic.Partitions.NumReplicas())
-	for _, section := range []table{s.policy().explain(), t.settingsTable(s), partitionsTable(topic, offsets)} {
+	fmt.Fprintf(c.out, "Topic %s has %s and replication factor %s.\n", printable(topic.Topic), count(len(topic.Partitions), "partition"), factor)
+	for _, section := range []table{s.explain(factor), t.settingsTable(s), partitionsTable(topic, offsets)} {
 		if len(section) < 2 { // only a heading
 			continue
 		}
@@ -49,6 +50,11 @@ func (t *topicDescriber) run(ctx context.Context, c *client, args []string) erro
 		if err := section.write(c.out); err != nil {
 			return err
 		}
+	}
+	placed := placements(topic, moves, int(s.number(keyMinISR)))
+	if lines := append(partitionProblems(placed), moveNotes(placed)...); len(lines) > 0 {
+		fmt.Fprintln(c.out)
+		writeLines(c.out, lines)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -72,6 +73,7 @@ func (c changes) addFlags(cmd *cobra.Command) {
 		})
 	}
 	cmd.Flags().Func("tiering", "the `mode` of uploading: on, off, or paused (the bucket keeps what it has)", c.putTiering)
+	cmd.Flags().Func("min-insync-replicas", "refuse writes with acks=all while fewer than this `number` of replicas are in sync", c.putMinISR)
 	cmd.Flags().FuncP("config", "c", "any Kafka topic setting, as `key=value` (repeatable)", c.putPair)
 }
 
@@ -103,6 +105,17 @@ func (c changes) putTiering(mode string) error {
 		return errors.New("write on, off, paused or default")
 	}
 	return errors.Join(c.put(keyTiering, enable), c.put(keyPaused, pause))
+}
+
+func (c changes) putMinISR(text string) error {
+	if text = strings.TrimSpace(text); strings.EqualFold(text, "default") {
+		return c.put(keyMinISR, nil)
+	}
+	n, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || n < 1 {
+		return errors.New("write a number of at least 1, or default")
+	}
+	return c.put(keyMinISR, new(decimal(n)))
 }
 
 func (c changes) putPair(pair string) error {

@@ -36,18 +36,20 @@ func listTopics(ctx context.Context, c *client, _ []string) error {
 		}
 	}
 
+	moves := c.reassignments(ctx, topics.Sorted()...)
 	rows := table{{"TOPIC", "PARTITIONS", "REPLICAS", "TIERING", "RETENTION", "LOCAL RETENTION"}}
 	for _, topic := range topics.Sorted() {
+		factor := factorsOf(topic, moves).String()
 		p, ok := policies[topic.Topic]
 		if !ok { // deleted just now, or not ours to see
-			rows.add(topic.Topic, decimal(len(topic.Partitions)), decimal(topic.Partitions.NumReplicas()), "?", "?", "?")
+			rows.add(topic.Topic, decimal(len(topic.Partitions)), factor, "?", "?", "?")
 			continue
 		}
 		local := "-"
 		if p.tiering == tieringOn {
 			local = p.local.String()
 		}
-		rows.add(topic.Topic, decimal(len(topic.Partitions)), decimal(topic.Partitions.NumReplicas()), string(p.tiering), p.total.String(), local)
+		rows.add(topic.Topic, decimal(len(topic.Partitions)), factor, string(p.tiering), p.total.String(), local)
 	}
 	return rows.write(c.out)
 }

@@ -6,7 +6,7 @@ package status
 
 import "time"
 
-// Report is what one broker knows of its bucket, disks and partitions.
+// Report is what one broker knows of its bucket, disks, partitions and cluster.
 type Report struct {
 	Broker int32 `json:"broker"`
 	// Time is the broker's clock. The other times are measured against it, so
@@ -15,6 +15,7 @@ type Report struct {
 	Bucket     Bucket      `json:"bucket"`
 	Disks      []Disk      `json:"disks"`
 	Partitions []Partition `json:"partitions"` // by topic, then index
+	Cluster    Cluster     `json:"cluster"`
 }
 
 // Bucket is the broker's object store.
@@ -50,6 +51,27 @@ type Partition struct {
 
 	Pending   Backlog `json:"pending"`
 	LastError Fault   `json:"last_error,omitzero"`
+
+	Epoch int32 `json:"epoch"` // the leader epoch that it leads or follows in
+	// Followers are the other replicas, on a leader.
+	Followers []Follower `json:"followers,omitempty"`
+}
+
+// Follower is how far a replica has come, as its leader knows.
+type Follower struct {
+	ID  int32 `json:"id"`
+	End int64 `json:"end"` // exclusive; -1 until it has fetched from this leader
+}
+
+// Lag counts the records that the furthest behind of a leader's followers
+// lacks, of those that have fetched.
+func (p Partition) Lag() (records int64) {
+	for _, f := range p.Followers {
+		if f.End >= 0 {
+			records = max(records, p.Local.End-f.End)
+		}
+	}
+	return records
 }
 
 // Extent is the part of a log that one tier holds.
@@ -60,7 +82,8 @@ type Extent struct {
 	Bytes    int64 `json:"bytes"`
 }
 
-// Backlog counts the segments that are closed and not yet uploaded.
+// Backlog counts the segments that are closed and not yet uploaded. Only a
+// leader has one.
 type Backlog struct {
 	Segments int       `json:"segments"`
 	Bytes    int64     `json:"bytes"`

@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
 	"github.com/firn/firn/broker/internal/status"
 	"github.com/firn/firn/tier"
@@ -14,10 +15,11 @@ import (
 
 // Sources are read at each scrape, so nothing that they count knows of Prometheus.
 type Sources struct {
-	Server func() server.Stats
-	Engine func() tier.Stats
-	Store  func() store.Stats
-	Status func(topics []string) status.Report
+	Server   func() server.Stats
+	Engine   func() tier.Stats
+	Store    func() store.Stats
+	Replicas func() replica.Stats
+	Status   func(topics []string) status.Report
 }
 
 // collector has no metrics until there are sources.
@@ -32,7 +34,10 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		m.server(s.Server())
 		m.engine(s.Engine())
 		m.store(s.Store())
-		m.status(s.Status(nil))
+		report := s.Status(nil)
+		m.status(report)
+		m.cluster(report)
+		m.replication(report, s.Replicas())
 	}
 }
 
@@ -74,6 +79,9 @@ func (m scrape) server(s server.Stats) {
 func (m scrape) engine(s tier.Stats) {
 	m.counter("appended_bytes_total", "Bytes appended to logs.", s.AppendedBytes, nil)
 	m.counter("appended_records_total", "Records appended to logs.", s.AppendedRecords, nil)
+	m.counter("replicated_bytes_total", "Bytes copied from leaders.", s.ReplicatedBytes, nil)
+	m.counter("truncations_total", "Logs cut back to where they agree with the leader's.", s.Truncations, nil)
+	m.counter("log_restarts_total", "Logs dropped and begun again at the tiered end or the log start.", s.Restarts, nil)
 	m.gauge("open_files", "Open segment and index files.", float64(s.OpenFiles), nil)
 	m.counter("uploaded_segments_total", "Segments uploaded.", s.UploadedSegments, nil)
 	m.counter("uploaded_bytes_total", "Bytes of segments uploaded.", s.UploadedBytes, nil)
@@ -109,17 +117,57 @@ func (m scrape) status(r status.Report) {
 	var segments, failing float64
 	var lag time.Duration
 	for _, p := range r.Partitions {
-		local, remote, pending = local+p.Local.Bytes, remote+p.Remote.Bytes, pending+p.Pending.Bytes
+		if p.Leader { // so that a sum over brokers counts the bucket once
+			remote += p.Remote.Bytes
+		}
+		local, pending = local+p.Local.Bytes, pending+p.Pending.Bytes
 		segments, failing = segments+float64(p.Pending.Segments), failing+oneIf(p.LastError.Message != "")
 		lag = max(lag, p.Pending.Lag(r.Time))
 	}
 	m.gauge("partitions", "Partitions with a replica on this broker.", float64(len(r.Partitions)), nil)
 	m.gauge("partitions_failing", "Partitions with a fault that they have not got over.", failing, nil)
 	m.gauge("local_bytes", "Bytes of segments on disk.", float64(local), nil)
-	m.gauge("remote_bytes", "Bytes of these partitions' segments in the bucket.", float64(remote), nil)
+	m.gauge("remote_bytes", "Bytes in the bucket of the partitions that this broker leads.", float64(remote), nil)
 	m.gauge("upload_pending_segments", "Closed segments that await upload.", segments, nil)
 	m.gauge("upload_pending_bytes", "Bytes of closed segments that await upload.", float64(pending), nil)
 	m.gauge("upload_lag_seconds", "Age of the oldest closed segment that awaits upload.", lag.Seconds(), nil)
+}
+
+func (m scrape) cluster(r status.Report) {
+	c := r.Cluster
+	var live, offline, moving float64
+	for _, b := range c.Brokers {
+		live += oneIf(b.Live)
+	}
+	for _, p := range c.Partitions {
+		offline, moving = offline+oneIf(p.Offline()), moving+oneIf(p.Move != nil)
+	}
+	m.gauge("etcd_usable", "0 while etcd is out of reach or full.", oneIf(c.EtcdError == ""), nil)
+	m.gauge("controller", "1 if this broker is the controller.", oneIf(c.Controller == r.Broker), nil)
+	m.gauge("cluster_brokers", "Registered brokers, live or not.", float64(len(c.Brokers)), nil)
+	m.gauge("cluster_brokers_live", "Brokers that hold a session.", live, nil)
+	m.gauge("cluster_partitions_offline", "Partitions without a leader.", offline, nil)
+	m.gauge("cluster_reassignments", "Partitions that are being reassigned.", moving, nil)
+}
+
+// replication is about the partitions that this broker leads.
+func (m scrape) replication(r status.Report, s replica.Stats) {
+	var leaders, short, underMin float64
+	for _, p := range r.Cluster.Partitions {
+		if p.Leader == r.Broker {
+			leaders, short, underMin = leaders+1, short+oneIf(p.UnderReplicated()), underMin+oneIf(p.UnderMinISR())
+		}
+	}
+	var lag int64
+	for _, p := range r.Partitions {
+		lag = max(lag, p.Lag())
+	}
+	m.gauge("leaders", "Partitions that this broker leads.", leaders, nil)
+	m.gauge("partitions_under_replicated", "Partitions led here with fewer replicas in sync than their factor.", short, nil)
+	m.gauge("partitions_under_min_isr", "Partitions led here with fewer replicas in sync than min.insync.replicas.", underMin, nil)
+	m.gauge("follower_lag_records", "Records that the furthest behind of this broker's followers lacks, in one partition.", float64(lag), nil)
+	m.counter("isr_shrinks_total", "Changes by this leader that dropped replicas from an ISR.", s.ISRShrinks, nil)
+	m.counter("isr_expands_total", "Changes by this leader that added replicas to an ISR.", s.ISRExpands, nil)
 }
 
 func oneIf(b bool) float64 {
