@@ -123,7 +123,10 @@ func (c *busyCluster) sleepThroughRecreation(b *harness.Broker, sleep, wake func
 	c.DeleteTopic(busyTopic)
 	recreated := time.Now().UnixMilli()
 	c.load = c.StartWorkload(c.NewTopicOn(busyTopic, replicas, busySettings()), busyPace)
+	// franz-go keeps the first topic id that it is told, and a broker that has just
+	// woken still tells the old one.
 	c.load.AwaitWrites()
+	c.load.AwaitReads()
 
 	expectOld := func(want bool) {
 		c.t.Helper()

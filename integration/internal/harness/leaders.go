@@ -23,6 +23,7 @@ type Partition struct {
 type view struct {
 	brokers    []int32 // the live ones
 	controller int32
+	topicID    [16]byte
 	partitions []Partition // of the topic that was asked for
 }
 
@@ -41,7 +42,7 @@ func (b *Broker) view(topic *string) (view, error) {
 		v.brokers = append(v.brokers, broker.NodeID)
 	}
 	for _, described := range resp.Topics {
-		err = kerr.ErrorForCode(described.ErrorCode)
+		v.topicID, err = described.TopicID, kerr.ErrorForCode(described.ErrorCode)
 		v.partitions = make([]Partition, len(described.Partitions))
 		for _, p := range described.Partitions {
 			v.partitions[p.Partition] = Partition{p.Leader, p.LeaderEpoch, p.Replicas, slices.Sorted(slices.Values(p.ISR))}
@@ -56,8 +57,8 @@ func (b *Broker) Partitions(topic string) ([]Partition, error) {
 	return v.partitions, err
 }
 
-// awaitViews waits until the brokers that are up agree on the controller and a
-// topic's partitions, and check accepts what each sees.
+// awaitViews waits until the brokers that are up agree on a topic, if one is
+// named, and check accepts what each sees.
 func (c *Cluster) awaitViews(what string, topic *string, check func(view) error) (agreed view) {
 	c.t.Helper()
 	Eventually(c.t, what, func() error {
@@ -70,7 +71,7 @@ func (c *Cluster) awaitViews(what string, topic *string, check func(view) error)
 			if err == nil {
 				err = check(v)
 			}
-			if err == nil && i > 0 && !slices.EqualFunc(v.partitions, agreed.partitions, Partition.Equal) {
+			if err == nil && i > 0 && (v.topicID != agreed.topicID || !slices.EqualFunc(v.partitions, agreed.partitions, Partition.Equal)) {
 				err = fmt.Errorf("it sees %v, and broker %d sees %v", v.partitions, up[i-1].ID, agreed.partitions)
 			}
 			if err != nil {

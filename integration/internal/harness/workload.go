@@ -102,6 +102,29 @@ func (w *Workload) fail(err error) {
 // Consumed returns how many records the consumer has read so far.
 func (w *Workload) Consumed() int64 { return w.consumed.Load() }
 
+// AwaitReads waits until the consumer has read one more record.
+func (w *Workload) AwaitReads() {
+	w.t.Helper()
+	before := w.Consumed()
+	w.await(w.Ledger.Topic+" is read", func() error {
+		if w.Consumed() == before {
+			return fmt.Errorf("the consumer stays at %d records", before)
+		}
+		return nil
+	})
+}
+
+// await is Eventually, but gives up once the workload has.
+func (w *Workload) await(what string, check func() error) {
+	w.t.Helper()
+	Eventually(w.t, what, func() error {
+		if w.failure.Load() != nil {
+			w.t.Fatalf("the workload on %s has failed", w.Ledger.Topic)
+		}
+		return check()
+	})
+}
+
 // AwaitWrites waits until every partition, or each of those given, has
 // acknowledged a record that was made after the call.
 func (w *Workload) AwaitWrites(partitions ...int32) {
@@ -112,10 +135,7 @@ func (w *Workload) AwaitWrites(partitions ...int32) {
 			partitions = append(partitions, int32(partition))
 		}
 	}
-	Eventually(w.t, w.Ledger.Topic+" takes writes", func() error {
-		if w.failure.Load() != nil {
-			w.t.Fatalf("the workload on %s has failed", w.Ledger.Topic)
-		}
+	w.await(w.Ledger.Topic+" takes writes", func() error {
 		var stalled []int32
 		for _, partition := range partitions {
 			if !w.Ledger.acknowledgedSince(partition, made[partition]) {
