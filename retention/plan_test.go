@@ -49,6 +49,7 @@ func TestPlan(t *testing.T) {
 		"one limit clears the other":     {func(p P, _ L) { p.Bytes, p.Age = 200, 5*h }, plan{deleteBefore: 40}},
 		"only what is committed":         {func(p P, l L) { p.Age, l.HighWatermark = 0, 39 }, plan{deleteBefore: 30}},
 		"only the leader deletes":        {func(p P, l L) { p.Age, l.Leader = 0, false }, plan{}},
+		"a follower rolls and evicts":    {func(p P, l L) { p.LocalBytes, l.Leader, l.Begun = 200, false, now.Add(-l.MaxAge) }, plan{roll: true, evictBefore: 30}},
 		"deletion awaits no upload":      {func(p P, l L) { p.Bytes, l.Evictable = 100, 0 }, plan{deleteBefore: 40}},
 		"local size":                     {func(p P, _ L) { p.LocalBytes = 200 }, plan{evictBefore: 30}},
 		"local age":                      {func(p P, _ L) { p.LocalAge = h }, plan{evictBefore: 40}},

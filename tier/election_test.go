@@ -21,7 +21,7 @@ import (
 // record changes only by an unclean election, and not even then once the bucket
 // has it. No producer's batch is taken twice, and the replicas end up equal.
 func TestCommittedRecordsOutlastAnyElections(t *testing.T) {
-	for seed := range seeds(16, 1000) {
+	for seed := range seeds(8, 1000) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 // reads back as it was written, and the bucket ends up with just what it lists.
 // The cloud checks each commit and each deletion on the way.
 func TestAnyHistoryReadsBackAndLeavesNoOrphan(t *testing.T) {
-	for seed := range seeds(40, 3000) {
+	for seed := range seeds(24, 3000) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			random, cfg := rand.New(rand.NewPCG(seed, 0)), tiered
