@@ -11,7 +11,7 @@ import (
 
 func clusterCommand() *cobra.Command {
 	return group("cluster", "Inspect a cluster, and move partitions between its brokers",
-		clusterStatusCommand(), clusterRebalanceCommand(), clusterDrainCommand(), clusterRemoveCommand())
+		clusterStatusCommand(), clusterRebalanceCommand(), clusterDrainCommand(), clusterRemoveCommand(), clusterMoveMetadataCommand())
 }
 
 func parseBroker(text string) (int32, error) {

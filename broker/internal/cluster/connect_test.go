@@ -97,8 +97,21 @@ func TestChangesWaitForAnEtcdAtItsQuota(t *testing.T) {
 		result <- err
 	}()
 	eventually(t, "the log says what to do", func() bool { return strings.Contains(log.String(), "disarm its alarm") })
+	wantError(t, c.Trouble(), "is full")
+
+	limited, cancel := context.WithTimeout(t.Context(), 10*patience)
+	defer cancel()
+	_, _, err := c.CreateTopic(limited, "hasty", onBroker(1, 1), nil)
+	wantError(t, err, "is full: it has reached its quota")
+	if !errors.Is(err, kerr.RequestTimedOut) || !errors.Is(err, context.DeadlineExceeded) || limited.Err() != nil {
+		t.Errorf("%v should be a timeout that came early", err)
+	}
+	_, err = c.NextProducerID(t.Context())
+	check(t, err)
+
 	alarm(etcdserverpb.AlarmRequest_DEACTIVATE)
 	check(t, <-result)
+	check(t, c.Trouble())
 }
 
 func TestSyncPassesOtherPeoplesRevisions(t *testing.T) {
@@ -145,16 +158,4 @@ func TestMirrorCatchesUpPastCompaction(t *testing.T) {
 	}
 	later := create(t, broker(t, dialing(etcd.addr), registration(1, "a")), "later", 1)
 	eventually(t, "it follows again", func() bool { return reader.Image().TopicByID(later) != nil })
-}
-
-func TestEtcdThatWentBackStopsTheBroker(t *testing.T) {
-	t.Parallel()
-	c := broker(t, dialing(startExternal(t).addr), registration(1, "a"))
-	ahead := *c.Image()
-	ahead.Revision += 100
-	check(t, c.publish(&ahead, witness{}))
-	_, err := c.Sync(t.Context())
-	wantError(t, err, "restored from a backup")
-	<-c.Done()
-	wantError(t, c.Err(), "restored from a backup")
 }

@@ -173,11 +173,13 @@ func (c *Cluster) load(ctx context.Context) error {
 	if err := c.adoptOrigin(kvs); err != nil {
 		return c.unreadable(err)
 	}
-	keys := make([]meta.Event, len(kvs))
+	v, keys := c.view.Load(), make([]meta.Event, len(kvs))
 	for i, kv := range kvs {
-		keys[i] = c.event(kv)
+		if keys[i] = c.event(kv); keys[i].Key == v.witness.key && keys[i].Revision < v.witness.revision {
+			return c.rolledBack(v)
+		}
 	}
-	im, err := c.Image().Reload(keys, c.fromEtcd(revision))
+	im, err := v.image.Reload(keys, c.fromEtcd(revision))
 	if err != nil {
 		return c.unreadable(err)
 	}

@@ -40,6 +40,18 @@ func TestStopsNameTheKeyAndTheLineToWrite(t *testing.T) {
 		{"etcd.endpoints=", "etcd.endpoints", "etcd.endpoints=embedded"},
 		{"etcd.endpoints=internal", "etcd.endpoints", "etcd.endpoints=embedded"},
 		{"etcd.endpoints=http://e:2379", "remote.storage.url", "remote.storage.url=s3://bucket/prefix"},
+		{"etcd.endpoints=e:1/firn remote.storage.url=s3://bucket", "etcd.endpoints", "no path", "etcd.endpoints=e:1"},
+		{"etcd.endpoints=https://a:1,http://b:1 remote.storage.url=s3://bucket", "etcd.endpoints", "etcd.endpoints=https://a:1,https://b:1"},
+		{"etcd.endpoints=http://a:1 etcd.tls.ca.file=ca remote.storage.url=s3://bucket", "etcd.endpoints", "etcd.endpoints=https://a:1"},
+		{"etcd.endpoints=a:1 etcd.tls.cert.file=c remote.storage.url=s3://bucket", "etcd.tls.cert.file", "etcd.tls.key.file=..."},
+		{"etcd.endpoints=a:1 etcd.password=p remote.storage.url=s3://bucket", "etcd.password", "etcd.username=..."},
+		{"etcd.endpoints=a:1 etcd.username=u etcd.password= remote.storage.url=s3://bucket", "etcd.username", "etcd.password=..."},
+		{"etcd.username=u etcd.password=p", "etcd.username", "etcd.endpoints=embedded"},
+		{"etcd.endpoints=a:1 remote.storage.url=s3://bucket inter.broker.listener.name=PEERS", "inter.broker.listener.name", "inter.broker.listener.name=PLAINTEXT"},
+		{"replica.lag.time.max.ms=400", "replica.lag.time.max.ms", "replica.fetch.wait.max.ms=200"},
+		{"replica.socket.timeout.ms=100", "replica.socket.timeout.ms", "replica.fetch.wait.max.ms=50"},
+		{"leader.imbalance.check.interval.seconds=5m", "leader.imbalance.check.interval.seconds", "leader.imbalance.check.interval.seconds=300"},
+		{"leader.replication.throttled.rate=10MiB", "leader.replication.throttled.rate", "leader.replication.throttled.rate=10485760"},
 		{"zookeeper.connect=z:2181", "zookeeper.connect", "etcd.endpoints=embedded"},
 		{"controller.quorum.voters=1@a:1,2@b:1", "controller.quorum.voters", "etcd.endpoints=embedded"},
 		{"controller.quorum.bootstrap.servers=a:1,b:1", "controller.quorum.bootstrap.servers", "etcd.endpoints=embedded"},
@@ -98,6 +110,9 @@ func TestNoKeyIsIgnoredInSilence(t *testing.T) {
 		"remote.storage.enable=false":            "did you mean log.remote.storage.enable?",
 		"remote.log.storage.enable=false":        "is unknown",
 		"remote.log.copy.disable=true":           "topics only",
+		"replica.selector.class=x.Selector":      "runs no plugins",
+		"inter.broker.listener.name=PEERS":       "names no listener",
+		"num.replica.fetchers=4":                 "no meaning",
 		"num.io.threads=8":                       "no meaning",
 		"log.preallocate=true":                   "no effect",
 		"log.cleaner.delete.retention.ms=1":      "does not compact",
@@ -118,6 +133,7 @@ func TestNoKeyIsIgnoredInSilence(t *testing.T) {
 func TestSecretsAreNeverShown(t *testing.T) {
 	const secret = "hunter2"
 	keys := "remote.storage.access.key=" + secret + "\nremote.storage.secret.key=" + secret + "\n"
+	keys += "etcd.endpoints=embedded\netcd.username=u\netcd.password=" + secret + "\n"
 	b, err := Load(writeFile(t, keys+"ssl.key.password="+secret+"\nremote.storage.secretkey="+secret), nil, nil)
 	if err != nil {
 		t.Fatal(err)
@@ -132,6 +148,7 @@ func TestSecretsAreNeverShown(t *testing.T) {
 	for _, content := range []string{
 		"remote.storage.url=s3://bucket\nremote.storage.secret.key=" + secret,
 		"remote.storage.secret.key\n=" + secret,
+		"etcd.password=" + secret,
 		"remote.storage.secret.key=" + secret + "\xff",
 		"remote.storage.url=s3://id:a/" + secret + "@bucket",
 		"remote.storage.url=file:///b\nremote.storage.endpoint=http://id:" + secret + "@host",

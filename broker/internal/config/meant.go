@@ -14,10 +14,12 @@ import (
 func (s *setting) meant(text string) (string, bool) {
 	// Kafka's names hold their unit, though not always as the last word.
 	words := strings.Split(cmp.Or(s.broker, s.topic), ".")
-	measure := units.Durations
+	measure, unit := units.Durations, s.millis
 	switch {
 	case slices.Contains(words, "bytes"), slices.Contains(words, "rate"):
 		measure = units.Sizes
+	case slices.Contains(words, "seconds"):
+		unit = 1000
 	case s.millis == 0 && !slices.Contains(words, "ms"):
 		return "", false
 	}
@@ -25,11 +27,11 @@ func (s *setting) meant(text string) (string, bool) {
 	if err != nil {
 		return "", false
 	}
-	if n != units.Unlimited && s.millis != 0 {
-		if n%s.millis != 0 {
+	if n != units.Unlimited && unit != 0 {
+		if n%unit != 0 {
 			return "", false
 		}
-		n /= s.millis
+		n /= unit
 	}
 	number, err := s.kind.parse(strconv.FormatInt(n, 10))
 	return number, err == nil
