@@ -17,9 +17,7 @@ func (pl *planner) reassign(tr *meta.Transition, target []int32, allowFactorChan
 		return meta.Refuse(kerr.InvalidReplicationFactor, "the replication factor would change from %d to %d, which the request does not allow", factor, len(target))
 	}
 	move := &meta.Move{From: pl.origin(tr, target), To: slices.Clone(target)}
-	for _, id := range move.Adding() {
-		tr.Registered = append(tr.Registered, id)
-	}
+	tr.Registered = move.Adding()
 	replicas := move.Replicas()
 	if len(move.Adding())+len(move.Removing()) == 0 {
 		move = nil // only the order changes

@@ -62,8 +62,8 @@ func TestWhatFencesAChange(t *testing.T) {
 			[]string{"state", "deletion", "controller", "1 restarts", "2 restarts", "2 expires", "2 stops", "3 restarts"},
 		},
 		"1 admitting 3 to the ISR": {
-			func(im *meta.Image, tr meta.Transition) meta.Change {
-				tr, _ = im.ChangeISR(im.Broker(1), admit(im, 3))
+			func(im *meta.Image, _ meta.Transition) meta.Change {
+				tr, _ := im.ChangeISR(im.Broker(1), admit(im, 3))
 				return batched(im.Batch([]meta.Transition{tr}))
 			},
 			[]string{"state", "deletion", "1 restarts", "3 restarts", "3 expires", "3 stops"},
