@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -11,17 +12,19 @@ import (
 func TestEveryLeaseRunningOutAtOnceMovesNoPartition(t *testing.T) {
 	t.Parallel()
 	harness.OnlyFull(t)
-	c := startTieredRig(t, harness.ClusterSpec{Etcd: harness.StartEtcd(t, 1)})
+	const lease = 8 * time.Second // which is also how long a straggler has
+	c := harness.StartCluster(t, harness.ClusterSpec{
+		Etcd: harness.StartEtcd(t, 1), Settings: harness.Settings{"broker.session.timeout.ms": fmt.Sprint(lease.Milliseconds())},
+	})
 	c.NewTopic("steady", 6)
-	before := c.AwaitInSync("steady")
+	before, straggler := c.AwaitInSync("steady"), c.Controller()
 
 	c.Etcd.Members[0].Freeze()
-	time.Sleep(brokerLease + time.Second)
+	time.Sleep(lease + time.Second)
+	straggler.Freeze()
 	c.Etcd.Members[0].Thaw()
-	for _, b := range c.Brokers {
-		c.awaitLogged(b, "registering again")
-	}
-	c.Controller()
+	c.Controller() // a new one, which sees the straggler without a lease
+	straggler.Thaw()
 	c.AwaitPartitions("steady", "no partition has moved", func(number int32, p harness.Partition) bool { return p.Equal(before[number]) })
 
 	// The controller's patience ends, and a broker that did die is replaced.
