@@ -20,8 +20,9 @@ const linesTopic = "lines"
 func TestClientKcatGoesOnThroughAFailover(t *testing.T) {
 	kcat := harness.Tool(t, "kcat")
 	testLinesThroughFailover(t, func(addr string) (producer, consumer *exec.Cmd) {
-		// -F keeps the user's own kcat.conf out of it.
-		common := []string{"-F", os.DevNull, "-b", addr, "-t", linesTopic}
+		// -F keeps the user's own kcat.conf out of it. By default librdkafka would
+		// shun the broker that was killed for up to ten seconds after its return.
+		common := []string{"-F", os.DevNull, "-b", addr, "-t", linesTopic, "-X", "reconnect.backoff.max.ms=200"}
 		return harness.Command(kcat, append(common, "-P", "-X", "enable.idempotence=true")...),
 			harness.Command(kcat, append(common, "-C", "-u", "-o", "0", "-X", "check.crcs=true", "-X", "auto.offset.reset=error")...)
 	})

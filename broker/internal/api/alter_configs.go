@@ -22,13 +22,14 @@ type edit func(old map[string]string) (map[string]string, error)
 // alterConfigs replaces all of a resource's own settings: those that the request
 // leaves out go back to their defaults.
 func (c *call) alterConfigs(ctx context.Context, req *kmsg.AlterConfigsRequest, resp *kmsg.AlterConfigsResponse) {
-	ctx, cancel := context.WithTimeout(ctx, untimed)
+	ctx, progress, cancel := untilStalled(ctx)
 	defer cancel()
 	key := func(r kmsg.AlterConfigsRequestResource) resource { return resource{r.ResourceType, r.ResourceName} }
 	for in, repeated := range distinct(req.Resources, key) {
 		err := errRepeatedResource
 		if !repeated {
 			err = c.alter(ctx, key(in), c.replacement(in.ResourceType, in.Configs), req.ValidateOnly)
+			progress()
 		}
 		out := kmsg.AlterConfigsResponseResource{ResourceType: in.ResourceType, ResourceName: in.ResourceName}
 		out.ErrorCode, out.ErrorMessage = c.explain(err)

@@ -115,6 +115,14 @@ func timeout(millis int32) time.Duration {
 // time that they name. It leaves some for the answer, which says what went wrong.
 func adminTimeout(millis int32) time.Duration { return timeout(millis) * 9 / 10 }
 
+// untilStalled bounds a request that has no timeout and any number of steps. Its
+// context ends once untimed has passed without a call of progress.
+func untilStalled(ctx context.Context) (_ context.Context, progress, cancel func()) {
+	ctx, end := context.WithTimeout(ctx, maxTimeout)
+	stalled := time.AfterFunc(untimed, end)
+	return ctx, func() { stalled.Reset(untimed) }, func() { stalled.Stop(); end() }
+}
+
 // distinct yields the first item with each key, and whether others have that
 // key too.
 func distinct[T any, K comparable](items []T, key func(T) K) iter.Seq2[T, bool] {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -72,4 +74,19 @@ func TestFailedAppendGetsAnErrorThatItsClientRetries(t *testing.T) {
 			t.Errorf("%v in version %d: got %+v, want %v", c.err, c.version, out, c.want)
 		}
 	}
+}
+
+func TestAnUntimedRequestGoesOnWhileItMakesProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, progress, cancel := untilStalled(t.Context())
+		defer cancel()
+		began := time.Now()
+		for range 4 {
+			time.Sleep(untimed / 2)
+			progress()
+		}
+		if <-ctx.Done(); time.Since(began) != 3*untimed {
+			t.Errorf("it ended after %v", time.Since(began))
+		}
+	})
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func (c *call) incrementalAlterConfigs(ctx context.Context, req *kmsg.IncrementalAlterConfigsRequest, resp *kmsg.IncrementalAlterConfigsResponse) {
-	ctx, cancel := context.WithTimeout(ctx, untimed)
+	ctx, progress, cancel := untilStalled(ctx)
 	defer cancel()
 	key := func(r kmsg.IncrementalAlterConfigsRequestResource) resource {
 		return resource{r.ResourceType, r.ResourceName}
@@ -20,6 +20,7 @@ func (c *call) incrementalAlterConfigs(ctx context.Context, req *kmsg.Incrementa
 		err := errRepeatedResource
 		if !repeated {
 			err = c.alter(ctx, key(in), c.increment(in.ResourceType, in.Configs), req.ValidateOnly)
+			progress()
 		}
 		out := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: in.ResourceType, ResourceName: in.ResourceName}
 		out.ErrorCode, out.ErrorMessage = c.explain(err)
