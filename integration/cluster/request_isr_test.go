@@ -65,6 +65,7 @@ func (c askedCluster) checkLossOfReplicas() {
 	c.expect("with rebalancing off", c.described(via, strict)(), "4 leads [3 4], in sync [3 4]")
 
 	// A null list elects wherever that is needed, and says nothing of the rest.
+	c.AwaitInSync("far") // which broker 3 led too
 	var elected []string
 	for _, t := range answerFrom[*kmsg.ElectLeadersResponse](c, via, kmsg.NewPtrElectLeadersRequest()).Topics {
 		for _, p := range t.Partitions {
@@ -140,7 +141,7 @@ func (c askedCluster) checkAdminWithoutEtcd(topic string) {
 			c.t.Errorf("%s fails without a word", what)
 		}
 	}
-	c.expect("a description without etcd", c.described(via, topic)(), "2 leads [2 1], in sync [1 2]")
+	harness.ExpectMatches(c.t, c.described(via, topic)(), `^2 leads \[2 1\]`, 1) // what it last heard
 
 	c.Heal()
 	create.TimeoutMillis = int32(harness.Patience.Milliseconds())

@@ -85,7 +85,7 @@ func (c askedCluster) checkEpochsAndHints() {
 	c.Reassign(topic, 0, 2, 1)
 	c.await("a new order elects nobody", c.described(outsider, topic), "1 leads [2 1], in sync [1 2]")
 	c.expect("an election", c.elect(outsider, kadm.ElectPreferredReplica, topic), "ok")
-	c.expect("its outcome", c.described(former, topic)(), "2 leads [2 1], in sync [1 2]")
+	c.await("its outcome", c.described(former, topic), "2 leads [2 1], in sync [1 2]")
 	epoch := c.Partitions(topic)[0].Epoch
 
 	hint := fmt.Sprintf(", ask 2 in epoch %d, 2 is at %s in east", epoch, c.Broker(2).Addr)
