@@ -17,7 +17,7 @@ import (
 func TestOneBrokerOnTheDefaultsGrowsToThree(t *testing.T) {
 	t.Parallel()
 	// This etcd refuses all but the first of the move's transactions.
-	r := newTieredRig(t, harness.ClusterSpec{Etcd: harness.StartEtcd(t, 1, "--max-txn-ops", "3"), Settings: harness.Settings{"min.insync.replicas": "1"}})
+	r := newTieredRig(t, harness.ClusterSpec{Etcd: harness.StartEtcd(t, 1, "--max-txn-ops", "3")})
 	first := r.Broker(1)
 	grown, alone := first.Settings, first.Settings.With()
 	for key := range alone {
@@ -25,6 +25,7 @@ func TestOneBrokerOnTheDefaultsGrowsToThree(t *testing.T) {
 			delete(alone, key)
 		}
 	}
+	delete(alone, "min.insync.replicas")
 	first.Settings = alone
 	first.Start()
 	var ledgers []*harness.Ledger
@@ -54,6 +55,7 @@ func TestOneBrokerOnTheDefaultsGrowsToThree(t *testing.T) {
 
 	first.Settings = grown
 	r.Start()
+	r.write(ledgers[0], 1)
 	harness.Check(t, os.RemoveAll(filepath.Join(first.LogDirs()[0], "_bucket")))
 	harness.Check(t, os.RemoveAll(filepath.Join(first.LogDirs()[0], "_etcd")))
 	if raised := r.CLI("", "cluster", "rebalance", "--replication-factor", "3"); raised.Code != 0 {
@@ -61,7 +63,6 @@ func TestOneBrokerOnTheDefaultsGrowsToThree(t *testing.T) {
 	}
 	for _, ledger := range ledgers {
 		r.AwaitPartitions(ledger.Topic, "three replicas are in sync", func(_ int32, p harness.Partition) bool { return len(p.ISR) == 3 })
-		r.AlterTopic(ledger.Topic, harness.Settings{"min.insync.replicas": "2"})
 	}
 	if log := first.Log(); strings.Contains(log, "wrong bucket") || strings.Contains(log, "restored from a backup") {
 		t.Errorf("the first broker logged:\n%s", log)

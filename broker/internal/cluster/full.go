@@ -39,10 +39,8 @@ func (c *Cluster) write(ctx context.Context, size int64, call func(context.Conte
 			}
 		}
 		// An external etcd that is full still takes a write that only deletes.
-		if outOfSpace(err) || err == nil && c.etcd.router == nil {
+		if outOfSpace(err) || err == nil && c.full.Load() != nil && !c.checkAlarm(ctx) {
 			c.noteSpace(err)
-		} else if err == nil && c.full.Load() != nil {
-			c.checkAlarm(ctx)
 		}
 		return err
 	})
@@ -66,17 +64,19 @@ func (c *Cluster) noteSpace(lack error) {
 
 func (c *Cluster) isFull(lack error) error { return fmt.Errorf("%s is full: %w", c.etcd.name, lack) }
 
-// checkAlarm lets a broker that writes nothing know whether an external etcd is full.
-func (c *Cluster) checkAlarm(ctx context.Context) {
+// checkAlarm asks an external etcd whether it is full, which a broker that writes
+// nothing would not learn otherwise. It reports whether it got an answer.
+func (c *Cluster) checkAlarm(ctx context.Context) bool {
+	if c.etcd.router == nil {
+		return false
+	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	resp, err := etcdserverpb.NewMaintenanceClient(c.etcd.router).Status(ctx, &etcdserverpb.StatusRequest{})
-	raised := slices.ContainsFunc(resp.GetErrors(), func(e string) bool { return strings.Contains(e, etcdserverpb.AlarmType_NOSPACE.String()) })
-	switch {
-	case raised:
+	if slices.ContainsFunc(resp.GetErrors(), func(e string) bool { return strings.Contains(e, etcdserverpb.AlarmType_NOSPACE.String()) }) {
 		c.noteSpace(errQuota)
-	// Some versions tell only root. The next write that is refused then says it.
-	case err == nil, errors.Is(err, rpctypes.ErrPermissionDenied):
+	} else if err == nil {
 		c.noteSpace(nil)
 	}
+	return err == nil
 }

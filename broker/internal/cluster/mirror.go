@@ -155,9 +155,7 @@ func (c *Cluster) audit(ctx context.Context) {
 		if err != nil {
 			return
 		}
-		if c.etcd.router != nil {
-			c.checkAlarm(ctx)
-		}
+		c.checkAlarm(ctx)
 	}
 }
 
