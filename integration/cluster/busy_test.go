@@ -23,7 +23,7 @@ const busyTopic = "orders"
 var (
 	busyPartitions = harness.Size(3, 50)
 	busyBatches    = harness.Size(10, 20) // in a segment
-	busyPace       = harness.Pace{Every: harness.Size(50*time.Millisecond, 100*time.Millisecond), Size: 200}
+	busyPace       = harness.Pace{Every: 100 * time.Millisecond, Size: 200}
 )
 
 // busySettings keep a few batches behind the active segment on disk, so that

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -46,7 +47,7 @@ func TestKillingALeaderTheControllerOrAllLosesNothing(t *testing.T) {
 func TestARollingRestartMovesLeadersFirstAndKeepsRecordsThatOneBrokerAcknowledged(t *testing.T) {
 	c := startBusyCluster(t, "minio")
 	// This producer would repeat a record if it gave up on a slow answer.
-	hasty := c.StartWorkload(c.NewTopic("hasty", 3), harness.Pace{Every: busyPace.Every / 10},
+	hasty := c.StartWorkload(c.NewTopic("hasty", 3), harness.Pace{Every: busyPace.Every / harness.Size[time.Duration](4, 20)},
 		kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite(), kgo.RequestTimeoutOverhead(harness.Patience))
 	topics := []string{busyTopic, hasty.Ledger.Topic}
 

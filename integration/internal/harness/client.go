@@ -18,10 +18,12 @@ import (
 type Endpoint struct {
 	Addr string // for a cluster, several with commas between
 
-	t        T
-	admin    *kgo.Client
-	replicas int16     // of a new topic; 0 for one
-	opts     []kgo.Opt // of every client
+	t          T
+	replicas   int16           // of a new topic; 0 for one
+	opts       []kgo.Opt       // of every client
+	up         func() []string // the addresses that should answer now; nil for all
+	admin      *kgo.Client
+	adminSeeds []string
 }
 
 // NewEndpoint returns the endpoint of servers that the caller runs, whose topics
@@ -52,9 +54,17 @@ func (e *Endpoint) Client(opts ...kgo.Opt) *kgo.Client {
 	return client
 }
 
+// adminClient is made anew when the servers that are up have changed, since a
+// client goes on asking the controller that it knows, even a frozen one.
 func (e *Endpoint) adminClient() *kgo.Client {
-	if e.admin == nil {
-		e.admin = e.Client()
+	seeds := strings.Split(e.Addr, ",")
+	if e.up != nil {
+		if up := e.up(); len(up) > 0 {
+			seeds = up
+		}
+	}
+	if !slices.Equal(seeds, e.adminSeeds) {
+		e.admin, e.adminSeeds = e.Client(kgo.SeedBrokers(seeds...)), seeds
 	}
 	return e.admin
 }

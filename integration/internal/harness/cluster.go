@@ -45,6 +45,7 @@ func NewCluster(t T, spec ClusterSpec) *Cluster {
 		// A client leaves a frozen broker only when a request to it times out.
 		opts: []kgo.Opt{kgo.RequestTimeoutOverhead(2 * time.Second), kgo.ProduceRequestTimeout(3 * time.Second)},
 	}}
+	c.up = func() []string { return addrs(c.Up()) }
 	if c.Etcd == nil {
 		c.Etcd = SharedEtcd(t)
 	}
@@ -92,12 +93,15 @@ func (c *Cluster) NewBroker(id int32, settings ...Settings) *Broker {
 	} else {
 		c.Brokers = append(c.Brokers, b)
 	}
-	var addrs []string
-	for _, b := range c.Brokers {
+	c.Addr = strings.Join(addrs(c.Brokers), ",")
+	return b
+}
+
+func addrs(brokers []*Broker) (addrs []string) {
+	for _, b := range brokers {
 		addrs = append(addrs, b.Addr)
 	}
-	c.Addr = strings.Join(addrs, ",")
-	return b
+	return addrs
 }
 
 // AddBroker starts a new broker, and waits until the others know it.
