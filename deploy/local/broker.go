@@ -29,8 +29,8 @@ type broker struct {
 // addr returns the broker's place in a row of ports that begins with first.
 func (b broker) addr(first int) string { return fmt.Sprintf("127.0.0.1:%d", first+b.id-1) }
 
-func (b broker) dataDir() string { return filepath.Join(b.dir, fmt.Sprint("firn-", b.id)) }
-func (b broker) logFile() string { return b.dataDir() + ".log" }
+func (b broker) name() string    { return fmt.Sprint("firn-", b.id) }
+func (b broker) logFile() string { return filepath.Join(b.dir, b.name()+".log") }
 
 // supervise keeps the broker running until ctx ends. One that gives up by itself
 // has a reason that a restart would not mend.
@@ -95,9 +95,10 @@ func (b broker) serve(ctx context.Context, ready func()) (*os.ProcessState, erro
 func (b broker) command() *exec.Cmd {
 	listeners := "HOST://" + b.addr(9092) + ",INTERNAL://" + b.addr(19092)
 	cmd := exec.Command(b.firn, "serve", b.settings)
+	cmd.Dir = b.dir
 	for _, setting := range []string{
 		fmt.Sprint("node.id=", b.id),
-		"log.dirs=" + b.dataDir(),
+		"log.dirs=" + b.name(), // relative, since a comma in a path would divide it
 		"listeners=" + listeners,
 		"advertised.listeners=" + listeners,
 		"http.listener=" + b.addr(9680),

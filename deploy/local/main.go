@@ -27,7 +27,7 @@ type options struct {
 
 func main() {
 	var o options
-	flag.StringVar(&o.firn, "firn", "./firn", "the broker's binary")
+	flag.StringVar(&o.firn, "firn", "./firn", "the path of the broker's binary")
 	flag.StringVar(&o.settings, "settings", "deploy/cluster.properties", "the settings that the brokers share")
 	flag.StringVar(&o.dir, "dir", "firn-cluster", "where the cluster keeps its data and logs")
 	flag.DurationVar(&o.restart, "restart", 15*time.Second, "how long a broker that was stopped or killed stays down")
@@ -52,8 +52,10 @@ func main() {
 
 // run returns once ctx has ended or a broker has failed, and all have stopped.
 func run(ctx context.Context, o options) (err error) {
-	if o.dir, err = filepath.Abs(o.dir); err != nil {
-		return err
+	for _, path := range []*string{&o.firn, &o.settings, &o.dir} {
+		if *path, err = filepath.Abs(*path); err != nil {
+			return err
+		}
 	}
 	if err := os.MkdirAll(filepath.Join(o.dir, "bucket"), 0o755); err != nil {
 		return err

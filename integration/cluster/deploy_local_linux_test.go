@@ -18,7 +18,7 @@ func TestMakeClusterRunsThreeBrokersUntilCtrlC(t *testing.T) {
 	t.Parallel()
 	harness.Tool(t, "make")
 	harness.InOwnNetwork(t, func() {
-		dir := filepath.Join(t.TempDir(), "my #1 cluster")
+		dir := filepath.Join(t.TempDir(), "my #1, 100% cluster")
 		u := &tour{t: t, firn: func(args ...string) *exec.Cmd { return harness.Firn(t, args...) }}
 		runUnhurried(t, makeClusterCommand("-help")) // for the builds
 		c := makeCluster(t, dir)
