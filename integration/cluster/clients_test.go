@@ -37,10 +37,11 @@ func TestClientJavaGoesOnThroughAFailover(t *testing.T) {
 }
 
 // testLinesThroughFailover feeds a producer the numbers from 0 on, while one leader
-// is killed and the next is stopped. A consumer must print each once, in order.
+// is killed, the next is stopped and, at full size, a third is cut off from etcd.
+// A consumer must print each once, in order.
 func testLinesThroughFailover(t *testing.T, clients func(addr string) (producer, consumer *exec.Cmd)) {
 	t.Parallel()
-	c := harness.StartCluster(t, harness.ClusterSpec{})
+	c := harness.StartCluster(t, harness.ClusterSpec{Cuttable: harness.Full()})
 	c.NewTopic(linesTopic, 1)
 	produce, consume := clients(c.Addr)
 	input, err := produce.StdinPipe()
@@ -71,6 +72,14 @@ func testLinesThroughFailover(t *testing.T, clients func(addr string) (producer,
 	c.AwaitInSync(linesTopic)
 	next.Stop()
 	catchUp()
+	if harness.Full() {
+		c.Start(next)
+		c.AwaitInSync(linesTopic)
+		c.CutFromEtcd(c.Leader(linesTopic, 0))
+		c.AwaitInSync(linesTopic) // without it
+		catchUp()
+		c.Heal()
+	}
 
 	stopFeeding()
 	finish()

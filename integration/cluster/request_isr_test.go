@@ -113,7 +113,7 @@ func TestClientFranzGoSeesALaggardLeaveTheISRReturnAndLeadAgain(t *testing.T) {
 	c.await("the record that waited is committed", func() string { return c.fetch(leader, topic, -1) }, "1")
 
 	c.checkAdminWithoutEtcd(topic)
-	c.checkIsolatedBrokerHangsUp(topic)
+	c.checkIsolatedBrokerSendsClientsAway(topic)
 }
 
 func (c askedCluster) checkAdminWithoutEtcd(topic string) {
@@ -148,26 +148,33 @@ func (c askedCluster) checkAdminWithoutEtcd(topic string) {
 	c.expect("the creation sent again", codeOr(answerFrom[*kmsg.CreateTopicsResponse](c, via, create).Topics[0].ErrorCode, ""), "ok")
 }
 
-func (c askedCluster) checkIsolatedBrokerHangsUp(topic string) {
+func (c askedCluster) checkIsolatedBrokerSendsClientsAway(topic string) {
 	b := c.Broker(1)
 	b.Stop()
 	b.Settings["broker.session.timeout.ms"] = "2000"
 	c.Start(b)
 	c.AwaitInSync(topic)
 	via := c.at(b.ID)
-	answered := func() string {
-		var names []string
-		for _, req := range []kmsg.Request{
-			new(kmsg.DescribeLogDirsRequest), kmsg.NewPtrMetadataRequest(), kmsg.NewPtrDescribeClusterRequest(), kmsg.NewPtrDescribeTopicPartitionsRequest(),
-		} {
-			if _, err := via.Request(harness.Context(c.t), req); err == nil {
-				names = append(names, kmsg.NameForKey(req.Key()))
-			}
+	told := func(topic string) func() string {
+		return func() string {
+			resp := c.metadata(via, topic)
+			return fmt.Sprintf("%d brokers, %s", len(resp.Brokers), codeOr(resp.Topics[0].ErrorCode, ""))
 		}
-		return strings.Join(names, " ")
 	}
 	c.CutFromEtcd(b)
-	c.await("it says nothing more of who leads", answered, "DescribeLogDirs")
+	c.await("it says nothing more of the topic", told(topic), "1 brokers, LEADER_NOT_AVAILABLE")
+	c.NewTopicOn("unheard", [][]int32{{2}})
+	c.expect("nor that a new one is unknown", told("unheard")(), "1 brokers, LEADER_NOT_AVAILABLE")
+	c.expect("whom it names as controller", fmt.Sprint(c.metadata(via, topic).ControllerID), "2")
+	c.expect("the cluster", c.brokers(via, true), "1 in no rack fenced; 2 in no rack")
+	c.expect("an election", c.elect(via, kadm.ElectPreferredReplica, topic), "NOT_CONTROLLER")
+	c.expect("a move", c.move(via, topic, true, 2), "NOT_CONTROLLER")
+
+	// A client that knows of no other broker finds its way.
+	ledger := harness.NewLedger("unheard", 1)
+	ledger.Produce(c.t, b.Client(), harness.Load{Batches: 1, Records: 1, Size: 10})
+	b.DeleteTopic(ledger.Topic)
+
 	c.Heal()
-	c.await("it answers again", answered, "DescribeLogDirs Metadata DescribeCluster DescribeTopicPartitions")
+	c.await("it is back", told(topic), "2 brokers, ok")
 }

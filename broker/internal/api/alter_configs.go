@@ -72,7 +72,7 @@ func (c *call) alter(ctx context.Context, r resource, change edit, validateOnly 
 }
 
 func (c *call) alterTopic(ctx context.Context, name string, change edit, validateOnly bool) error {
-	im, err := c.cluster.Sync(ctx)
+	im, err := c.currentImage(ctx)
 	if err != nil {
 		return err
 	}
@@ -97,8 +97,12 @@ func (c *call) alterBroker(ctx context.Context, name string, change edit, valida
 	if err != nil {
 		return err
 	}
+	im, err := c.currentImage(ctx)
+	if err != nil {
+		return err
+	}
 	if validateOnly {
-		_, err := change(c.recentImage(ctx).BrokerConfig(id))
+		_, err := change(im.BrokerConfig(id))
 		return err
 	}
 	revision, err := c.cluster.AlterBrokerConfig(ctx, id, change)

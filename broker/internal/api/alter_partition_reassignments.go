@@ -37,7 +37,7 @@ func (c *call) alterPartitionReassignments(ctx context.Context, req *kmsg.AlterP
 }
 
 func (c *call) reassign(ctx context.Context, req *kmsg.AlterPartitionAssignmentsRequest) (map[topicPartition]error, error) {
-	im, err := c.cluster.Sync(ctx)
+	im, err := c.currentImage(ctx)
 	if err != nil {
 		return nil, err
 	}

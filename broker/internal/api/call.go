@@ -66,11 +66,14 @@ func (c *call) code(err error) int16 {
 
 // explain is code, with a message for the person behind the client.
 func (c *call) explain(err error) (int16, *string) {
-	code := c.code(err)
-	if code == kerr.RequestTimedOut.Code {
-		err = overdue(err, c.cluster.Trouble())
+	switch {
+	case kafkaError(err, nil) != kerr.RequestTimedOut:
+		return c.code(err), message(err)
+	case c.replicas.Isolated(): // it became so while the request waited
+		return c.code(errIsolated), message(errIsolated)
+	default:
+		return c.code(err), message(overdue(err, c.cluster.Trouble()))
 	}
-	return code, message(err)
 }
 
 // overdue says why a request ran out of time. trouble is etcd's, if it has any.

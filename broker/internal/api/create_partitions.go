@@ -25,7 +25,7 @@ func (c *call) createPartitions(ctx context.Context, req *kmsg.CreatePartitionsR
 }
 
 func (c *call) growTopic(ctx context.Context, in kmsg.CreatePartitionsRequestTopic, validateOnly bool) error {
-	im, err := c.cluster.Sync(ctx)
+	im, err := c.currentImage(ctx)
 	if err != nil {
 		return err
 	}

@@ -75,7 +75,7 @@ func (c *call) createTopic(ctx context.Context, in kmsg.CreateTopicsRequestTopic
 	if reserved(in.Topic) {
 		return t, meta.Refuse(kerr.InvalidRequest, "the name %s is reserved for an internal topic", in.Topic)
 	}
-	im, err := c.cluster.Sync(ctx)
+	im, err := c.currentImage(ctx)
 	if err != nil {
 		return t, err
 	}

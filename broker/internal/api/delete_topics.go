@@ -53,7 +53,7 @@ func (c *call) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsRequest, 
 // imageForDeletion returns the current image, or why no topic can be deleted.
 func (c *call) imageForDeletion(ctx context.Context) (*meta.Image, error) {
 	if c.settings.DeleteTopics {
-		return c.cluster.Sync(ctx)
+		return c.currentImage(ctx)
 	}
 	kind := kerr.TopicDeletionDisabled
 	if c.header.Version < deleteTopicsDisabled {

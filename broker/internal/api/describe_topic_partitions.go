@@ -3,6 +3,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -39,7 +40,7 @@ func (c *call) describeTopicPartitions(ctx context.Context, req *kmsg.DescribeTo
 		}
 		out := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, IsInternal: internal(name), AuthorizedOperations: topicOperations}
 		t, err := findLegalTopic(v.image, name)
-		if err != nil {
+		if err := cmp.Or(v.vouch(), err); err != nil {
 			out.ErrorCode = c.code(err)
 			resp.Topics = append(resp.Topics, out)
 			continue

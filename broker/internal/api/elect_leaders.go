@@ -25,7 +25,7 @@ func (c *call) electLeaders(ctx context.Context, req *kmsg.ElectLeadersRequest, 
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout(req.TimeoutMillis))
 	defer cancel()
 	topics := req.Topics
-	im, err := c.cluster.Sync(ctx)
+	im, err := c.currentImage(ctx)
 	var outcomes map[topicPartition]error
 	if err == nil {
 		if topics == nil {
@@ -34,7 +34,7 @@ func (c *call) electLeaders(ctx context.Context, req *kmsg.ElectLeadersRequest, 
 		outcomes, err = c.elect(ctx, im, req.ElectionType, topics)
 	}
 	// Version 0 has no error for the whole request, so each partition repeats it.
-	resp.ErrorCode = c.code(err)
+	resp.ErrorCode, _ = c.explain(err)
 	for _, t := range topics {
 		out := kmsg.ElectLeadersResponseTopic{Topic: t.Topic}
 		for _, index := range t.Partitions {

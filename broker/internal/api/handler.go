@@ -6,7 +6,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"time"
 
@@ -81,7 +80,7 @@ var routes = map[kmsg.Key]route{
 	kmsg.Produce:                    (*Handler).produce,
 	kmsg.Fetch:                      (*Handler).fetch,
 	kmsg.ListOffsets:                plain((*call).listOffsets),
-	kmsg.Metadata:                   unlessIsolated(plain((*call).metadata)),
+	kmsg.Metadata:                   plain((*call).metadata),
 	kmsg.FindCoordinator:            plain((*call).findCoordinator),
 	kmsg.ApiVersions:                plain((*call).apiVersions),
 	kmsg.CreateTopics:               plain((*call).createTopics),
@@ -98,9 +97,9 @@ var routes = map[kmsg.Key]route{
 	kmsg.IncrementalAlterConfigs:    plain((*call).incrementalAlterConfigs),
 	kmsg.AlterPartitionAssignments:  plain((*call).alterPartitionReassignments),
 	kmsg.ListPartitionReassignments: plain((*call).listPartitionReassignments),
-	kmsg.DescribeCluster:            unlessIsolated(plain((*call).describeCluster)),
+	kmsg.DescribeCluster:            plain((*call).describeCluster),
 	kmsg.UnregisterBroker:           plain((*call).unregisterBroker),
-	kmsg.DescribeTopicPartitions:    unlessIsolated(plain((*call).describeTopicPartitions)),
+	kmsg.DescribeTopicPartitions:    plain((*call).describeTopicPartitions),
 	kmsg.Key(status.Key):            plain((*call).status),
 	kmsg.Key(peer.ProbeKey):         plain((*call).probe),
 }
@@ -112,18 +111,5 @@ func plain[Req kmsg.Request, Resp kmsg.Response](fill func(*call, context.Contex
 		c := &call{Handler: h, header: req.Header, listener: req.Listener, resp: req.Body.ResponseKind()}
 		fill(c, ctx, req.Body.(Req), c.resp.(Resp))
 		return c, nil
-	}
-}
-
-var errIsolated = errors.New("this broker is cut off from etcd, and what it knows of the cluster is out of date")
-
-// unlessIsolated guards a request that tells clients who leads. No error code
-// makes every client ask another broker, but a closed connection does.
-func unlessIsolated(next route) route {
-	return func(h *Handler, ctx context.Context, req server.Request) (server.Answer, error) {
-		if h.replicas.Isolated() {
-			return nil, errIsolated
-		}
-		return next(h, ctx, req)
 	}
 }

@@ -35,7 +35,7 @@ func (h *hints) leader(name string, id meta.TopicID, index int32) *protocol.Lead
 		t = h.image.TopicByID(id)
 	}
 	p := t.Partition(index)
-	if p == nil {
+	if p == nil || h.isolated {
 		return nil
 	}
 	leader := h.leaderOf(p)

@@ -14,7 +14,7 @@ import (
 func (c *call) listPartitionReassignments(ctx context.Context, req *kmsg.ListPartitionReassignmentsRequest, resp *kmsg.ListPartitionReassignmentsResponse) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout(req.TimeoutMillis))
 	defer cancel()
-	im, err := c.cluster.Sync(ctx)
+	im, err := c.currentImage(ctx)
 	if err == nil {
 		err = c.replicas.Await(ctx, im.Revision) // so that Metadata agrees
 	}

@@ -98,6 +98,8 @@ func (c *call) wantedMetadata(v view, ref topicRef, uncreated error) kmsg.Metada
 	switch {
 	case !ref.named && c.header.Version < metadataTopicIDs:
 		ref.named, err = true, kerr.InvalidRequest // these versions have no null name
+	case v.isolated:
+		err = v.vouch()
 	case err == nil:
 		return c.topicMetadata(v, t)
 	case uncreated != nil:
@@ -113,6 +115,10 @@ func (c *call) wantedMetadata(v view, ref topicRef, uncreated error) kmsg.Metada
 func (c *call) topicMetadata(v view, t *meta.Topic) kmsg.MetadataResponseTopic {
 	out := kmsg.NewMetadataResponseTopic()
 	out.Topic, out.TopicID, out.IsInternal = &t.Name, t.ID, internal(t.Name)
+	if out.ErrorCode = c.code(v.vouch()); out.ErrorCode != 0 {
+		out.TopicID = meta.TopicID{} // the name may have passed to another topic
+		return out
+	}
 	out.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
 	for i, p := range t.Partitions {
 		out.Partitions[i] = c.partitionMetadata(v, p)

@@ -11,10 +11,17 @@ import (
 func (c *call) unregisterBroker(ctx context.Context, req *kmsg.UnregisterBrokerRequest, resp *kmsg.UnregisterBrokerResponse) {
 	ctx, cancel := context.WithTimeout(ctx, untimed)
 	defer cancel()
-	revision, err := c.cluster.Unregister(ctx, req.BrokerID)
-	if err == nil {
-		c.logger.Info("removed a broker from the cluster", "broker", req.BrokerID)
-		err = c.replicas.Await(ctx, revision)
+	resp.ErrorCode, resp.ErrorMessage = c.explain(c.unregister(ctx, req.BrokerID))
+}
+
+func (c *call) unregister(ctx context.Context, id int32) error {
+	if c.replicas.Isolated() {
+		return errIsolated
 	}
-	resp.ErrorCode, resp.ErrorMessage = c.explain(err)
+	revision, err := c.cluster.Unregister(ctx, id)
+	if err != nil {
+		return err
+	}
+	c.logger.Info("removed a broker from the cluster", "broker", id)
+	return c.replicas.Await(ctx, revision)
 }

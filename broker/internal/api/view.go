@@ -1,9 +1,9 @@
 package api
 
 import (
-	"context"
 	"slices"
-	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/firn/firn/broker/internal/meta"
 )
@@ -14,10 +14,15 @@ type view struct {
 	listener string
 	self     int32
 	spared   []int32 // brokers that count as up although they have no lease
+
+	// isolated is set once the cluster has gone on without this broker. It then
+	// shows itself as down and describes no topic, which sends clients to the
+	// others. Hanging up would not: franz-go takes that as fatal to its records.
+	isolated bool
 }
 
 func (h *Handler) view(im *meta.Image, listener string) view {
-	v := view{image: im, listener: listener, self: h.settings.NodeID}
+	v := view{image: im, listener: listener, self: h.settings.NodeID, isolated: h.replicas.Isolated()}
 	if h.cluster.Doubt() > 0 {
 		v.spared = unleasedLeaders(im)
 	}
@@ -39,26 +44,18 @@ func unleasedLeaders(im *meta.Image) (ids []int32) {
 	return ids
 }
 
-// catchUpTimeout is how long a description waits for an etcd that seems well.
-const catchUpTimeout = time.Second
-
-// recentImage shows what any broker has been told to do and has answered, since
-// tools change something through one and read it back through another. While
-// etcd is away it shows what this broker last heard.
-func (h *Handler) recentImage(ctx context.Context) *meta.Image {
-	if h.cluster.Trouble() == nil {
-		ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
-		defer cancel()
-		if im, err := h.cluster.Sync(ctx); err == nil {
-			_ = h.replicas.Await(ctx, im.Revision) // or else an older image will do
-		}
-	}
-	return h.replicas.Image()
-}
-
 func (v view) up(id int32) bool {
 	b := v.image.Broker(id)
-	return b != nil && (b.Live || slices.Contains(v.spared, id))
+	return b != nil && (b.Live || slices.Contains(v.spared, id)) && (id != v.self || !v.isolated)
+}
+
+// vouch returns the error for any topic, known here or not, that an isolated
+// broker is asked about. Clients keep what they know of it, and ask again.
+func (v view) vouch() error {
+	if v.isolated {
+		return kerr.LeaderNotAvailable
+	}
+	return nil
 }
 
 // reachable reports whether a broker is up and has the client's listener.
