@@ -176,6 +176,23 @@ func refusal(verb, topic string, err error, message string) error {
 	return fmt.Errorf("cannot %s topic %q: %s%s", verb, topic, printable(message), flagsFor(message))
 }
 
+// brokerError is a Kafka error, worded by the broker if it sent words.
+type brokerError struct {
+	code    error
+	message string
+}
+
+func (e brokerError) Unwrap() error { return e.code }
+func (e brokerError) Error() string { return cmp.Or(strings.TrimSpace(e.message), e.code.Error()) }
+
+// brokerSays returns the error of a response, if it has one.
+func brokerSays(code int16, message *string) error {
+	if code == 0 {
+		return nil
+	}
+	return brokerError{kerr.ErrorForCode(code), *cmp.Or(message, new(""))}
+}
+
 func parsePartition(text string) (int32, error) {
 	index, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31)
 	if err != nil {
@@ -206,12 +223,15 @@ func (c *client) bounds(ctx context.Context, topic kadm.TopicDetail) (map[int32]
 		return nil, ctx.Err()
 	}
 	all := make(map[int32]bounds, len(topic.Partitions))
-	for index := range topic.Partitions {
+	for index, p := range topic.Partitions {
 		start, hasStart := starts.Lookup(topic.Topic, index)
 		end, hasEnd := ends.Lookup(topic.Topic, index)
 		err := cmp.Or(start.Err, end.Err)
 		if !hasStart || !hasEnd {
 			err = cmp.Or[error](startErr, endErr, kerr.LeaderNotAvailable)
+		}
+		if err != nil && p.Leader < 0 {
+			err = brokerError{kerr.LeaderNotAvailable, "it has no leader"}
 		}
 		all[index] = bounds{start.Offset, end.Offset, err}
 	}

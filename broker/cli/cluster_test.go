@@ -64,8 +64,8 @@ func TestStatusOfATroubledCluster(t *testing.T) {
 	s.reports[2].Bucket.URL = "s3://other"
 	s.reports[0].Partitions = []status.Partition{{
 		Topic: "t", Index: 3, Leader: true, Local: status.Extent{Start: 100, End: 200, Bytes: 100 << 20}, Remote: status.Extent{End: 150},
-		Followers: []status.Follower{{ID: 2, End: 200}, {ID: 4, End: 160}},
 	}}
+	s.reports[2].Partitions = []status.Partition{{Topic: "t", Index: 3, Local: status.Extent{Start: 150, End: 160}}}
 	var out strings.Builder
 	if err := s.writeStatus(&out, map[int32]string{1: "a:9092", 2: "b:9092", 3: "c:9092"}); err != nil {
 		t.Fatal(err)

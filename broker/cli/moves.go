@@ -1,13 +1,11 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -261,21 +259,4 @@ func (m *mover) elect(ctx context.Context, s *survey) error {
 		writeLines(m.log, []string{"Note: the preferred leader of " + partitionsNamed(behind) + " is not in sync, and cannot lead yet."})
 	}
 	return nil
-}
-
-// brokerError is a Kafka error, worded by the broker if it sent words.
-type brokerError struct {
-	code    error
-	message string
-}
-
-func (e brokerError) Unwrap() error { return e.code }
-func (e brokerError) Error() string { return cmp.Or(strings.TrimSpace(e.message), e.code.Error()) }
-
-// brokerSays returns the error of a response, if it has one.
-func brokerSays(code int16, message *string) error {
-	if code == 0 {
-		return nil
-	}
-	return brokerError{kerr.ErrorForCode(code), *cmp.Or(message, new(""))}
 }

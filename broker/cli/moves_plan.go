@@ -64,11 +64,7 @@ func origin(p status.Placement) []int32 {
 func (l leader) toCopy(replicas []int32) (bytes int64) {
 	held := l.Local.End - l.Local.Start
 	for _, id := range replicas {
-		from := max(l.Local.Start, l.Remote.End)
-		if i := slices.IndexFunc(l.Followers, func(f status.Follower) bool { return f.ID == id }); i >= 0 {
-			from = max(from, l.Followers[i].End)
-		}
-		if from < l.Local.End {
+		if from := max(l.Local.Start, l.Remote.End, l.ends[id]); from < l.Local.End {
 			bytes += int64(float64(l.Local.Bytes) * float64(l.Local.End-from) / float64(held))
 		}
 	}

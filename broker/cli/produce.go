@@ -16,6 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/status"
 )
 
 const (
@@ -114,11 +116,8 @@ func (p *producer) run(ctx context.Context, c *client, args []string) error {
 	if p.acks == kgo.NoAck() {
 		outcome = "sent"
 	}
-	switch {
-	case errors.Is(err, kerr.NotEnoughReplicas), errors.Is(err, kerr.NotEnoughReplicasAfterAppend):
-		err = fmt.Errorf("%w\nFewer replicas are in sync than the topic's %s; see 'firn cluster status'", err, keyMinISR)
-	case errors.Is(err, kgo.ErrRecordTimeout), errors.Is(err, kerr.LeaderNotAvailable):
-		err = fmt.Errorf("%w\nThe broker may be down, or its disk may be full; see 'firn cluster status'", err)
+	if errors.Is(err, kgo.ErrRecordTimeout) || kerr.IsRetriable(err) {
+		err = fmt.Errorf("%w\n%s", err, whyUnacknowledged(ctx, c, topic, s))
 	}
 	if errors.Is(err, kerr.RecordListTooLarge) {
 		err = fmt.Errorf("%w\nThe topic's segment size has been lowered; %s", err, raiseSegmentSize)
@@ -128,6 +127,18 @@ func (p *producer) run(ctx context.Context, c *client, args []string) error {
 	}
 	fmt.Fprintf(c.log, "%s %s.\n", count(stored, "record"), outcome)
 	return nil
+}
+
+// whyUnacknowledged looks for the reason that the Kafka client, which retries
+// in silence, does not give.
+func whyUnacknowledged(ctx context.Context, c *client, name string, s settings) string {
+	var topic kadm.TopicDetail
+	_ = c.promptly(ctx, func(ctx context.Context) (err error) {
+		topic, err = c.topic(ctx, name)
+		return err
+	})
+	refusing := those(placements(topic, nil, int(s.number(keyMinISR))), func(p status.Placement) bool { return p.Offline() || p.UnderMinISR() })
+	return cmp.Or(strings.Join(partitionProblems(refusing), "\n"), "The broker may be down, or its disk may be full; see 'firn cluster status'")
 }
 
 // inspect checks the destination before any input is consumed, and returns its

@@ -154,6 +154,9 @@ func (s *survey) heldBy(ids ...int32) []status.Placement {
 type leader struct {
 	status.Partition
 	report *status.Report
+	// ends are where the other replicas say that their logs end. The leader hears
+	// of that only with their next fetch, which a throttle holds back.
+	ends map[int32]int64
 }
 
 // leaders goes by the later epoch where two brokers believe that they lead.
@@ -163,7 +166,14 @@ func (s *survey) leaders() map[partitionID]leader {
 		for _, p := range r.Partitions {
 			id := partitionID{p.Topic, p.Index}
 			if other, ok := leaders[id]; p.Leader && (!ok || p.Epoch > other.Epoch) {
-				leaders[id] = leader{p, &s.reports[i]}
+				leaders[id] = leader{p, &s.reports[i], map[int32]int64{}}
+			}
+		}
+	}
+	for _, r := range s.reports {
+		for _, p := range r.Partitions {
+			if l, ok := leaders[partitionID{p.Topic, p.Index}]; ok && !p.Leader {
+				l.ends[r.Broker] = p.Local.End
 			}
 		}
 	}
