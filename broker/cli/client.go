@@ -144,17 +144,30 @@ func (c *client) topic(ctx context.Context, name string) (kadm.TopicDetail, erro
 }
 
 // topics looks up the named topics, which must exist, or else all of them.
-func (c *client) topics(ctx context.Context, names ...string) (kadm.TopicDetails, error) {
-	topics, err := c.admin.ListTopics(ctx, names...)
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range names {
-		if err := topics[name].Err; err != nil {
-			return nil, refusal("find", name, err, "")
+func (c *client) topics(ctx context.Context, names ...string) (topics kadm.TopicDetails, err error) {
+	var missing string
+	// The broker that is asked may not have heard yet of a topic that another has
+	// just made. For a topic's settings, a broker first catches up with etcd.
+	tooNew := func(err error) bool {
+		if !errors.Is(err, errNoTopic) {
+			return false
 		}
+		_, err = c.settings(ctx, missing)
+		return err == nil
 	}
-	return topics, nil
+	err = retry(ctx, tooNew, func() (err error) {
+		if topics, err = c.admin.ListTopics(ctx, names...); err != nil {
+			return err
+		}
+		for _, name := range names {
+			if err := topics[name].Err; err != nil {
+				missing = name
+				return refusal("find", name, err, "")
+			}
+		}
+		return nil
+	})
+	return topics, err
 }
 
 // refusal words a failure to do something to a topic. The message is the

@@ -165,6 +165,7 @@ func (o operator) drainALiveBrokerThroughAKill() {
 	drain := o.spawn("cluster drain 3 --throttle 1KiB")
 	o.awaitPrinted(drain.Stderr, "still to copy")
 	drain.Kill()
+	o.AwaitPartitions("orders", "every broker has heard of the moves", func(_ int32, p harness.Partition) bool { return len(p.Replicas) == 4 })
 	o.succeeds("cluster status", `^Health: healthy`, "^Throttle: 1 KiB", `^orders +\d +\d,\d,\d +[124,]{5} +\d`)
 	o.succeeds("topic describe orders", `replication factor 3\.`, "^Being reassigned")
 	o.succeeds("cluster drain 3 --dry-run", "under way already")
