@@ -16,8 +16,7 @@ import (
 
 func TestABrokerCutOffFromEtcdGivesWayAndComesBack(t *testing.T) {
 	t.Parallel()
-	r := startTieredRig(t, harness.ClusterSpec{Cuttable: true})
-	w := r.workOnNew("orders")
+	r, w := startUnderLoad(t, harness.ClusterSpec{Cuttable: true})
 	for round := range harness.Size(1, 2) {
 		victim := r.Controller()
 		if round == 1 {
@@ -65,11 +64,8 @@ func (r *tieredRig) awaitDisowned(b *harness.Broker, topic string, partitions []
 
 func TestABrokerCatchesUpWithChangesThatEtcdHasCompacted(t *testing.T) {
 	t.Parallel()
-	r := newTieredRig(t, harness.ClusterSpec{Brokers: 4, Etcd: harness.StartEtcd(t, 1), Cuttable: true})
+	r, w := startUnderLoad(t, harness.ClusterSpec{Brokers: 4, Etcd: harness.StartEtcd(t, 1), Cuttable: true})
 	victim, bystander := r.Broker(1), r.Broker(4)
-	r.Start(victim) // first, to be the controller
-	r.Start()
-	w := r.workOnNew("orders")
 	r.write(r.NewTopicOn("dropped", [][]int32{{2, 1, 3}}), 1)
 	if r.Controller() != victim {
 		t.Fatalf("the first broker is not the controller")
@@ -120,8 +116,7 @@ func (r *tieredRig) lists(b, other *harness.Broker) bool {
 
 func TestABrokerCutOffFromItsPeersAcknowledgesNothingAlone(t *testing.T) {
 	t.Parallel()
-	r := startTieredRig(t, harness.ClusterSpec{Cuttable: true, Settings: harness.Settings{"replica.lag.time.max.ms": "2000"}})
-	w := r.workOnNew("orders")
+	r, w := startUnderLoad(t, harness.ClusterSpec{Cuttable: true, Settings: harness.Settings{"replica.lag.time.max.ms": "2000"}})
 	victim := r.Broker(1)
 	isolate := func() {
 		t.Helper()

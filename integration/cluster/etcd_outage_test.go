@@ -11,8 +11,7 @@ import (
 
 func TestEtcdLosingItsLeaderMovesNoPartition(t *testing.T) {
 	t.Parallel()
-	r := startTieredRig(t, harness.ClusterSpec{Etcd: harness.StartEtcd(t, 3)})
-	w := r.workOnNew("steady")
+	r, w := startUnderLoad(t, harness.ClusterSpec{Etcd: harness.StartEtcd(t, 3)})
 	losses := []struct {
 		name       string
 		lose, mend func(*harness.EtcdMember)
@@ -23,7 +22,7 @@ func TestEtcdLosingItsLeaderMovesNoPartition(t *testing.T) {
 	}
 	for _, loss := range losses[:harness.Size(1, len(losses))] {
 		t.Logf("etcd's leader is %s", loss.name)
-		expectUnmoved, old := r.noteRoles("steady"), r.Etcd.Leader(t)
+		expectUnmoved, old := r.noteRoles("orders"), r.Etcd.Leader(t)
 		loss.lose(old)
 		w.AwaitWrites()
 		if r.Etcd.Leader(t) == old {
@@ -31,7 +30,7 @@ func TestEtcdLosingItsLeaderMovesNoPartition(t *testing.T) {
 		}
 		r.outliveLeases()
 		expectUnmoved()
-		r.awaitTieredPast("steady", r.tieredEnds("steady"))
+		r.awaitTieredPast("orders", r.tieredEnds("orders"))
 		loss.mend(old)
 	}
 	r.finish(w)
@@ -39,8 +38,7 @@ func TestEtcdLosingItsLeaderMovesNoPartition(t *testing.T) {
 
 func TestProduceAndFetchGoOnWhileEtcdIsStopped(t *testing.T) {
 	t.Parallel()
-	r := startTieredRig(t, harness.ClusterSpec{Etcd: harness.StartEtcd(t, 1)})
-	w := r.workOnNew("orders")
+	r, w := startUnderLoad(t, harness.ClusterSpec{Etcd: harness.StartEtcd(t, 1)})
 	cold := r.topic("cold", ledInTurn(0))
 	r.write(cold, 2)
 	r.MakeCold("cold")

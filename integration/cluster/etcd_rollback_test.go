@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -78,7 +79,7 @@ func (rollback etcdRollback) test(t *testing.T) {
 	before := r.holdings()
 	var w *harness.Workload
 	if rollback.running {
-		w = r.work(orders)
+		w = r.trickle(orders)
 		w.AwaitWrites()
 	}
 	restore()
@@ -125,8 +126,9 @@ func (r *tieredRig) awaitAtRest(topic string) {
 	r.t.Helper()
 	r.awaitEvicted(topic, r.Up()...)
 	r.awaitSwept(topic)
-	r.until("the bucket has one description", func() bool {
-		return len(slices.DeleteFunc(r.Bucket.Keys(), func(key string) bool { return !strings.Contains(key, "/cluster/") })) == 1
+	description := regexp.MustCompile(`/cluster/\d+\.\d+-`) // up to its nonce
+	r.until("the bucket describes one revision", func() bool {
+		return len(slices.Compact(description.FindAllString(strings.Join(r.Bucket.Keys(), "\n"), -1))) == 1
 	})
 }
 

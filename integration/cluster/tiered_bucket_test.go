@@ -91,12 +91,16 @@ func (r *tieredRig) unfold(s *shelf, items []shelvedItem) error {
 }
 
 func readListing[Listing any](r *tieredRig, s *shelf, name string, into *Listing) error {
-	data, err := r.Bucket.TryGet(path.Join(s.dir, name))
-	if err != nil {
-		return fmt.Errorf("get %s of %s: %w", name, s.dir, err)
+	key := path.Join(s.dir, name)
+	if r.listings[key] == nil {
+		data, err := r.Bucket.TryGet(key)
+		if err != nil {
+			return fmt.Errorf("get %s: %w", key, err)
+		}
+		r.listings[key] = data
 	}
 	s.listed = append(s.listed, name)
-	return json.Unmarshal(data, into)
+	return json.Unmarshal(r.listings[key], into)
 }
 
 // awaitShelves waits until check accepts each of a topic's partitions.
@@ -158,11 +162,8 @@ func (r *tieredRig) storedBatches(s *shelf) (stored map[int64][]byte, end int64)
 	stored = map[int64][]byte{}
 	for _, segment := range s.segments {
 		key := path.Join(s.dir, segment.Name+".log")
-		if r.downloaded[key] == nil {
-			r.downloaded[key] = r.Bucket.Get(key)
-		}
 		base := end
-		batches, rest := harness.SplitBatches(r.downloaded[key])
+		batches, rest := harness.SplitBatches(r.Bucket.Get(key))
 		for _, batch := range batches {
 			if batch.FirstOffset != end {
 				r.t.Fatalf("%s has offset %d where %d should come", key, batch.FirstOffset, end)

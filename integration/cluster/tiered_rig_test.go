@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +28,7 @@ type tieredRig struct {
 	partitions int // of a topic
 	stores     map[int32]*storeproxy.Proxy
 	producer   *kgo.Client
-	downloaded map[string][]byte // by key; objects never change
+	listings   map[string][]byte // the manifests and pages that have been read, by key
 }
 
 // newTieredRig does not start the brokers. Tests share the drivers out by name.
@@ -37,19 +38,26 @@ func newTieredRig(t *testing.T, spec harness.ClusterSpec) *tieredRig {
 		drivers := harness.Drivers()
 		spec.Bucket = harness.SharedMinIO(t).NewBucket(t, drivers[crc32.ChecksumIEEE([]byte(t.Name()))%uint32(len(drivers))])
 	}
-	r := &tieredRig{t: t, partitions: harness.Size(3, 50), stores: map[int32]*storeproxy.Proxy{}, downloaded: map[string][]byte{}}
-	batches := []int{4, 5, 7, 6} // in a segment, by broker
-	for i := range batches {
-		r.stores[int32(i+1)] = storeproxy.Start(t, spec.Bucket.Server.Addr)
+	r := &tieredRig{t: t, partitions: harness.Size(3, 50), stores: map[int32]*storeproxy.Proxy{}, listings: map[string][]byte{}}
+	for id := range int32(cmp.Or(spec.Brokers, 3)) { // before the brokers, so as to outlast them
+		r.stores[id+1] = storeproxy.Start(t, spec.Bucket.Server.Addr)
 	}
 	spec.Settings = harness.Settings{"auto.leader.rebalance.enable": "false", "log.index.interval.bytes": "0"}.With(spec.Settings)
 	r.Cluster = harness.NewCluster(t, spec)
-	for i, b := range r.Brokers {
+	for _, b := range r.Brokers {
 		b.Settings["remote.storage.endpoint"] = r.stores[b.ID].URL
-		b.Settings["log.index.size.max.bytes"] = harness.SegmentsOf(batches[i])["segment.index.bytes"]
 	}
+	r.sizeSegments(1)
 	r.producer = r.Client()
 	return r
+}
+
+// sizeSegments has each broker roll after some multiple of scale batches.
+func (r *tieredRig) sizeSegments(scale int) {
+	batches := []int{4, 5, 7, 6}
+	for i, b := range r.Brokers {
+		b.Settings["log.index.size.max.bytes"] = harness.SegmentsOf(scale * batches[i])["segment.index.bytes"]
+	}
 }
 
 func startTieredRig(t *testing.T, spec harness.ClusterSpec) *tieredRig {
@@ -57,6 +65,27 @@ func startTieredRig(t *testing.T, spec harness.ClusterSpec) *tieredRig {
 	r := newTieredRig(t, spec)
 	r.Start()
 	return r
+}
+
+// startUnderLoad starts a cluster whose controller is broker 1, and a workload on
+// the topic "orders". It returns once every partition has records in the bucket.
+func startUnderLoad(t *testing.T, spec harness.ClusterSpec) (*tieredRig, *harness.Workload) {
+	t.Helper()
+	r := newTieredRig(t, spec)
+	r.sizeSegments(harness.Size(2, 6))
+	r.Start(r.Broker(1))
+	r.Controller()
+	r.Start()
+	ledger := r.topic("orders", ledInTurn(0), harness.EvictAtOnce())
+	w := r.StartWorkload(ledger, harness.Pace{Every: harness.Size(80*time.Millisecond, 200*time.Millisecond)})
+	r.awaitTieredPast("orders", ledger.Start())
+	return r, w
+}
+
+// trickle starts a workload that is slow enough for the shortest segments.
+func (r *tieredRig) trickle(ledger *harness.Ledger) *harness.Workload {
+	r.t.Helper()
+	return r.StartWorkload(ledger, harness.Pace{Every: harness.Size(150*time.Millisecond, time.Second)})
 }
 
 // A leaderPlan gives each partition one of brokers 1 to 3.
@@ -86,24 +115,6 @@ func (r *tieredRig) topic(name string, plan leaderPlan, settings ...harness.Sett
 func (r *tieredRig) write(ledger *harness.Ledger, n int) {
 	r.t.Helper()
 	ledger.Produce(r.t, r.producer, harness.Load{Batches: n, Records: 1, Size: 200})
-}
-
-// work starts a workload that closes some ten segments a second in all.
-func (r *tieredRig) work(ledger *harness.Ledger) *harness.Workload {
-	r.t.Helper()
-	return r.StartWorkload(ledger, harness.Pace{Every: harness.Size(150*time.Millisecond, time.Second)})
-}
-
-// workOnNew returns a workload on a new topic, once every partition has records
-// in the bucket. Brokers evict what they can.
-func (r *tieredRig) workOnNew(name string) *harness.Workload {
-	r.t.Helper()
-	ledger := r.topic(name, ledInTurn(0), harness.EvictAtOnce())
-	r.write(ledger, 8)
-	r.AwaitUploaded(name)
-	w := r.work(ledger)
-	w.AwaitWrites()
-	return w
 }
 
 // lead moves all of a topic's leaders at once.

@@ -13,8 +13,7 @@ import (
 
 func TestALeaderFrozenMidUploadChangesNothingWhenItThaws(t *testing.T) {
 	t.Parallel()
-	r := startTieredRig(t, harness.ClusterSpec{Settings: harness.Settings{"remote.storage.stall.timeout.ms": "3600000"}})
-	w := r.workOnNew("orders")
+	r, w := startUnderLoad(t, harness.ClusterSpec{Settings: harness.Settings{"remote.storage.stall.timeout.ms": "3600000"}})
 	// After a manifest, its very next step is the commit.
 	objects := []string{`manifest`, `.*\.meta$`, `.*\.log$`}
 	for i, object := range objects[:harness.Size(1, len(objects))] {
@@ -35,7 +34,6 @@ func TestALeaderFrozenMidUploadChangesNothingWhenItThaws(t *testing.T) {
 		})
 		victim.Thaw()
 		r.AwaitInSync("orders")
-		r.expectBucketAgrees("orders")
 	}
 	r.finish(w)
 

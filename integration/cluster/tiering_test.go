@@ -60,6 +60,7 @@ func TestANewLeaderUploadsFromTheMiddleOfItsSegment(t *testing.T) {
 	r.write(ledger, 8)
 	for i, handOver := range handOvers[:harness.Size(2, len(handOvers))] {
 		old, next := r.Brokers[i], r.Brokers[(i+1)%3]
+		r.lead("orders", allLedBy(old.ID)) // which puts next second
 		tiered := r.writeUntilStraddled(ledger, next)
 		handOver(old, next)
 		epochs := r.AwaitPartitions("orders", "the next replica leads", func(_ int32, p harness.Partition) bool { return p.Leader == next.ID })
@@ -154,7 +155,7 @@ func TestEveryDiskReturnsToItsTargetAfterLeaderMovesAndStoreErrors(t *testing.T)
 	r := startTieredRig(t, harness.ClusterSpec{})
 	ledger := r.topic("soak", ledInTurn(0), harness.Settings{"local.retention.bytes": fmt.Sprint(target)})
 	r.write(ledger, 8)
-	w := r.work(ledger)
+	w := r.trickle(ledger)
 
 	var rules []*storeproxy.Rule
 	for _, b := range r.Brokers {
