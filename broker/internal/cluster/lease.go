@@ -39,6 +39,22 @@ func (c *Cluster) keepAlive(self *meta.Broker) {
 	}
 }
 
+// renewMeanwhile stands in for keepAlive during a registration, which waits for
+// the mirror. After an outage that can take longer than the new lease lasts.
+func (c *Cluster) renewMeanwhile(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var renewing sync.WaitGroup
+	renewing.Go(func() {
+		for sleep(ctx, c.ttl/4) {
+			_ = c.renew(ctx) // The registration, or keepAlive, notices a lease that is lost.
+		}
+	})
+	return func() {
+		cancel()
+		renewing.Wait()
+	}
+}
+
 func (c *Cluster) renew(ctx context.Context) error {
 	// A renewal that hangs must leave time for another.
 	ctx, cancel := context.WithTimeout(ctx, c.ttl/2)

@@ -88,6 +88,7 @@ func (c *Cluster) outwait(ctx context.Context, r Registration) error {
 
 // join takes a lease and commits the change that makes broker id live under it.
 func (c *Cluster) join(ctx context.Context, id int32, plan func(im *meta.Image, lease int64) (meta.Change, error)) error {
+	defer c.renewMeanwhile(ctx)()
 	for {
 		err := c.write(ctx, 0, func(ctx context.Context) error {
 			granted, err := c.etcd.Grant(ctx, int64(c.ttl/time.Second))

@@ -84,6 +84,20 @@ func TestLostLeaseIsTakenAgain(t *testing.T) {
 	}
 }
 
+func TestASlowRegistrationKeepsItsLease(t *testing.T) {
+	t.Parallel()
+	cfg := embedded(t)
+	cfg.SessionTimeout = 2 * time.Second
+	c := connect(t, cfg)
+	check(t, c.join(t.Context(), 1, func(im *meta.Image, lease int64) (meta.Change, error) {
+		time.Sleep(cfg.SessionTimeout + time.Second) // as the wait for a mirror can take
+		_, err := c.etcd.KeepAliveOnce(t.Context(), clientv3.LeaseID(lease))
+		check(t, err)
+		_, change := im.Register(registration(1, "a"), lease)
+		return change, nil
+	}))
+}
+
 func TestDeposedControllerWritesNothing(t *testing.T) {
 	t.Parallel()
 	etcd := startExternal(t)
