@@ -31,14 +31,14 @@ const bucketPatience = 2 * time.Second
 // startup is the parts of a broker, as the steps of its start make them.
 type startup struct {
 	*Broker
-	bucket   *store.Bucket
-	engine   *tier.Engine
-	server   *server.Server
-	web      *web.Server // nil if HTTP is off
-	cluster  *cluster.Cluster
-	replicas *replica.Manager
-	control  *controller.Controller
-	self     meta.Member // zero until registered
+	bucket    *store.Bucket
+	engine    *tier.Engine
+	server    *server.Server
+	web       *web.Server // nil if HTTP is off
+	cluster   *cluster.Cluster
+	replicas  *replica.Manager
+	control   *controller.Controller
+	startedAs int64 // the Start of its registration; 0 before
 }
 
 func (b *Broker) start(ctx context.Context) error {
@@ -119,7 +119,7 @@ func (s *startup) connect(ctx context.Context, abort context.CancelFunc) (err er
 	}()
 	s.stops = append(s.stops, func() error {
 		// The logs are synced before the lease goes: a clean stop is then a fact.
-		err := errors.Join(s.engine.Close(s.self.Incarnation), s.cluster.Close())
+		err := errors.Join(s.engine.Close(s.startedAs), s.cluster.Close())
 		<-s.done
 		return cmp.Or(s.engine.Err(), s.cluster.Err(), err)
 	})
@@ -165,19 +165,21 @@ func (s *startup) register(ctx context.Context) (err error) {
 		Directories: identity.Directories, Formats: tier.Formats(),
 	}
 	if s.replicas.Intact() {
-		r.CleanIncarnation = identity.CleanIncarnation
+		r.CleanStart = identity.CleanStart
 	}
 	r.Formats["description"] = backup.FormatVersion
 	for i, l := range s.settings.Listeners {
 		r.Endpoints[l.Name] = meta.Endpoint{Host: l.AdvertisedHost, Port: cmp.Or(l.AdvertisedPort, int32(s.server.Addrs()[i].Port))}
 	}
-	if s.self, err = s.cluster.Register(ctx, r); err != nil {
+	if _, err = s.cluster.Register(ctx, r); err != nil {
 		return err
 	}
+	s.startedAs = s.cluster.Process().Start
 	s.replicas.Follow(s.cluster.Process())
 	s.onClose(s.replicas.Close)
 	s.control = controller.Start(controller.Config{Cluster: s.cluster, Settings: s.settings, Survey: s.replicas.Survey, Logger: s.logger})
 	s.onClose(s.control.Close)
+	s.replicas.WatchDamage(s.control.Yield)
 
 	revision, err := s.control.AwaitLeaders(ctx)
 	if err != nil {

@@ -26,7 +26,7 @@ type logDir struct {
 	path  string
 	lock  io.Closer
 	stamp stamp // guarded by Engine.stamping once the Engine has joined
-	clean int64 // the incarnation that had stopped cleanly, or 0
+	clean int64 // the process that had stopped cleanly, or 0
 	space
 
 	// found holds the logs that were there at the start, and litter the paths

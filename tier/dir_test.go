@@ -64,7 +64,7 @@ func TestADirectoryServesOneEngineAndRemembersACleanStop(t *testing.T) {
 		third := r.engine.Identity()
 		equal(t, "cluster ids", first.ClusterID+","+second.ClusterID, ","+clusterID)
 		equal(t, "directory id", third.Directories[0], first.Directories[0])
-		equal(t, "clean incarnations", [3]int64{first.CleanIncarnation, second.CleanIncarnation, third.CleanIncarnation}, [3]int64{0, 1, 0})
+		equal(t, "clean starts", [3]int64{first.CleanStart, second.CleanStart, third.CleanStart}, [3]int64{0, 1, 0})
 	})
 }
 
@@ -76,7 +76,7 @@ func TestNewLogsGoToTheDirectoryWithTheFewest(t *testing.T) {
 		var err error
 		r.engine, err = Open(cfg)
 		r.must(err)
-		equal(t, "clean incarnation with a new directory", r.engine.Identity().CleanIncarnation, 0)
+		equal(t, "clean start with a new directory", r.engine.Identity().CleanStart, 0)
 		r.must(r.engine.Join(Cluster{ID: clusterID}, r.link))
 		for i := range int32(4) {
 			_, err := r.engine.OpenLog(ID{Topic: orders.Topic, TopicID: orders.TopicID, Partition: i}, tiered, State{})

@@ -103,7 +103,7 @@ func TestAFailedFsyncStopsTheEngineAndAcknowledgesNothing(t *testing.T) {
 		r.disk.Intercept(nil)
 		r.stop()
 		r.start()
-		equal(t, "clean incarnation", r.engine.Identity().CleanIncarnation, 0)
+		equal(t, "clean start", r.engine.Identity().CleanStart, 0)
 	})
 }
 

@@ -142,8 +142,8 @@ func (e *Engine) failOn(err error) (fatal bool) {
 }
 
 // Close syncs and closes the logs. If that worked, the next Open reports
-// incarnation as clean; 0 claims nothing.
-func (e *Engine) Close(incarnation int64) error {
+// start, which names this process, as clean; 0 claims nothing.
+func (e *Engine) Close(start int64) error {
 	e.stop(errClosed)
 	failed := e.Err() != nil
 	var closing errgroup.Group
@@ -156,12 +156,12 @@ func (e *Engine) Close(incarnation int64) error {
 	if e.cache != nil {
 		e.cache.Close()
 	}
-	if err != nil || failed || incarnation == 0 {
+	if err != nil || failed || start == 0 {
 		return err
 	}
 	e.restamp()
 	for _, d := range e.dirs {
-		err = errors.Join(err, writeClean(d.fs, d.path, incarnation))
+		err = errors.Join(err, writeClean(d.fs, d.path, start))
 	}
 	return e.unlessFull(err)
 }

@@ -35,9 +35,9 @@ type Identity struct {
 	Generation int32
 	// Directories holds the random id of each directory.
 	Directories []string
-	// CleanIncarnation is what the last Engine on these directories was closed
+	// CleanStart is what the last Engine on these directories was closed
 	// with. It is 0 after a crash, or if any directory is new.
-	CleanIncarnation int64
+	CleanStart int64
 	// Seen is, in each field, the highest that any directory has recorded.
 	Seen Revision
 }
@@ -85,15 +85,15 @@ func (s stamp) write(fsys vfs.FS, dir string) error {
 	return fsys.SyncDir(dir)
 }
 
-// readClean returns the incarnation that last stopped cleanly in dir, or 0.
+// readClean returns the process that last stopped cleanly in dir, or 0.
 func readClean(fsys vfs.FS, dir string) int64 {
 	data, _ := fsys.ReadFile(filepath.Join(dir, cleanFile))
-	incarnation, _ := strconv.ParseInt(string(data), 10, 64) // Whatever is in doubt is unclean.
-	return incarnation
+	start, _ := strconv.ParseInt(string(data), 10, 64) // Whatever is in doubt is unclean.
+	return start
 }
 
-func writeClean(fsys vfs.FS, dir string, incarnation int64) error {
-	if err := vfs.Replace(fsys, filepath.Join(dir, cleanFile), strconv.AppendInt(nil, incarnation, 10)); err != nil {
+func writeClean(fsys vfs.FS, dir string, start int64) error {
+	if err := vfs.Replace(fsys, filepath.Join(dir, cleanFile), strconv.AppendInt(nil, start, 10)); err != nil {
 		return err
 	}
 	return fsys.SyncDir(dir)
@@ -101,7 +101,7 @@ func writeClean(fsys vfs.FS, dir string, incarnation int64) error {
 
 // identify makes sure that dirs belong together, and to the node.
 func identify(dirs []*logDir, node int32) (Identity, error) {
-	id := Identity{CleanIncarnation: dirs[0].clean}
+	id := Identity{CleanStart: dirs[0].clean}
 	var first *logDir
 	owners := map[string]*logDir{}
 	for _, d := range dirs {
@@ -112,8 +112,8 @@ func identify(dirs []*logDir, node int32) (Identity, error) {
 		owners[s.DirectoryID] = d
 		id.Directories = append(id.Directories, s.DirectoryID)
 		id.Seen = Revision{Topics: max(id.Seen.Topics, s.Seen.Topics), Latest: max(id.Seen.Latest, s.Seen.Latest)}
-		if d.clean != id.CleanIncarnation {
-			id.CleanIncarnation = 0
+		if d.clean != id.CleanStart {
+			id.CleanStart = 0
 		}
 		switch {
 		case s.ClusterID == "":

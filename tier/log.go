@@ -42,6 +42,7 @@ type Log struct {
 	hot     *local.Log // nil exactly while offline is set
 	offline error
 	repair  repair
+	damaged bool // since the directory was last replaced
 
 	// Invariant while online: state.Start <= committed <= end, and synced <= end.
 	synced    int64 // exclusive; the segments below it are closed and durable

@@ -198,7 +198,9 @@ func (p *porter) advance() error {
 		}
 	}
 	err := w.Advance(ctx, v.Start, v.hot.Epochs(), sources)
-	p.wary = err != nil
+	if p.wary = err != nil; p.ownDamage(err) {
+		p.noteDamage()
+	}
 	if p.view().Start > v.Start && errors.Is(err, segment.ErrGone) {
 		return nil // Retention was quicker, and has asked for another round.
 	}

@@ -100,6 +100,9 @@ func (l *Log) movedOn(s *segment.Segment, err error) bool {
 		l.logger.Warn("evicted a damaged segment; the bucket's copy is served instead", "error", err)
 		return true
 	}
+	if damaged {
+		l.noteDamage()
+	}
 	l.note(reading, err)
 	return false
 }

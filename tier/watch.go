@@ -36,7 +36,8 @@ func (l *Log) Observe(w Watcher) {
 	l.observer = w
 }
 
-func (l *Log) wake() {
+// Notify wakes the watchers, for a change that the log does not know of.
+func (l *Log) Notify() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.wakeWatchers()

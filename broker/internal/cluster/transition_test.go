@@ -73,7 +73,7 @@ func TestOnlyTheProcessThatFetchedJoinsTheISR(t *testing.T) {
 	}
 	check(t, old.Close())
 	r := registration(2, "b")
-	r.CleanIncarnation = old.Self().Incarnation
+	r.CleanStart = old.Process().Start
 	restarted := broker(t, cfg, r)
 	if joins(old) {
 		t.Fatal("a broker joined on what its last process fetched")

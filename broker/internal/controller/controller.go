@@ -31,7 +31,7 @@ type Config struct {
 	Settings *config.Broker
 	Logger   *slog.Logger
 	// Survey asks that very process (b.Start) for the ends of its logs of these
-	// topics. Logs that are offline are left out.
+	// topics. Logs that are offline for the moment are left out.
 	Survey func(ctx context.Context, b *meta.Broker, topics []meta.TopicID) (map[meta.PartitionID]meta.LogEnd, error)
 }
 

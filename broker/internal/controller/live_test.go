@@ -93,6 +93,12 @@ func (f *fleet) survey(_ context.Context, b *meta.Broker, topics []meta.TopicID)
 	return ends, nil
 }
 
+func (f *fleet) awaitSurveys(n int64) {
+	for f.surveys.Load() < n && f.ctx.Err() == nil {
+		time.Sleep(time.Millisecond)
+	}
+}
+
 // await waits until broker id sees that leader and size of ISR in every partition.
 func (f *fleet) await(id, leader int32, isr int) *meta.Partition {
 	f.t.Helper()
@@ -162,9 +168,7 @@ func TestASurveyWaitsForEveryHolderAndItsLog(t *testing.T) {
 		t.Fatal("a survey began without broker 3")
 	}
 	f.start(3)
-	for f.surveys.Load() < 5 && f.ctx.Err() == nil {
-		time.Sleep(time.Millisecond)
-	}
+	f.awaitSurveys(5)
 	f.await(1, meta.NoBroker, 2)
 	f.ends.Store(int32(3), meta.LogEnd{Epoch: 1, Offset: 11})
 	if p := f.await(1, 3, 1); len(p.Electable) != 1 || p.Electable[0].ID != 2 {

@@ -54,8 +54,12 @@ func (r *recovery) needsSurvey() bool { return len(r.asked) > 1 }
 // answered, and says whether the election is unclean.
 func (pl *planner) conclude(r recovery, ends logEnds) (_ *meta.Transition, unclean bool) {
 	tr, id := r.Transition, r.ID()
+	// A damaged log is dropped once there is a leader, so it gives way only to one
+	// that has records.
+	anyRecords := slices.ContainsFunc(r.asked, func(broker int32) bool { return ends[broker][id].Offset > 0 })
 	silent := func(broker int32) bool {
-		_, answered := ends[broker][id]
+		end, answered := ends[broker][id]
+		answered = answered && (end.Offset >= 0 || anyRecords)
 		return !slices.Contains(r.asked, broker) || !answered && r.needsSurvey()
 	}
 	choices := pl.candidates(&tr)

@@ -21,12 +21,12 @@ func TestEveryProcessLeadsAtOnceInANewEpoch(t *testing.T) {
 	for start, killed := range []bool{false, true, true, false} {
 		c, err := cluster.Connect(ctx, cfg)
 		check(t, err)
-		if b := c.Image().Broker(1); start > 0 && b.Live != (r.CleanIncarnation == 0) {
+		if b := c.Image().Broker(1); start > 0 && b.Live != (r.CleanStart == 0) {
 			t.Errorf("start %d: the old lease is held: %v", start, b.Live)
 		}
 		self, err := c.Register(ctx, r)
 		check(t, err)
-		if (self == last) != (r.CleanIncarnation != 0) {
+		if (self == last) != (r.CleanStart != 0) {
 			t.Errorf("start %d: %+v after %+v", start, self, last)
 		}
 		ctl := Start(Config{Cluster: c, Settings: defaults(t)})
@@ -43,12 +43,12 @@ func TestEveryProcessLeadsAtOnceInANewEpoch(t *testing.T) {
 		}
 		ctl.Close()
 
-		last, r.CleanIncarnation = self, self.Incarnation
+		last, r.CleanStart = self, c.Process().Start
 		if killed {
 			// etcd is quiet, so a copy of its files is what a kill would leave.
 			left := t.TempDir()
 			check(t, os.CopyFS(left, os.DirFS(cfg.Dir)))
-			cfg.Dir, r.CleanIncarnation = left, 0
+			cfg.Dir, r.CleanStart = left, 0
 		}
 		check(t, c.Close())
 	}

@@ -45,6 +45,7 @@ func (e *entry) read(room int, atLeastOne bool) (replica.Fetched, error) {
 	r := replica.Read{
 		Reader:           e.session.reader,
 		Offset:           e.offset,
+		Renewed:          e.partition == nil,
 		LocalStart:       e.localStart,
 		CurrentEpoch:     e.currentEpoch,
 		LastFetchedEpoch: e.lastFetchedEpoch,

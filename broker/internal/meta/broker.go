@@ -57,9 +57,10 @@ type Registration struct {
 	Rack        string
 	Endpoints   map[string]Endpoint // by listener name
 	Directories []string            // ids of its log dirs
-	// CleanIncarnation is the incarnation in which the last process on these
-	// directories stopped with everything synced; 0 after a crash or if new.
-	CleanIncarnation int64
+	// CleanStart is the Start of the last process on these directories, if it
+	// stopped with everything synced; 0 after a crash or if they are new. A disk
+	// that is restored from a copy names an earlier process than the registered one.
+	CleanStart int64
 	// Formats gives the newest version that it reads of each format that other
 	// packages own. The version of the etcd layout is added.
 	Formats map[string]int
@@ -83,7 +84,7 @@ func (im *Image) Register(r Registration, lease int64) (*Broker, Change) {
 		Formats:     map[string]int{formatName: FormatVersion},
 	}
 	maps.Copy(v.Formats, r.Formats)
-	if r.CleanIncarnation != 0 && r.CleanIncarnation == old.Incarnation && slices.Equal(v.Directories, old.Directories) {
+	if r.CleanStart != 0 && r.CleanStart == old.Start && slices.Equal(v.Directories, old.Directories) {
 		v.Incarnation = old.Incarnation
 	}
 	c := im.Revive(old, lease)

@@ -140,7 +140,7 @@ func TestGenerationGivesTheHighBits(t *testing.T) {
 func TestIncarnations(t *testing.T) {
 	for name, tc := range map[string]struct {
 		directories []string
-		clean       int64 // added to the old incarnation; absent if negative
+		clean       int64 // added to the old start; absent if negative
 		kept        bool
 	}{
 		"clean":                   {[]string{"b", "a"}, 0, true},
@@ -154,7 +154,7 @@ func TestIncarnations(t *testing.T) {
 		s.Commit(change)
 		r := meta.Registration{NodeID: 1, Directories: tc.directories}
 		if tc.clean >= 0 {
-			r.CleanIncarnation = old.Incarnation + tc.clean
+			r.CleanStart = old.Start + tc.clean
 		}
 		if b, _ := s.Image.Register(r, 2); (b.Incarnation == old.Incarnation) != tc.kept || b.Start <= old.Start {
 			t.Errorf("%s: %+v after %+v", name, b, old)

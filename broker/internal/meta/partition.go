@@ -43,7 +43,7 @@ type PartitionID struct {
 // LogEnd says how far a replica's log goes.
 type LogEnd struct {
 	Epoch  int32 // of its last record; -1 if there is none
-	Offset int64 // exclusive
+	Offset int64 // exclusive; -1 if the log is damaged
 }
 
 // Pointer names a partition's committed manifest. It is zero until the first commit.

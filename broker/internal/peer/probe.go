@@ -21,14 +21,15 @@ type Sight struct {
 	Cluster string `json:"cluster"`
 	Broker  int32  `json:"broker"`
 	Start   int64  `json:"start"`
-	// Live holds the brokers that are live at Revision.
+	// Present holds the brokers that are live, or still named as a leader, at Revision.
 	Revision int64   `json:"revision"`
-	Live     []int32 `json:"live"`
-	// Logs holds the online logs of the topics that were asked for.
+	Present  []int32 `json:"present"`
+	// Logs holds the logs of the topics that were asked for, except those that are
+	// offline for the moment.
 	Logs []Log `json:"logs"`
 }
 
-// Log is where a replica ends.
+// Log is where a replica ends. Both are -1 for one that is damaged.
 type Log struct {
 	Topic     meta.TopicID `json:"topic"`
 	Index     int32        `json:"index"`

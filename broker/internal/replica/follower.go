@@ -20,22 +20,28 @@ type pull struct {
 	epoch      int32
 	trouble    backoff
 	restsUntil time.Time
+	keptUp     time.Time // when it last reached the leader's high watermark
 }
 
 // tail returns where the log ends. A damaged one begins again, if the cluster is
-// not counting on it.
+// not counting on it, and its leader cannot admit it on what it has reported.
 func (p *pull) tail() (tier.Tail, error) {
 	tail, err := p.log.Tail()
-	if r := p.role.Load(); errors.Is(err, tier.ErrDamaged) && !r.inSync() && !slices.Contains(r.state.Electable, r.self) {
-		err = errors.Join(err, p.log.Restart(p.epoch))
+	if r := p.role.Load(); r.inSync() || slices.Contains(r.state.Electable, r.self) {
+		return tail, err
+	}
+	if errors.Is(err, tier.ErrDamaged) || err == nil && p.reportedIn.Load() <= int64(p.epoch) && p.log.Damaged() {
+		return tier.Tail{}, errors.Join(tier.ErrDamaged, p.log.Restart(p.epoch))
 	}
 	return tail, err
 }
 
-// throttled reports whether the partition's copying counts against the limit.
+// throttled reports whether the partition's copying counts against the limit. That
+// of one that is keeping up does not: its leader may be waiting for it already.
 func (p *pull) throttled() bool {
 	r := p.role.Load()
-	return !r.inSync() && r.settings.FollowerThrottled.Has(p.id.Partition, r.self.ID)
+	return r.settings.FollowerThrottled.Has(p.id.Partition, r.self.ID) && !r.inSync() &&
+		time.Since(p.keptUp) > p.manager.cfg.Settings.Replication.MaxLag
 }
 
 // absorb appends a response. The syncs that the flush settings ask for overlap.
@@ -78,7 +84,9 @@ func (l *puller) replicate(p *pull, answer *kmsg.FetchResponseTopicPartition) (t
 	}
 	tail, err := p.log.Replicate(p.epoch, answer.RecordBatches, answer.HighWatermark)
 	if err == nil {
-		p.trouble = backoff{}
+		if p.trouble = (backoff{}); tail.End >= answer.HighWatermark {
+			p.keptUp = time.Now()
+		}
 	}
 	return tail, err
 }
@@ -100,6 +108,7 @@ func (l *puller) resume(p *pull, tail tier.Tail, err error) {
 		rest = min(l.manager.followerThrottle.wait(time.Now()), longestPause)
 	}
 	if rest == 0 {
+		p.reportedIn.Store(int64(p.epoch) + 1)
 		l.session.Set(p.key(), peer.Position{Epoch: p.epoch, End: tail.End, LastEpoch: tail.Epoch, LocalStart: tail.LocalStart})
 		return
 	}

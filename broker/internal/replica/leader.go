@@ -18,6 +18,8 @@ func (p *Partition) assume(d duty) {
 	p.log.Update(d.logState())
 	view := isr.View{State: d.state, Brokers: d.brokers, MinISR: d.minISR(), Discarding: d.settings.Log.Tiering == tier.Discard}
 	switch {
+	case d.self == meta.NoLeader && last != nil && d.state.Epoch == last.state.Epoch:
+		// It may lead in this epoch again, with a change to the ISR still on its way.
 	case !d.leads():
 		p.tracker = nil
 	case p.tracker == nil || d.state.Epoch != last.state.Epoch:
@@ -25,12 +27,16 @@ func (p *Partition) assume(d duty) {
 	default:
 		p.tracker.Update(view, now)
 	}
-	if p.tracker != nil {
+	if d.leads() {
 		p.review(d.state.Epoch, now)
 	}
 	p.role.Store(&role{duty: d, replaced: make(chan struct{})})
-	if last != nil {
-		close(last.replaced)
+	if last == nil {
+		return
+	}
+	close(last.replaced)
+	if d.state.Version() != last.state.Version() || d.self != last.self || d.leads() != last.leads() {
+		p.log.Notify() // A waiting fetch may have another answer now.
 	}
 }
 
@@ -47,7 +53,7 @@ func (p *Partition) review(epoch int32, now time.Time) {
 func (p *Partition) track(note func(*isr.Tracker, tier.Offsets, time.Time)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.tracker == nil {
+	if !p.role.Load().leads() {
 		return
 	}
 	if o, err := p.log.Offsets(); err == nil {
@@ -91,6 +97,10 @@ func (p *Partition) feed(r Read) (Fetched, error) {
 	if err != nil || f.Diverging != nil {
 		return f, err
 	}
+	if r.Renewed {
+		// It may have refused the last answer, which this broker sent unseen.
+		p.log.Verify(r.Offset)
+	}
 	throttle := &p.manager.leaderThrottle
 	if throttled && throttle.wait(time.Now()) > 0 {
 		r.MaxBytes, r.AtLeastOne = 0, false
@@ -131,5 +141,5 @@ func (p *Partition) hear(r Read) (f Fetched, throttled bool, err error) {
 		return f, false, err
 	}
 	p.review(r.CurrentEpoch, now)
-	return f, !p.tracker.InSync(r.Follower.ID) && role.settings.LeaderThrottled.Has(p.id.Partition, role.self.ID), nil
+	return f, !p.tracker.Awaited(r.Follower.ID) && role.settings.LeaderThrottled.Has(p.id.Partition, role.self.ID), nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/replica/isr"
@@ -124,5 +125,38 @@ func TestAThrottleLendsABatchAndThenWaits(t *testing.T) {
 	th.spend(1<<30, now)
 	if got := th.wait(now); got != 0 {
 		t.Errorf("without a limit it waits %v", got)
+	}
+}
+
+func TestAThrottleSparesAFollowerThatProducersWaitFor(t *testing.T) {
+	n := newNode(t)
+	p := n.create("orders", []int32{1, 2})
+	n.etcd.Commit(must(n.Image().Topic("orders").Configure(map[string]string{
+		"leader.replication.throttled.replicas": "*", "follower.replication.throttled.replicas": "*",
+	})))
+	n.elect(n.self, n.self)
+	n.leaderThrottle.setRate(1)
+	n.leaderThrottle.spend(1<<20, time.Now())
+
+	must(p.Append(oneRecord(), acksAll))
+	if f, bytes, err := n.fetch(p, 1, anyEpoch, 0); err != nil || bytes > 0 || !f.More {
+		t.Fatalf("a follower that is behind got %+v, %v", f, err)
+	}
+	_, _, err := n.fetch(p, 1, 1, 1)
+	n.is(err, nil)
+	a := must(p.Append(oneRecord(), acksAll))
+	if _, bytes, err := n.fetch(p, 1, 1, 1); err != nil || bytes == 0 || !a.Pending {
+		t.Fatalf("a follower that is joining got %d bytes and %v, and the producer %+v", bytes, err, a)
+	}
+
+	other := n.Image().Broker(2).Member()
+	n.elect(other, other)
+	l, pull := newPuller(n.Manager), &pull{Partition: p, epoch: 2}
+	for _, highWatermark := range []int64{3, 2} {
+		answer := kmsg.NewFetchResponseTopicPartition()
+		answer.HighWatermark = highWatermark
+		if tail := must(l.replicate(pull, &answer)); pull.throttled() != (tail.End < highWatermark) {
+			t.Errorf("at %d of %d, throttled is %v", tail.End, highWatermark, pull.throttled())
+		}
 	}
 }

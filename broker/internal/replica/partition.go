@@ -23,10 +23,12 @@ type Partition struct {
 	id      tier.ID
 	log     *tier.Log
 	role    atomic.Pointer[role]
+	// reportedIn is one more than the last epoch in which it has fetched, or 0.
+	reportedIn atomic.Int64
 
 	// mu orders changes of role with what the tracker tells the log.
 	mu      sync.Mutex
-	tracker *isr.Tracker // nil unless it leads
+	tracker *isr.Tracker // nil unless it is the leader, even an isolated one
 
 	// gate is shared by appends, so that none is under way once held is set.
 	gate sync.RWMutex

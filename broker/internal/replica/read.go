@@ -29,7 +29,9 @@ type Read struct {
 	CurrentEpoch, LastFetchedEpoch int32
 	// LocalStart is a follower's.
 	LocalStart int64
-	MaxBytes   int
+	// Renewed is set for the first read since the partition entered the fetch session.
+	Renewed  bool
+	MaxBytes int
 	// AtLeastOne lets the first batch exceed MaxBytes.
 	AtLeastOne bool
 }

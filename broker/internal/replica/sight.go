@@ -2,12 +2,14 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/peer"
+	"github.com/firn/firn/tier"
 )
 
 // isolationCheck spaces, and bounds, the probes of a broker that cannot reach etcd.
@@ -17,8 +19,10 @@ const isolationCheck = 500 * time.Millisecond
 func (m *Manager) Sight(topics []meta.TopicID) peer.Sight {
 	h := m.current.Load()
 	s := peer.Sight{Cluster: h.image.Cluster.ID, Broker: m.process.ID, Start: m.process.Start, Revision: h.image.Revision}
-	for _, b := range h.image.LiveBrokers() {
-		s.Live = append(s.Live, b.ID)
+	for _, b := range h.image.Brokers() {
+		if b.Live || leadsAny(h.image, b.ID) {
+			s.Present = append(s.Present, b.ID)
+		}
 	}
 	seen := map[*topic]bool{nil: true}
 	for _, id := range topics {
@@ -30,13 +34,21 @@ func (m *Manager) Sight(topics []meta.TopicID) peer.Sight {
 		for p := range t.all {
 			if o, err := p.log.Offsets(); err == nil {
 				s.Logs = append(s.Logs, peer.Log{Topic: id, Index: p.id.Partition, LastEpoch: o.LastEpoch, End: o.End})
+			} else if _, err := p.log.Tail(); errors.Is(err, tier.ErrDamaged) {
+				s.Logs = append(s.Logs, peer.Log{Topic: id, Index: p.id.Partition, LastEpoch: -1, End: -1})
 			}
 		}
 	}
 	return s
 }
 
-// Survey returns where the online logs of these topics end on the process b.
+func leadsAny(im *meta.Image, id int32) bool {
+	return slices.ContainsFunc(im.Topics(), func(t *meta.Topic) bool {
+		return slices.ContainsFunc(t.Partitions, func(p *meta.Partition) bool { return p.Leader.ID == id })
+	})
+}
+
+// Survey returns where the logs of these topics end on the process b.
 func (m *Manager) Survey(ctx context.Context, b *meta.Broker, topics []meta.TopicID) (_ map[meta.PartitionID]meta.LogEnd, err error) {
 	var s peer.Sight
 	if b.ID == m.process.ID && b.Start == m.process.Start {
@@ -80,7 +92,7 @@ func (m *Manager) outlived(ctx context.Context, im *meta.Image) int64 {
 	for i, b := range im.Brokers() {
 		if b.ID != m.process.ID {
 			probes.Go(func() {
-				if s, err := m.peers.Probe(ctx, im.Cluster.ID, b, nil); err == nil && !slices.Contains(s.Live, m.process.ID) {
+				if s, err := m.peers.Probe(ctx, im.Cluster.ID, b, nil); err == nil && !slices.Contains(s.Present, m.process.ID) {
 					revisions[i] = s.Revision
 				}
 			})

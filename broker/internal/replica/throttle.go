@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// throttle holds the copying of replicas that are not in sync to a rate. A batch
+// throttle holds the copying of replicas that no producer waits for to a rate. A batch
 // cannot be split, so it lends the bytes and then has the next ones wait.
 type throttle struct {
 	mu   sync.Mutex

@@ -75,7 +75,7 @@ func (s *Store) Keys() []meta.Event {
 func (s *Store) Start(id int32, clean bool) *meta.Broker {
 	r := meta.Registration{NodeID: id, Directories: []string{fmt.Sprint("dir-", id)}}
 	if old := s.Image.Broker(id); clean && old != nil {
-		r.CleanIncarnation = old.Incarnation
+		r.CleanStart = old.Start
 	}
 	_, change := s.Image.Register(r, s.Image.Revision)
 	s.Commit(change)

@@ -168,6 +168,12 @@ func (t *Tracker) find(id int32) *follower {
 // InSync reports whether the committed ISR names the broker.
 func (t *Tracker) InSync(id int32) bool { return names(t.view.State.ISR, id) }
 
+// Awaited reports whether the high watermark waits for the broker.
+func (t *Tracker) Awaited(id int32) bool {
+	f := t.find(id)
+	return f != nil && (f.joining || t.InSync(id) || t.pending != nil && names(t.pending.ISR, id))
+}
+
 func names(members []meta.Member, id int32) bool {
 	return slices.ContainsFunc(members, func(m meta.Member) bool { return m.ID == id })
 }

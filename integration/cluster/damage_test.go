@@ -1,0 +1,71 @@
+package cluster
+
+import (
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/firn/firn/integration/internal/harness"
+)
+
+func TestADiskRestoredFromAnEarlierCleanStopDoesNotLead(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, harness.ClusterSpec{})
+	ledger, load, b := c.NewTopicOn("orders", [][]int32{{1, 2, 3}}), harness.Load{Batches: 10, Records: 1, Size: 100}, c.Broker(1)
+	ledger.Produce(t, c.Client(), load)
+	b.Stop()
+	restore := harness.BackUp(t, b.LogDirs()[0])
+	b.Start()
+	c.AwaitInSync("orders")
+	ledger.Produce(t, c.Client(), load)
+
+	c.Broker(3).Stop()
+	c.Broker(2).Stop()
+	b.Stop() // alone in the ISR
+	restore()
+	c.Start()
+	c.AwaitInSync("orders")
+	c.Verify(ledger)
+	c.ExpectEqualReplicas("orders")
+}
+
+func TestADamagedLeaderHandsOverAndIsMended(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, harness.ClusterSpec{})
+	ledger := c.NewTopicOn("orders", [][]int32{{1, 2, 3}})
+	c.Broker(3).Stop()
+	ledger.Produce(t, c.Client(), harness.Load{Batches: 10, Records: 1, Size: 10 << 10})
+	f, err := os.OpenFile(c.Broker(1).LocalFiles("orders", 0, "*.log")[0], os.O_RDWR, 0)
+	harness.Check(t, err)
+	defer f.Close()
+	_, err = f.WriteAt([]byte("\x00\x01rot"), 200)
+	harness.Check(t, err)
+
+	c.Broker(3).Start()
+	harness.Eventually(t, "the damaged log has been dropped", func() error {
+		if restarts := c.Broker(1).Metric("firn_log_restarts_total"); restarts != 1 {
+			return fmt.Errorf("it has restarted %v times", restarts)
+		}
+		return nil
+	})
+	c.AwaitInSync("orders")
+	c.ExpectEqualReplicas("orders")
+	c.MoveLeader("orders", 0, c.Broker(1))
+	c.Verify(ledger)
+}
+
+func TestOneDamagedLogDoesNotBlockTheElectionAfterAllCrash(t *testing.T) {
+	harness.OnlyFull(t)
+	t.Parallel()
+	c := harness.StartCluster(t, harness.ClusterSpec{})
+	ledger := c.NewTopicOn("orders", [][]int32{{1, 2, 3}}, harness.SegmentPerBatch(), harness.Settings{"remote.storage.enable": "false"})
+	ledger.Produce(t, c.Client(), harness.Load{Batches: 5, Records: 1, Size: 100})
+	c.Kill()
+	harness.Check(t, os.Remove(c.Broker(3).LocalFiles("orders", 0, "*.log")[0]))
+	// Broker 3 comes last, so that it is still in the ISR, whatever the leases do.
+	c.Start(c.Broker(1), c.Broker(2))
+	c.Broker(3).Start()
+	c.AwaitInSync("orders")
+	c.Verify(ledger)
+	c.ExpectEqualReplicas("orders")
+}
