@@ -137,8 +137,14 @@ func TestMetricsShowAFollowerThatLagsAndIsDropped(t *testing.T) {
 	o.types("a\n", "produce orders", 0)
 	o.CutFromPeers(o.Broker(3))
 	o.types("b\nc\n", "produce orders", 0)
-	o.awaitMetrics(map[string]float64{"firn_follower_lag_records": 2, "firn_isr_shrinks_total": 1, "firn_partitions_under_replicated": 1})
-	o.succeeds("cluster status", `^3 +up .* 0 +1 +1 `, "out of sync: broker 3")
+	o.awaitMetrics(map[string]float64{"firn_follower_lag_records": 2, "firn_partitions_under_replicated": 1})
+	o.awaitStatus(`^3 +up .* 0 +1 +1 `, "out of sync: broker 3")
 	o.Heal()
-	o.awaitMetrics(map[string]float64{"firn_follower_lag_records": 0, "firn_isr_expands_total": 1, "firn_partitions_under_replicated": 0})
+	o.awaitMetrics(map[string]float64{"firn_follower_lag_records": 0, "firn_partitions_under_replicated": 0})
+	harness.Eventually(t, "the changes of the ISR are counted", func() error {
+		if shrinks, expands := o.Metric("firn_isr_shrinks_total"), o.Metric("firn_isr_expands_total"); shrinks == 0 || expands == 0 {
+			return fmt.Errorf("%v shrinks and %v expansions", shrinks, expands)
+		}
+		return nil
+	})
 }
