@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/firn/firn/integration/internal/harness"
+	"github.com/firn/firn/integration/internal/storeproxy"
 )
 
 func TestEtcdFromAnOldCopyStopsTheBrokerAndDeletesNothing(t *testing.T) {
@@ -79,10 +80,15 @@ func TestEtcdFromAnOldCopyStopsTheBrokerAndDeletesNothing(t *testing.T) {
 // expectStopsWithoutLoss starts the broker again and again, as a supervisor would.
 func expectStopsWithoutLoss(t *testing.T, b *harness.Broker, bucket *harness.Bucket) {
 	t.Helper()
+	// A delete that the killed process had sent may still take effect, so the
+	// bucket's keys would not tell who deleted one.
+	store, direct := storeproxy.Start(t, bucket.Server.Addr), b.Settings
+	b.Settings = direct.With(harness.Settings{"remote.storage.endpoint": store.URL})
+	defer func() { b.Settings = direct }()
 	holdings := func() []string {
 		logs, err := filepath.Glob(filepath.Join(b.LogDirs()[0], "*", "*.log"))
 		check(t, err)
-		return append(logs, bucket.Keys()...)
+		return logs
 	}
 	before := holdings()
 	for range harness.Size(2, 5) {
@@ -91,5 +97,8 @@ func expectStopsWithoutLoss(t *testing.T, b *harness.Broker, bucket *harness.Buc
 	after := holdings()
 	if gone := slices.DeleteFunc(before, func(name string) bool { return slices.Contains(after, name) }); len(gone) > 0 {
 		t.Errorf("these are gone: %v", gone)
+	}
+	if deletes := store.Requests(storeproxy.Ops(storeproxy.Delete)); len(deletes) > 0 {
+		t.Errorf("the bucket got %v", deletes)
 	}
 }

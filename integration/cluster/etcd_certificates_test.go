@@ -58,7 +58,7 @@ func (c *certificate) settings() harness.Settings {
 const etcdPassword = "correct horse #battery"
 
 // guardedEtcd asks for a client certificate and a user. Its tokens last two
-// seconds. The user "firn" may read and write under /firn*, and "reader" only read.
+// seconds. The user "firn" may read and write under /firn/, and "reader" only read.
 type guardedEtcd struct {
 	*harness.Etcd
 	authority *certificate
@@ -85,7 +85,7 @@ func startGuardedEtcd(t *testing.T) guardedEtcd {
 	_, err := e.root.AuthEnable(harness.Context(t))
 	harness.Check(t, err)
 	e.access = issueCertificate(t, authority, "broker", time.Hour).settings().With(harness.Settings{
-		"etcd.tls.ca.file": authority.certFile, "etcd.username": "firn", "etcd.password": etcdPassword,
+		"etcd.prefix": "/firn", "etcd.tls.ca.file": authority.certFile, "etcd.username": "firn", "etcd.password": etcdPassword,
 	})
 	return e
 }
@@ -97,7 +97,7 @@ func (e guardedEtcd) addUser(t *testing.T, user string, permission clientv3.Perm
 	harness.Check(t, err)
 	_, err = e.root.RoleAdd(ctx, user)
 	harness.Check(t, err)
-	_, err = e.root.RoleGrantPermission(ctx, user, "/firn", clientv3.GetPrefixRangeEnd("/firn"), permission)
+	_, err = e.root.RoleGrantPermission(ctx, user, "/firn/", clientv3.GetPrefixRangeEnd("/firn/"), permission)
 	harness.Check(t, err)
 	_, err = e.root.UserGrantRole(ctx, user, user)
 	harness.Check(t, err)
