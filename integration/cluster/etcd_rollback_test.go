@@ -75,6 +75,7 @@ func (rollback etcdRollback) test(t *testing.T) {
 	for _, b := range r.Brokers {
 		r.CutFromEtcd(b)
 	}
+	r.outliveLeases()
 	latest, bringBack := r.etcdRevision(), r.Etcd.BackUp(t)
 	before := r.holdings()
 	var w *harness.Workload
