@@ -28,10 +28,22 @@ type Appended struct {
 func (l *Log) Append(batch record.Batch, now time.Time) (Appended, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := l.leads(l.state.Epoch); err != nil {
+	return l.append(batch, l.state.Epoch, now, l.reserve)
+}
+
+// AppendOwn is Append for a batch that the broker has built from what it knew in
+// a leader epoch, and fails in any other. It may use the disk's reserve.
+func (l *Log) AppendOwn(batch record.Batch, epoch int32, now time.Time) (Appended, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.append(batch, epoch, now, func(int64) error { return nil })
+}
+
+func (l *Log) append(batch record.Batch, epoch int32, now time.Time, reserve func(bytes int64) error) (Appended, error) {
+	if err := l.leads(epoch); err != nil {
 		return Appended{}, err
 	}
-	a, err := l.hot.Append(batch, l.state.Epoch, now, l.reserve)
+	a, err := l.hot.Append(batch, epoch, now, reserve)
 	if a.Rolled {
 		l.diskTask.kick()
 	}

@@ -34,18 +34,18 @@ func (p *Partition) Append(records []byte, acks int16) (Appended, error) {
 	if err != nil {
 		return Appended{}, err
 	}
-	if have, want := len(r.state.ISR), r.minISR(); acks == acksAll && have < want {
-		return Appended{}, meta.Refuse(kerr.NotEnoughReplicas, "%s has %d in-sync replicas, and min.insync.replicas is %d", p.id, have, want)
+	if err := p.checkInSync(r, acks); err != nil {
+		return Appended{}, err
 	}
 	now := time.Now()
 	batch, err := record.Validate(records, r.settings.Rules, now)
 	if err != nil {
 		return Appended{}, err
 	}
-	if limit := r.settings.Log.SegmentBytes; int64(len(batch)) > limit {
-		return Appended{}, meta.Refuse(kerr.RecordListTooLarge, "the batch has %d bytes, and segment.bytes is %d", len(batch), limit)
+	if err := r.checkFits(batch); err != nil {
+		return Appended{}, err
 	}
-	place, err := p.appendUnlessHeld(batch, now)
+	place, err := p.unlessHeld(func() (tier.Appended, error) { return p.log.Append(batch, now) })
 	if err != nil {
 		return Appended{}, err
 	}
@@ -59,8 +59,22 @@ func (p *Partition) Append(records []byte, acks int16) (Appended, error) {
 	return a, nil
 }
 
-// appendUnlessHeld waits out a handover, after which the log usually refuses.
-func (p *Partition) appendUnlessHeld(batch record.Batch, now time.Time) (tier.Appended, error) {
+func (p *Partition) checkInSync(r *role, acks int16) error {
+	if have, want := len(r.state.ISR), r.minISR(); acks == acksAll && have < want {
+		return meta.Refuse(kerr.NotEnoughReplicas, "%s has %d in-sync replicas, and min.insync.replicas is %d", p.id, have, want)
+	}
+	return nil
+}
+
+func (d duty) checkFits(batch record.Batch) error {
+	if limit := d.settings.Log.SegmentBytes; int64(len(batch)) > limit {
+		return meta.Refuse(kerr.RecordListTooLarge, "the batch has %d bytes, and segment.bytes is %d", len(batch), limit)
+	}
+	return nil
+}
+
+// unlessHeld appends, but first waits out a handover, after which the log usually refuses.
+func (p *Partition) unlessHeld(write func() (tier.Appended, error)) (tier.Appended, error) {
 	p.gate.RLock()
 	if held := p.held; held != nil {
 		p.gate.RUnlock()
@@ -68,7 +82,7 @@ func (p *Partition) appendUnlessHeld(batch record.Batch, now time.Time) (tier.Ap
 	} else {
 		defer p.gate.RUnlock()
 	}
-	return p.log.Append(batch, now)
+	return write()
 }
 
 // Await returns nil once a pending append may be acknowledged.

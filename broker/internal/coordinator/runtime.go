@@ -1,0 +1,137 @@
+package coordinator
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/firn/firn/protocol/record"
+)
+
+// Log is a partition in one term of this broker's leadership. Two Logs are equal
+// if they stand for the same term, and every call fails once that is over.
+type Log interface {
+	// Scan visits every batch, committed or not, and returns the log's end.
+	Scan(ctx context.Context, visit func(record.Batch) error) (end int64, err error)
+	// Append gives the batch its offsets, in place. After an error the log lacks it.
+	Append(record.Batch) error
+	// Await returns once the high watermark has reached end.
+	Await(ctx context.Context, end int64) error
+}
+
+// Config says what a Runtime runs.
+type Config[M Machine] struct {
+	// Topic is the internal topic's name, for the log.
+	Topic string
+	// Terms returns the topic's partitions that this broker leads, and a channel
+	// that is closed when they may have changed.
+	Terms func() (map[int32]Log, <-chan struct{})
+	// New returns an empty machine.
+	New func(partition int32) M
+	// Codec compresses what is written.
+	Codec record.Codec
+	// CommitTimeout bounds an answer's wait for the high watermark.
+	CommitTimeout time.Duration
+	Logger        *slog.Logger
+}
+
+// Runtime holds the machines of the partitions that this broker leads. It is safe
+// for concurrent use.
+type Runtime[M Machine] struct {
+	cfg     Config[M]
+	shards  atomic.Pointer[map[int32]*shard[M]] // the map never changes
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Start follows the topic's leadership until Close.
+func Start[M Machine](cfg Config[M]) *Runtime[M] {
+	ctx, cancel := context.WithCancel(context.Background())
+	r := &Runtime[M]{cfg: cfg, cancel: cancel}
+	r.shards.Store(&map[int32]*shard[M]{})
+	changed := r.follow(ctx)
+	r.running.Go(func() {
+		for {
+			select {
+			case <-changed:
+				changed = r.follow(ctx)
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	return r
+}
+
+// follow makes the shards match the terms.
+func (r *Runtime[M]) follow(ctx context.Context) (changed <-chan struct{}) {
+	terms, changed := r.cfg.Terms()
+	last, next := *r.shards.Load(), make(map[int32]*shard[M], len(terms))
+	for partition, s := range last {
+		if terms[partition] == s.log {
+			next[partition] = s
+		} else {
+			s.resign()
+		}
+	}
+	for partition, log := range terms {
+		if next[partition] == nil {
+			s := newShard(ctx, &r.cfg, partition, log)
+			next[partition] = s
+			r.running.Go(s.run)
+		}
+	}
+	r.shards.Store(&next)
+	return changed
+}
+
+// Close drops every machine, and fails the requests that wait.
+func (r *Runtime[M]) Close() {
+	r.cancel()
+	r.running.Wait()
+}
+
+// Partitions lists, in order, those that are loaded or loading here.
+func (r *Runtime[M]) Partitions() []int32 { return slices.Sorted(maps.Keys(*r.shards.Load())) }
+
+// Call runs handle on a partition's machine, and returns its answer once all that
+// it saw and wrote is committed.
+//
+// The runtime's own errors are NOT_COORDINATOR, COORDINATOR_LOAD_IN_PROGRESS and
+// COORDINATOR_NOT_AVAILABLE, after which the step may still take effect, and
+// MESSAGE_TOO_LARGE for records that no segment can hold.
+func Call[M Machine, T any](ctx context.Context, r *Runtime[M], partition int32, handle func(M, *Step) (T, error)) (T, error) {
+	return Ask(ctx, r, partition, func(m M, s *Step, reply *Reply[T]) {
+		value, err := handle(m, s)
+		reply.Send(s, value, err)
+	})
+}
+
+// Ask is Call for a request whose answer may come from a later step.
+func Ask[M Machine, T any](ctx context.Context, r *Runtime[M], partition int32, handle func(M, *Step, *Reply[T])) (T, error) {
+	var none T
+	s := (*r.shards.Load())[partition]
+	if s == nil {
+		return none, kerr.NotCoordinator
+	}
+	reply := NewReply[T]()
+	if err := s.serve(ctx, func(m M, step *Step) { handle(m, step, reply) }); err != nil {
+		return none, err
+	}
+	select {
+	case a := <-reply.arrived:
+		if err := s.awaitCommit(ctx, a.end); err != nil {
+			return none, err
+		}
+		return a.value, a.err
+	case <-s.ctx.Done():
+	case <-ctx.Done(): // the broker is stopping, or the client has gone
+	}
+	return none, kerr.NotCoordinator
+}
