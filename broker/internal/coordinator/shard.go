@@ -30,7 +30,7 @@ type shard[M Machine] struct {
 	logger    *slog.Logger
 
 	ctx    context.Context // ends with the term
-	resign context.CancelFunc
+	cancel context.CancelFunc
 	loaded chan struct{}
 	// committed is exclusive: an offset that the high watermark is known to have reached.
 	committed atomic.Int64
@@ -47,8 +47,16 @@ func newShard[M Machine](ctx context.Context, cfg *Config[M], partition int32, l
 		cfg: cfg, partition: partition, log: log, logger: cfg.Logger.With("topic", cfg.Topic, "partition", partition),
 		loaded: make(chan struct{}), alarm: time.NewTimer(0),
 	}
-	s.ctx, s.resign = context.WithCancel(ctx)
+	s.ctx, s.cancel = context.WithCancel(ctx)
 	return s
+}
+
+// resign returns once no step can write. A broker that was cut off can lead again
+// in the same epoch, and its next load must not miss a record.
+func (s *shard[M]) resign() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cancel()
 }
 
 // run loads the machine and then serves its timers, until the term ends.
@@ -134,6 +142,9 @@ func (s *shard[M]) awaitLoad(ctx context.Context) error {
 func (s *shard[M]) expire() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return
+	}
 	s.alarmAt = time.Time{}
 	if due := s.machine.Deadline(); !due.IsZero() && !due.After(time.Now()) && s.step(M.Expire) != nil {
 		s.setAlarm(time.Now().Add(retryDelay))
