@@ -42,10 +42,12 @@ func (c *trio) followedLoad(t *scope, kilobytes int) load {
 	return l
 }
 
-// primeTrio has the JVMs compile the leader's and the followers' hot paths.
+// primeTrio has the JVMs compile the leader's and the followers' hot paths. They
+// share the cores, and take one request at a time, so that is slow work.
 func (b *bench) primeTrio(t *scope, c *trio) {
+	const longer = 5 * trioSize
 	t.within(func(t *scope) {
-		_, err := c.followedLoad(t, 1).produce(dial(t, c.addr), b.turnBytes, trioSize*b.priming)
+		_, err := c.followedLoad(t, 1).produce(dial(t, c.addr), b.turnBytes, longer*b.priming)
 		t.must("prime "+c.name, err)
 	})
 }
