@@ -13,7 +13,9 @@ import (
 	"github.com/firn/firn/broker/internal/backup"
 	"github.com/firn/firn/broker/internal/cluster"
 	"github.com/firn/firn/broker/internal/controller"
+	"github.com/firn/firn/broker/internal/coordinator"
 	"github.com/firn/firn/broker/internal/fetch"
+	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
@@ -200,12 +202,26 @@ func (s *startup) serve() {
 	}
 	fetcher := fetch.New(fetch.Config(s.settings.Fetch), s.replicas)
 	s.onClose(fetcher.Close)
+	groups := group.Start(group.Config{Settings: s.settings.Groups, Image: s.replicas.Image, Terms: s.terms(group.Topic), Logger: s.logger})
+	s.onClose(groups.Close)
 	s.server.Serve(api.New(api.Config{
 		Settings: s.settings, Cluster: s.cluster, Controller: s.control, Replicas: s.replicas, Fetcher: fetcher,
-		Status: source.Report, Logger: s.logger,
+		Groups: groups, Status: source.Report, Logger: s.logger,
 	}))
 	s.onClose(s.server.Close)
 	if s.web != nil {
 		s.web.Ready(web.Sources{Server: s.server.Stats, Engine: s.engine.Stats, Store: s.bucket.Stats, Replicas: s.replicas.Stats, Status: source.Report})
+	}
+}
+
+// terms lets a coordinator follow the leadership of its topic.
+func (s *startup) terms(topic string) func() (map[int32]coordinator.Log, <-chan struct{}) {
+	return func() (map[int32]coordinator.Log, <-chan struct{}) {
+		terms, changed := s.replicas.Terms(topic)
+		logs := make(map[int32]coordinator.Log, len(terms))
+		for partition, term := range terms {
+			logs[partition] = term
+		}
+		return logs, changed
 	}
 }

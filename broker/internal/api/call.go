@@ -37,6 +37,7 @@ type call struct {
 	complete
 	header   protocol.Header
 	listener string
+	host     string // the client's IP address
 	resp     kmsg.Response
 	failed   atomic.Bool
 }

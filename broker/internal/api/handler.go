@@ -16,6 +16,7 @@ import (
 	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/controller"
 	"github.com/firn/firn/broker/internal/fetch"
+	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/peer"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
@@ -30,6 +31,7 @@ type Config struct {
 	Controller *controller.Controller
 	Replicas   *replica.Manager
 	Fetcher    *fetch.Fetcher
+	Groups     *group.Coordinator
 	// Status reports on the named topics, or on all if there are none.
 	Status func(topics []string) status.Report
 	// Logger receives changes to topics, and faults that have no Kafka error
@@ -44,6 +46,7 @@ type Handler struct {
 	controller *controller.Controller
 	replicas   *replica.Manager
 	fetcher    *fetch.Fetcher
+	groups     *group.Coordinator
 	report     func(topics []string) status.Report
 	logger     *slog.Logger
 
@@ -58,6 +61,7 @@ func New(cfg Config) *Handler {
 		controller: cfg.Controller,
 		replicas:   cfg.Replicas,
 		fetcher:    cfg.Fetcher,
+		groups:     cfg.Groups,
 		report:     cfg.Status,
 		logger:     cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 
@@ -108,7 +112,7 @@ var routes = map[kmsg.Key]route{
 // one function. The response comes with its defaults and version set.
 func plain[Req kmsg.Request, Resp kmsg.Response](fill func(*call, context.Context, Req, Resp)) route {
 	return func(h *Handler, ctx context.Context, req server.Request) (server.Answer, error) {
-		c := &call{Handler: h, header: req.Header, listener: req.Listener, resp: req.Body.ResponseKind()}
+		c := &call{Handler: h, header: req.Header, listener: req.Listener, host: req.Host, resp: req.Body.ResponseKind()}
 		fill(c, ctx, req.Body.(Req), c.resp.(Resp))
 		return c, nil
 	}

@@ -25,6 +25,7 @@ type Broker struct {
 	Network      Network
 	Fetch        Fetch
 	Replication  Replication
+	Groups       Groups
 
 	Etcd Etcd
 	// Tier holds plain values only: no store, file system or logger. Its

@@ -35,6 +35,10 @@ var meaningless = patterns{
 	"follower.fetch.last.tiered.offset.enable", "leader.imbalance.per.broker.percentage",
 	"controlled.shutdown.max.retries", "controlled.shutdown.retry.backoff.ms", "unclean.leader.election.interval.ms",
 
+	"group.coordinator.*", "group.consumer.assignor.offload.enable", "group.consumer.regex.refresh.interval.ms",
+	"group.consumer.assignment.interval.ms", "group.consumer.min.assignment.interval.ms", "group.consumer.max.assignment.interval.ms",
+	"offsets.load.buffer.size", "offsets.commit.required.acks",
+
 	"kafka.metrics.*", "metric.reporters", "metrics.*",
 
 	"log.flush.offset.checkpoint.interval.ms", "log.flush.start.offset.checkpoint.interval.ms",
@@ -53,7 +57,8 @@ var lacking = []struct {
 	keys    patterns
 }{
 	{"share groups", patterns{"group.share.*", "share.*", "errors.deadletterqueue.*"}},
-	{"consumer groups", patterns{"group.*", "offsets.*", "offset.metadata.max.bytes"}},
+	{"streams groups", patterns{"group.streams.*"}},
+	{"groups that mix protocols", patterns{"group.consumer.migration.policy"}},
 	{"transactions", patterns{"transaction.*", "transactional.id.expiration.ms", "add.partitions.to.txn.*"}},
 	{"compaction", patterns{"log.cleaner.*"}},
 	{"TLS, SASL or ACLs on its listeners", patterns{

@@ -62,6 +62,7 @@ func TestTableAgreesWithKafka(t *testing.T) {
 		"node.id", "broker.id", "listeners", "listener.security.protocol.map", "log.dir", "log.dirs",
 		"broker.session.timeout.ms", "log.retention.check.interval.ms", "remote.storage.enable",
 		"queued.max.request.bytes", "socket.send.buffer.bytes", "socket.receive.buffer.bytes", "replica.socket.receive.buffer.bytes",
+		"group.coordinator.rebalance.protocols",
 	}
 	b := load(t)
 	for _, k := range kafkaSettings(t) {

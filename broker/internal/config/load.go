@@ -131,6 +131,7 @@ func (l *loader) build() {
 		l.buildEtcd()
 		l.buildStore()
 		l.buildReplication()
+		l.buildGroups()
 	}
 	for name, s := range topicSettings {
 		l.inherited[name] = value(s.def)

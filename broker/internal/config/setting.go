@@ -130,6 +130,23 @@ func oneOf(choices ...string) kind {
 	}}
 }
 
+// someOf is a list of one or more of its choices.
+func someOf(choices ...string) kind {
+	one := oneOf(choices...)
+	return kind{kmsg.ConfigTypeList, "a list of " + one.expect, func(v string) (_ string, err error) {
+		items := split(v)
+		for i, item := range items {
+			if items[i], err = one.normalize(item); err != nil {
+				return "", err
+			}
+		}
+		if len(items) == 0 {
+			return "", errRange
+		}
+		return strings.Join(items, ","), nil
+	}}
+}
+
 func (k kind) as(typ kmsg.ConfigType) kind {
 	k.typ = typ
 	return k

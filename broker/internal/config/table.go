@@ -19,7 +19,7 @@ const (
 const (
 	compactedOnly = "this version of Firn does not compact"
 	oneDirOnly    = "Firn does not move replicas between a broker's log dirs"
-	internalOnly  = "this version of Firn has no internal topics for groups or transactions"
+	internalOnly  = "this version of Firn has no transactions"
 	kafkaOnly     = "Firn does not handle its files as Kafka does"
 )
 
@@ -240,6 +240,52 @@ var table = []section{
 		{topic: "message.timestamp.after.max.ms", broker: "log.message.timestamp.after.max.ms", kind: longFrom(0), def: "3600000",
 			doc: "How far ahead of the broker's clock a record's `CreateTime` may be."},
 	}},
+	{"Committed offsets", []setting{
+		{broker: "offsets.retention.minutes", kind: intFrom(1), def: "10080",
+			doc: "How long a committed offset is kept once no member of its group uses it."},
+		{broker: "offsets.retention.check.interval.ms", kind: longFrom(1), def: "600000",
+			doc: "How often expired offsets and empty groups are removed."},
+		{broker: "offsets.commit.timeout.ms", kind: intFrom(1), def: "5000",
+			doc: "How long a commit, or any other change to a group, waits for the in-sync replicas."},
+		{broker: "offset.metadata.max.bytes", kind: intFrom(0), def: "4096",
+			doc: "The longest text that a client may commit with an offset."},
+		{broker: "offsets.topic.num.partitions", kind: between(1, 10_000), def: "50",
+			doc: "The partitions with which `__consumer_offsets` is created."},
+		{broker: "offsets.topic.replication.factor", kind: shortFrom(1), def: "3",
+			doc: "The replicas with which it is created. Groups wait until that many brokers are up. With embedded etcd the default is 1."},
+		{broker: "offsets.topic.segment.bytes", kind: intFrom(1), def: "104857600",
+			doc: "The `segment.bytes` with which it is created, or 1 MiB if that is more."},
+		{broker: "offsets.topic.compression.codec", kind: between(0, 4), def: "0",
+			doc: "The codec of its records: 0 for none, 1 gzip, 2 snappy, 3 lz4, 4 zstd."},
+	}},
+	{"Groups", []setting{
+		{broker: "group.coordinator.rebalance.protocols", kind: someOf("classic", "consumer", "streams", "share"), def: "classic,consumer",
+			doc: "The protocols that groups may use. `classic` is required; `streams` and `share`, which Firn lacks, get a warning."},
+		{broker: "group.initial.rebalance.delay.ms", kind: intFrom(0), def: "3000",
+			doc: "How long an empty classic group waits for more members after one has joined."},
+		{broker: "group.min.session.timeout.ms", kind: intFrom(0), def: "6000",
+			doc: "The shortest session that a member of a classic group may ask for."},
+		{broker: "group.max.session.timeout.ms", kind: intFrom(0), def: "1800000",
+			doc: "The longest."},
+		{broker: "group.max.size", kind: intFrom(1), def: "2147483647",
+			doc: "The most members of a classic group."},
+		{broker: "group.consumer.assignors", kind: someOf("uniform", "range"), def: "uniform,range",
+			doc: "The assignors that members with `group.protocol=consumer` may name. The first serves those that name none."},
+		{broker: "group.consumer.max.size", kind: intFrom(1), def: "2147483647",
+			doc: "The most members of such a group."},
+		{broker: "group.consumer.session.timeout.ms", kind: intFrom(1), def: "45000",
+			doc: "Such a member is removed once it has been silent for this long."},
+		{broker: "group.consumer.min.session.timeout.ms", kind: intFrom(1), def: "45000",
+			doc: "The least that `group.consumer.session.timeout.ms` may be."},
+		{broker: "group.consumer.max.session.timeout.ms", kind: intFrom(1), def: "60000",
+			doc: "The most that it may be."},
+		{broker: "group.consumer.heartbeat.interval.ms", kind: intFrom(1), def: "5000",
+			doc: "How often such a member is told to send a heartbeat. It is below the session timeout."},
+		{broker: "group.consumer.min.heartbeat.interval.ms", kind: intFrom(1), def: "5000",
+			doc: "The least that `group.consumer.heartbeat.interval.ms` may be."},
+		{broker: "group.consumer.max.heartbeat.interval.ms", kind: intFrom(1), def: "15000",
+			doc: "The most that it may be."},
+	}},
 	{"Refused unless at the default", []setting{
 		{topic: "remote.copy.lag.ms", def: "0",
 			kind: longFrom(-1).only("Firn uploads a segment as soon as it closes", "0"),
@@ -266,8 +312,6 @@ var table = []section{
 			doc: "The uncompacted share of a log at which compaction starts."},
 		{broker: "replica.alter.log.dirs.io.max.bytes.per.second", kind: longFrom(0), def: never, live: true, inert: oneDirOnly,
 			doc: "The throttle on moves between log dirs, which `kafka-reassign-partitions` clears along with the other two."},
-		{broker: "offsets.topic.replication.factor", kind: shortFrom(1), def: "3", inert: internalOnly,
-			doc: "The replicas of `__consumer_offsets`. With embedded etcd the default is 1."},
 		{broker: "transaction.state.log.replication.factor", kind: shortFrom(1), def: "3", inert: internalOnly,
 			doc: "The replicas of `__transaction_state`. With embedded etcd the default is 1."},
 		{broker: "transaction.state.log.min.isr", kind: intFrom(1), def: "2", inert: internalOnly,

@@ -24,6 +24,7 @@ type connection struct {
 	server   *Server
 	conn     net.Conn
 	listener string
+	host     string
 	handler  Handler
 	in       frameReader
 	out      outbox
@@ -35,6 +36,7 @@ type connection struct {
 
 func newConnection(s *Server, conn net.Conn, listener string, h Handler) *connection {
 	c := &connection{server: s, conn: conn, listener: listener, handler: h}
+	c.host, _, _ = net.SplitHostPort(conn.RemoteAddr().String())
 	c.reading, c.stopReading = context.WithCancelCause(s.serving)
 	c.out = outbox{
 		writer:   protocol.NewWriter(conn, frameTimeout, &s.counters.traffic),
@@ -108,9 +110,10 @@ func (c *connection) handleFrame() (reply, error) {
 	}
 
 	var answer Answer
-	if key == kmsg.Fetch || key == kmsg.ListOffsets {
+	switch key {
+	case kmsg.Fetch, kmsg.ListOffsets, kmsg.JoinGroup, kmsg.SyncGroup:
 		answer, err = c.poll(req)
-	} else {
+	default:
 		answer, err = c.handler.Handle(c.server.working, req)
 	}
 	if err != nil {
@@ -128,7 +131,7 @@ func (c *connection) decode(frame []byte) (req Request, err error) {
 			err = fmt.Errorf("%w: decoding request %d panicked: %v", protocol.ErrMalformed, keyOf(frame), p)
 		}
 	}()
-	req.Listener = c.listener
+	req.Listener, req.Host = c.listener, c.host
 	req.Header, req.Body, err = c.server.table.Decode(frame)
 	if errors.Is(err, protocol.ErrVersion) && req.Header.Key == kmsg.ApiVersions.Int16() {
 		// The answer tells the client which version to try instead.
@@ -137,7 +140,7 @@ func (c *connection) decode(frame []byte) (req Request, err error) {
 	return req, err
 }
 
-// poll carries out a request that changes nothing and may wait for long. The
+// poll carries out a request that may wait for long, and can be abandoned. The
 // wait ends when the server closes or the client goes away.
 func (c *connection) poll(req Request) (Answer, error) {
 	ctx, cancel := context.WithCancel(c.reading)

@@ -25,6 +25,8 @@ type Request struct {
 	Body kmsg.Request
 	// Listener is the name of the listener that the client connected to.
 	Listener string
+	// Host is the client's IP address.
+	Host string
 }
 
 // An Answer is the outcome of a request.

@@ -1,0 +1,94 @@
+// Package group is the group coordinator: the state machine over a partition of
+// __consumer_offsets. It keeps committed offsets itself, and leaves who is a member
+// to the package of each group's protocol.
+package group
+
+import (
+	"context"
+	"log/slog"
+	"math"
+	"sync/atomic"
+	"unicode/utf16"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/firn/firn/broker/internal/config"
+	"github.com/firn/firn/broker/internal/coordinator"
+	"github.com/firn/firn/broker/internal/meta"
+)
+
+// Topic holds the groups and their offsets.
+const Topic = "__consumer_offsets"
+
+// Config says what a Coordinator works with.
+type Config struct {
+	Settings config.Groups
+	// Image returns the cluster. It is never older than what Terms has returned.
+	Image func() *meta.Image
+	// Terms returns the partitions of Topic that this broker leads, and a channel
+	// that is closed when they or the image may have changed.
+	Terms  func() (map[int32]coordinator.Log, <-chan struct{})
+	Logger *slog.Logger
+}
+
+// Coordinator serves the groups of the partitions that this broker leads. It is
+// safe for concurrent use.
+type Coordinator struct {
+	shared
+	runtime *coordinator.Runtime[*machine]
+}
+
+// shared is what a broker's machines have in common.
+type shared struct {
+	Config
+	rebalances atomic.Int64
+}
+
+// Start follows the leadership of Topic until Close.
+func Start(cfg Config) *Coordinator {
+	c := &Coordinator{shared: shared{Config: cfg}}
+	c.runtime = coordinator.Start(coordinator.Config[*machine]{
+		Topic: Topic, Terms: cfg.Terms, New: func(int32) *machine { return newMachine(&c.shared) },
+		Codec: cfg.Settings.Codec, CommitTimeout: cfg.Settings.CommitTimeout, Logger: cfg.Logger,
+	})
+	return c
+}
+
+// Close drops every group, and fails the requests that wait.
+func (c *Coordinator) Close() { c.runtime.Close() }
+
+// PartitionOf returns where a group lies among a topic's partitions. It is Kafka's
+// choice, from Java's hash of the id, since operators' tools compute it too.
+func PartitionOf(id string, partitions int) int32 {
+	var hash int32
+	for _, r := range id {
+		if high, low := utf16.EncodeRune(r); r > math.MaxUint16 {
+			hash, r = 31*hash+high, low
+		}
+		hash = 31*hash + r
+	}
+	if hash == math.MinInt32 {
+		return 0
+	}
+	return max(hash, -hash) % int32(partitions)
+}
+
+// call runs handle on the machine that holds a group, as coordinator.Call does.
+func call[T any](ctx context.Context, c *Coordinator, id string, handle func(*machine, *coordinator.Step) (T, error)) (T, error) {
+	return ask(ctx, c, id, func(m *machine, s *coordinator.Step, reply *coordinator.Reply[T]) {
+		value, err := handle(m, s)
+		reply.Send(s, value, err)
+	})
+}
+
+// ask is call for a request whose answer may come from a later step.
+func ask[T any](ctx context.Context, c *Coordinator, id string, handle func(*machine, *coordinator.Step, *coordinator.Reply[T])) (none T, err error) {
+	if len(id) > math.MaxInt16 { // no record's key could hold it
+		return none, kerr.InvalidGroupID
+	}
+	t := c.Image().Topic(Topic)
+	if t == nil {
+		return none, kerr.NotCoordinator
+	}
+	return coordinator.Ask(ctx, c.runtime, PartitionOf(id, len(t.Partitions)), handle)
+}

@@ -1,0 +1,49 @@
+package group
+
+import (
+	"time"
+
+	"github.com/firn/firn/broker/internal/coordinator"
+)
+
+// A group is all that is kept under one id.
+type group struct {
+	id      string
+	members membership
+	// former is what members has replaced in the current step, whose tombstones are
+	// yet to be applied.
+	former membership
+
+	touched    bool      // it is in machine.touched
+	generation int32     // as of the last step
+	due        time.Time // zero unless it is in machine.timers
+	slot       int       // its place there
+}
+
+func (g *group) empty() bool { return g.members.kind == nil || g.members.Empty() }
+
+// applyMembers applies a record that protocol k owns.
+func (g *group) applyMembers(m *machine, k *kind, r coordinator.Record) error {
+	switch {
+	case g.members.kind == k:
+	case g.former.kind == k:
+		return g.former.Apply(r)
+	case r.Value == nil: // compaction has taken what it deletes
+		return nil
+	default:
+		g.members = membership{k.make(m, g.id), k}
+	}
+	return g.members.Apply(r)
+}
+
+// tidy ends a step, and reports whether anything is left of the group.
+func (g *group) tidy() (left bool) {
+	if g.former.kind != nil && !g.former.Gone() { // its tombstones could not be written
+		g.members = g.former
+	}
+	g.former = membership{}
+	if g.members.kind != nil && g.members.Gone() {
+		g.members, g.generation = membership{}, 0
+	}
+	return g.members.kind != nil
+}
