@@ -27,10 +27,11 @@ type API struct {
 
 // Frame caps, by what a request can list. The least has room for strings of the greatest length.
 const (
-	listsNothing    = 128 << 10
-	listsTopics     = 1 << 20
-	listsPartitions = 4 << 20
-	carriesRecords  = 0
+	listsNothing     = 128 << 10
+	listsTopics      = 1 << 20
+	listsPartitions  = 4 << 20
+	listsAssignments = 16 << 20
+	carriesRecords   = 0
 )
 
 // kafkaAPIs is kept by hand, because a version is a promise to honour its fields and kmsg runs
@@ -44,6 +45,11 @@ var kafkaAPIs = []API{
 	kafka(kmsg.ListOffsets, 1, 10, listsPartitions), // 11 adds timestamp -6
 	kafka(kmsg.Metadata, 0, 13, listsTopics),
 	kafka(kmsg.FindCoordinator, 0, 6, listsTopics),
+	kafka(kmsg.JoinGroup, 0, 9, listsPartitions),
+	kafka(kmsg.Heartbeat, 0, 4, listsNothing),
+	kafka(kmsg.LeaveGroup, 0, 5, listsTopics),
+	kafka(kmsg.SyncGroup, 0, 5, listsAssignments),
+	kafka(kmsg.DescribeGroups, 0, 6, listsTopics),
 	kafka(kmsg.ApiVersions, 0, 4, listsNothing), // 5 adds a check of cluster and node id
 	kafka(kmsg.CreateTopics, 0, 7, listsPartitions),
 	kafka(kmsg.DeleteTopics, 0, 6, listsTopics),
