@@ -202,7 +202,9 @@ func (s *startup) serve() {
 	}
 	fetcher := fetch.New(fetch.Config(s.settings.Fetch), s.replicas)
 	s.onClose(fetcher.Close)
-	groups := group.Start(group.Config{Settings: s.settings.Groups, Image: s.replicas.Image, Terms: s.terms(group.Topic), Logger: s.logger})
+	groups := group.Start(group.Config{
+		Settings: s.settings.Groups, Image: s.replicas.Image, Terms: s.terms(group.Topic), Ends: s.replicas.Ends, Logger: s.logger,
+	})
 	s.onClose(groups.Close)
 	s.server.Serve(api.New(api.Config{
 		Settings: s.settings, Cluster: s.cluster, Controller: s.control, Replicas: s.replicas, Fetcher: fetcher,
@@ -210,7 +212,9 @@ func (s *startup) serve() {
 	}))
 	s.onClose(s.server.Close)
 	if s.web != nil {
-		s.web.Ready(web.Sources{Server: s.server.Stats, Engine: s.engine.Stats, Store: s.bucket.Stats, Replicas: s.replicas.Stats, Status: source.Report})
+		s.web.Ready(web.Sources{
+			Server: s.server.Stats, Engine: s.engine.Stats, Store: s.bucket.Stats, Replicas: s.replicas.Stats, Groups: groups.Stats, Status: source.Report,
+		})
 	}
 }
 

@@ -81,7 +81,7 @@ func flood(message reflect.Value, path []int, n int, tagged bool) {
 		return
 	}
 	list.Set(reflect.MakeSlice(list.Type(), n, n))
-	if first := list.Index(0); tagged && first.Kind() == reflect.Struct {
+	if first := list.Index(0); tagged && first.Kind() == reflect.Struct && first.FieldByName("UnknownTags").IsValid() {
 		first.FieldByName("UnknownTags").Addr().Interface().(*kmsg.Tags).Set(99, nil)
 		for done := 1; done < n; done *= 2 {
 			reflect.Copy(list.Slice(done, n), list)

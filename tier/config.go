@@ -49,6 +49,8 @@ type LogConfig struct {
 	FlushAge     time.Duration
 
 	Tiering Tiering
+	// Essential lets the log's appends use the space that MinFreeBytes keeps free.
+	Essential bool
 }
 
 // Tiering says what a log does with the bucket. In every mode it serves what

@@ -42,7 +42,12 @@ func (e *Engine) OpenLog(id ID, cfg LogConfig, state State) (*Log, error) {
 	l.ctx, l.cancel = context.WithCancel(e.ctx)
 	l.term, l.endTerm = context.WithCancel(l.ctx)
 	l.cold = e.cache.NewReader(l.objects, l.Notify)
-	l.reserve = func(bytes int64) error { return e.reserve(l.home, bytes) }
+	l.reserve = func(bytes int64) error {
+		if l.cfg.Essential {
+			return nil
+		}
+		return e.reserve(l.home, bytes)
+	}
 	l.diskTask.run, l.coldTask.run = l.tendDisk, (&porter{Log: l}).run
 
 	e.mu.Lock()

@@ -80,11 +80,18 @@ func (c *call) alterTopic(ctx context.Context, name string, change edit, validat
 	if err != nil {
 		return err
 	}
+	safely := func(old map[string]string) (map[string]string, error) {
+		next, err := change(old)
+		if err != nil {
+			return nil, err
+		}
+		return keepOffsetsSafe(name, next)
+	}
 	if validateOnly {
-		_, err := change(t.Config)
+		_, err := safely(t.Config)
 		return err
 	}
-	revision, err := c.cluster.AlterTopicConfig(ctx, t.ID, change)
+	revision, err := c.cluster.AlterTopicConfig(ctx, t.ID, safely)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/controller"
+	"github.com/firn/firn/broker/internal/group"
 )
 
 func (c *call) createPartitions(ctx context.Context, req *kmsg.CreatePartitionsRequest, resp *kmsg.CreatePartitionsResponse) {
@@ -32,6 +33,9 @@ func (c *call) growTopic(ctx context.Context, in kmsg.CreatePartitionsRequestTop
 	t, err := findTopic(im, in.Topic)
 	if err != nil {
 		return err
+	}
+	if t.Name == group.Topic {
+		return errOffsetsTopicFixed
 	}
 	var manual [][]int32
 	if in.Assignment != nil { // an empty one is a manual assignment of nothing

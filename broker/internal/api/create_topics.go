@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/controller"
+	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
@@ -72,7 +73,9 @@ func (c *call) checkTotalPartitions(topics []kmsg.CreateTopicsRequestTopic) erro
 
 // createTopic returns once this broker has opened its partitions of the topic.
 func (c *call) createTopic(ctx context.Context, in kmsg.CreateTopicsRequestTopic, validateOnly bool) (t newTopic, err error) {
-	if reserved(in.Topic) {
+	if in.Topic == group.Topic {
+		in = c.shapeOffsetsTopic(in)
+	} else if reserved(in.Topic) {
 		return t, meta.Refuse(kerr.InvalidRequest, "the name %s is reserved for an internal topic", in.Topic)
 	}
 	im, err := c.currentImage(ctx)
@@ -87,6 +90,9 @@ func (c *call) createTopic(ctx context.Context, in kmsg.CreateTopicsRequestTopic
 	}
 	if t.config, err = c.newTopicConfig(in.Configs); err != nil || misplaced != nil {
 		return t, cmp.Or(err, misplaced)
+	}
+	if t.config, err = keepOffsetsSafe(in.Topic, t.config); err != nil {
+		return t, err
 	}
 	if validateOnly {
 		return t, nil

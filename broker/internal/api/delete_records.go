@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/replica"
 )
 
@@ -30,7 +31,7 @@ func (c *call) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequest
 }
 
 func (c *call) deleteBefore(ctx context.Context, topic string, in kmsg.DeleteRecordsRequestTopicPartition) (logStart int64, err error) {
-	if internal(topic) {
+	if meta.Internal(topic) {
 		return 0, kerr.InvalidTopicException
 	}
 	p, err := c.replicas.Partition(topic, in.Partition)

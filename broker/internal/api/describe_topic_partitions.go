@@ -38,7 +38,7 @@ func (c *call) describeTopicPartitions(ctx context.Context, req *kmsg.DescribeTo
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			return
 		}
-		out := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, IsInternal: internal(name), AuthorizedOperations: topicOperations}
+		out := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, IsInternal: meta.Internal(name), AuthorizedOperations: topicOperations}
 		t, err := findLegalTopic(v.image, name)
 		if err := cmp.Or(v.vouch(), err); err != nil {
 			out.ErrorCode = c.code(err)

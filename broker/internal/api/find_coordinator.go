@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
@@ -18,29 +19,62 @@ const (
 	shareCoordinator       = 2 // from version 6
 )
 
-// findCoordinator finds none. The request is listed all the same, because
-// librdkafka takes it as the sign that a broker can read lz4.
-func (c *call) findCoordinator(_ context.Context, req *kmsg.FindCoordinatorRequest, resp *kmsg.FindCoordinatorResponse) {
-	code, text := c.explain(noCoordinator(req))
-	c.noCoordinatorLog.Do(func() {
-		c.logger.Warn("a client waits for a consumer group or a transaction, and this broker has neither", "client", c.header.ClientID)
-	})
-	// Versions before 4 ask for one key, and are answered at the top level.
-	resp.NodeID, resp.Port, resp.ErrorCode, resp.ErrorMessage = meta.NoBroker, -1, code, text
-	for _, key := range req.CoordinatorKeys {
-		resp.Coordinators = append(resp.Coordinators, kmsg.FindCoordinatorResponseCoordinator{
-			Key: key, NodeID: meta.NoBroker, Port: -1, ErrorCode: code, ErrorMessage: text,
-		})
+// findsManyCoordinators is the first version that lists its keys.
+const findsManyCoordinators = 4
+
+func (c *call) findCoordinator(ctx context.Context, req *kmsg.FindCoordinatorRequest, resp *kmsg.FindCoordinatorResponse) {
+	keys := req.CoordinatorKeys
+	if req.Version < findsManyCoordinators {
+		keys = []string{req.CoordinatorKey}
 	}
+	if len(keys) == 0 {
+		return
+	}
+	unavailable := c.prepareCoordinators(ctx, req)
+	v := c.view(c.replicas.Image(), c.listener)
+	for _, key := range keys {
+		out, err := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: meta.NoBroker, Port: -1}, unavailable
+		if err == nil {
+			err = v.locateGroup(&out)
+		}
+		out.ErrorCode, out.ErrorMessage = c.explain(err)
+		resp.Coordinators = append(resp.Coordinators, out)
+	}
+	first := resp.Coordinators[0]
+	resp.NodeID, resp.Host, resp.Port, resp.ErrorCode, resp.ErrorMessage = first.NodeID, first.Host, first.Port, first.ErrorCode, first.ErrorMessage
 }
 
-func noCoordinator(req *kmsg.FindCoordinatorRequest) error {
+// prepareCoordinators returns why there is none of the kind that the request seeks.
+func (c *call) prepareCoordinators(ctx context.Context, req *kmsg.FindCoordinatorRequest) error {
 	switch kind := req.CoordinatorType; {
-	case kind == groupCoordinator, kind == shareCoordinator && req.Version >= 6:
-		return meta.Refuse(kerr.CoordinatorNotAvailable, "this broker has no group coordinator")
+	case kind == groupCoordinator:
+		if err := c.ensureOffsetsTopic(ctx); err != nil {
+			return meta.Refuse(kerr.CoordinatorNotAvailable, "%s is not there yet: %v", group.Topic, err)
+		}
+		return nil
 	case kind == transactionCoordinator:
+		c.noTransactionsLog.Do(func() {
+			c.logger.Warn("a client waits for a transaction coordinator, and this broker has none", "client", c.header.ClientID)
+		})
 		return meta.Refuse(kerr.CoordinatorNotAvailable, "this broker has no transaction coordinator")
+	case kind == shareCoordinator && req.Version >= 6:
+		return meta.Refuse(kerr.CoordinatorNotAvailable, "this broker has no share coordinator")
 	default:
 		return meta.Refuse(kerr.InvalidRequest, "there is no coordinator type %d", kind)
 	}
+}
+
+// locateGroup fills in the leader of the partition that holds the group out.Key.
+func (v view) locateGroup(out *kmsg.FindCoordinatorResponseCoordinator) error {
+	t := v.image.Topic(group.Topic)
+	if t == nil || v.isolated {
+		return kerr.CoordinatorNotAvailable
+	}
+	index := group.PartitionOf(out.Key, len(t.Partitions))
+	if out.NodeID = v.leaderOf(t.Partitions[index]); out.NodeID == meta.NoBroker {
+		return meta.Refuse(kerr.CoordinatorNotAvailable, "partition %d of %s has no leader on this listener", index, t.Name)
+	}
+	at := v.image.Broker(out.NodeID).Endpoints[v.listener]
+	out.Host, out.Port = at.Host, at.Port
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
 	"github.com/firn/firn/broker/internal/cluster"
@@ -50,7 +51,8 @@ type Handler struct {
 	report     func(topics []string) status.Report
 	logger     *slog.Logger
 
-	noCoordinatorLog rate.Sometimes
+	creating                         singleflight.Group
+	noTransactionsLog, fewBrokersLog rate.Sometimes
 }
 
 // New returns a Handler for the requests in Table.
@@ -65,7 +67,8 @@ func New(cfg Config) *Handler {
 		report:     cfg.Status,
 		logger:     cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 
-		noCoordinatorLog: rate.Sometimes{Interval: time.Minute},
+		noTransactionsLog: rate.Sometimes{Interval: time.Minute},
+		fewBrokersLog:     rate.Sometimes{Interval: time.Hour},
 	}
 }
 
@@ -85,12 +88,15 @@ var routes = map[kmsg.Key]route{
 	kmsg.Fetch:                      (*Handler).fetch,
 	kmsg.ListOffsets:                plain((*call).listOffsets),
 	kmsg.Metadata:                   plain((*call).metadata),
+	kmsg.OffsetCommit:               plain((*call).offsetCommit),
+	kmsg.OffsetFetch:                plain((*call).offsetFetch),
 	kmsg.FindCoordinator:            plain((*call).findCoordinator),
 	kmsg.JoinGroup:                  plain((*call).joinGroup),
 	kmsg.Heartbeat:                  plain((*call).heartbeat),
 	kmsg.LeaveGroup:                 plain((*call).leaveGroup),
 	kmsg.SyncGroup:                  plain((*call).syncGroup),
 	kmsg.DescribeGroups:             plain((*call).describeGroups),
+	kmsg.ListGroups:                 plain((*call).listGroups),
 	kmsg.ApiVersions:                plain((*call).apiVersions),
 	kmsg.CreateTopics:               plain((*call).createTopics),
 	kmsg.DeleteTopics:               plain((*call).deleteTopics),
@@ -102,10 +108,12 @@ var routes = map[kmsg.Key]route{
 	kmsg.AlterReplicaLogDirs:        plain((*call).alterReplicaLogDirs),
 	kmsg.DescribeLogDirs:            plain((*call).describeLogDirs),
 	kmsg.CreatePartitions:           plain((*call).createPartitions),
+	kmsg.DeleteGroups:               plain((*call).deleteGroups),
 	kmsg.ElectLeaders:               plain((*call).electLeaders),
 	kmsg.IncrementalAlterConfigs:    plain((*call).incrementalAlterConfigs),
 	kmsg.AlterPartitionAssignments:  plain((*call).alterPartitionReassignments),
 	kmsg.ListPartitionReassignments: plain((*call).listPartitionReassignments),
+	kmsg.OffsetDelete:               plain((*call).offsetDelete),
 	kmsg.DescribeCluster:            plain((*call).describeCluster),
 	kmsg.UnregisterBroker:           plain((*call).unregisterBroker),
 	kmsg.DescribeTopicPartitions:    plain((*call).describeTopicPartitions),

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
@@ -81,10 +82,14 @@ func (c *call) autoCreate(ctx context.Context, wanted []topicRef) map[string]err
 	defer cancel()
 	uncreated := make(map[string]error)
 	for _, ref := range wanted {
-		if meta.CheckName(ref.name) != nil || reserved(ref.name) || c.replicas.Image().Topic(ref.name) != nil {
-			continue
+		var err error
+		switch {
+		case meta.CheckName(ref.name) != nil || c.replicas.Image().Topic(ref.name) != nil:
+		case ref.name == group.Topic:
+			err = c.ensureOffsetsTopic(ctx)
+		case !reserved(ref.name):
+			_, err = c.createTopic(ctx, kmsg.CreateTopicsRequestTopic{Topic: ref.name, NumPartitions: -1, ReplicationFactor: -1}, false)
 		}
-		_, err := c.createTopic(ctx, kmsg.CreateTopicsRequestTopic{Topic: ref.name, NumPartitions: -1, ReplicationFactor: -1}, false)
 		if errors.Is(err, kerr.TopicAlreadyExists) || kafkaError(err, nil) == kerr.RequestTimedOut {
 			err = kerr.LeaderNotAvailable // it may be on its way
 		}
@@ -108,13 +113,13 @@ func (c *call) wantedMetadata(v view, ref topicRef, uncreated error) kmsg.Metada
 		err = kerr.InvalidTopicException
 	}
 	out := kmsg.NewMetadataResponseTopic()
-	out.Topic, out.TopicID, out.IsInternal, out.ErrorCode = ref.nullableName(), ref.id, internal(ref.name), c.code(err)
+	out.Topic, out.TopicID, out.IsInternal, out.ErrorCode = ref.nullableName(), ref.id, meta.Internal(ref.name), c.code(err)
 	return out
 }
 
 func (c *call) topicMetadata(v view, t *meta.Topic) kmsg.MetadataResponseTopic {
 	out := kmsg.NewMetadataResponseTopic()
-	out.Topic, out.TopicID, out.IsInternal = &t.Name, t.ID, internal(t.Name)
+	out.Topic, out.TopicID, out.IsInternal = &t.Name, t.ID, meta.Internal(t.Name)
 	if out.ErrorCode = c.code(v.vouch()); out.ErrorCode != 0 {
 		out.TopicID = meta.TopicID{} // the name may have passed to another topic
 		return out

@@ -26,17 +26,11 @@ func (p topicPartition) find(im *meta.Image) (meta.PartitionID, error) {
 	return meta.PartitionID{Topic: t.ID, Index: p.index}, nil
 }
 
-// internal reports whether the name is that of a topic in which Kafka's
-// coordinators keep their state.
-func internal(name string) bool {
-	return name == "__consumer_offsets" || name == "__transaction_state" || name == "__share_group_state"
-}
-
-// reserved reports whether no client may create a topic of this name. Names
+// reserved reports whether the name is kept for one of Kafka's own topics. Names
 // that differ only by '.' for '_' collide, so those are reserved as well.
 func reserved(name string) bool {
 	name = strings.ReplaceAll(name, ".", "_")
-	return internal(name) || name == "__cluster_metadata"
+	return meta.Internal(name) || name == "__cluster_metadata"
 }
 
 // findTopic returns the topic of that name, or Kafka's error for its absence.

@@ -93,7 +93,7 @@ func checkProduce(req *kmsg.ProduceRequest, topic string, records []byte) error 
 		return meta.Refuse(kerr.UnsupportedVersion, "Produce version %d carries a record format older than Kafka 0.11's", req.Version)
 	case req.Acks < -1 || req.Acks > 1:
 		return meta.Refuse(kerr.InvalidRequiredAcks, "acks must be 0, 1 or -1, not %d", req.Acks)
-	case internal(topic):
+	case meta.Internal(topic):
 		return meta.Refuse(kerr.InvalidTopicException, "clients cannot write to the internal topic %s", topic)
 	}
 	batch, unreadable := record.ParseHeader(records)

@@ -88,6 +88,14 @@ func TestDefaults(t *testing.T) {
 			Listener: "PLAINTEXT", MaxLag: 30 * time.Second, FetchWait: time.Second / 2, FetchBytes: 1 << 20, ResponseBytes: 10 << 20,
 			SocketTimeout: 30 * time.Second, ReceiveBuffer: -1, ControlledShutdown: true, AutoRebalance: true, RebalanceInterval: 5 * time.Minute,
 		},
+		Groups: Groups{
+			Partitions: 50, ReplicationFactor: 1, SegmentBytes: 100 << 20, CommitTimeout: 5 * time.Second,
+			Retention: 7 * 24 * time.Hour, RetentionCheck: 10 * time.Minute, MaxMetadataBytes: 4096,
+			Classic: ClassicGroups{MinSession: 6 * time.Second, MaxSession: 30 * time.Minute, InitialDelay: 3 * time.Second, MaxSize: 1<<31 - 1},
+			Consumer: ConsumerGroups{
+				Enabled: true, Session: 45 * time.Second, Heartbeat: 5 * time.Second, MaxSize: 1<<31 - 1, Assignors: []string{"uniform", "range"},
+			},
+		},
 
 		AutoCreateTopics: true, DeleteTopics: true, NumPartitions: 1, ReplicationFactor: 1, MaxDescribedPartitions: 2000,
 	})
@@ -108,6 +116,11 @@ func TestEverySettingReachesItsField(t *testing.T) {
 		etcd.tls.ca.file=ca etcd.tls.cert.file=cert etcd.tls.key.file=key etcd.username=u etcd.password='p#' etcd.compaction.retention.ms=129
 		replica.lag.time.max.ms=31 replica.fetch.wait.max.ms=30 replica.fetch.max.bytes=32 replica.fetch.response.max.bytes=33
 		replica.socket.timeout.ms=34 replica.socket.receive.buffer.bytes=35 replica.selector.class=`+rackAware+`
+		offsets.topic.num.partitions=40 offsets.topic.replication.factor=41 offsets.topic.segment.bytes=42 offsets.topic.compression.codec=3
+		offsets.commit.timeout.ms=43 offsets.retention.minutes=44 offsets.retention.check.interval.ms=45 offset.metadata.max.bytes=46
+		group.min.session.timeout.ms=47 group.max.session.timeout.ms=48 group.initial.rebalance.delay.ms=49 group.max.size=50
+		group.coordinator.rebalance.protocols=classic group.consumer.session.timeout.ms=51000 group.consumer.heartbeat.interval.ms=5200
+		group.consumer.max.size=53 group.consumer.assignors=Range
 		auto.leader.rebalance.enable=false leader.imbalance.check.interval.seconds=36`)...)
 	const ms = time.Millisecond
 	equal(t, exported(b), Broker{
@@ -118,6 +131,12 @@ func TestEverySettingReachesItsField(t *testing.T) {
 		Replication: Replication{
 			Listener: "PLAINTEXT", MaxLag: 31 * ms, FetchWait: 30 * ms, FetchBytes: 32, ResponseBytes: 33,
 			SocketTimeout: 34 * ms, ReceiveBuffer: 35, RackAware: true, ControlledShutdown: true, RebalanceInterval: 36 * time.Second,
+		},
+		Groups: Groups{
+			Partitions: 40, ReplicationFactor: 41, SegmentBytes: 42, Codec: 3, CommitTimeout: 43 * ms,
+			Retention: 44 * time.Minute, RetentionCheck: 45 * ms, MaxMetadataBytes: 46,
+			Classic:  ClassicGroups{MinSession: 47 * ms, MaxSession: 48 * ms, InitialDelay: 49 * ms, MaxSize: 50},
+			Consumer: ConsumerGroups{Session: 51 * time.Second, Heartbeat: 5200 * ms, MaxSize: 53, Assignors: []string{"range"}},
 		},
 		Etcd: Etcd{
 			Endpoints: []string{"https://a:2379", "https://b:2379"}, Prefix: "/p", SessionTimeout: 18 * ms,

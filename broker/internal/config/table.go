@@ -252,7 +252,7 @@ var table = []section{
 		{broker: "offsets.topic.num.partitions", kind: between(1, 10_000), def: "50",
 			doc: "The partitions with which `__consumer_offsets` is created."},
 		{broker: "offsets.topic.replication.factor", kind: shortFrom(1), def: "3",
-			doc: "The replicas with which it is created. Groups wait until that many brokers are up. With embedded etcd the default is 1."},
+			doc: "The replicas with which it is created. Groups wait until that many brokers have registered. With embedded etcd the default is 1."},
 		{broker: "offsets.topic.segment.bytes", kind: intFrom(1), def: "104857600",
 			doc: "The `segment.bytes` with which it is created, or 1 MiB if that is more."},
 		{broker: "offsets.topic.compression.codec", kind: between(0, 4), def: "0",

@@ -100,6 +100,18 @@ func (r *Runtime[M]) Close() {
 // Partitions lists, in order, those that are loaded or loading here.
 func (r *Runtime[M]) Partitions() []int32 { return slices.Sorted(maps.Keys(*r.shards.Load())) }
 
+// Visit shows each loaded machine to look, without waiting for anything to be
+// committed. Look may move a machine's deadline, and change nothing that is stored.
+func (r *Runtime[M]) Visit(look func(M)) {
+	for _, s := range *r.shards.Load() {
+		select {
+		case <-s.loaded:
+			_ = s.serve(s.ctx, func(m M, _ *Step) { look(m) }) // It fails only if the term is over.
+		default:
+		}
+	}
+}
+
 // Call runs handle on a partition's machine, and returns its answer once all that
 // it saw and wrote is committed.
 //

@@ -7,6 +7,7 @@ import (
 	"context"
 	"log/slog"
 	"math"
+	"sync"
 	"sync/atomic"
 	"unicode/utf16"
 
@@ -27,7 +28,9 @@ type Config struct {
 	Image func() *meta.Image
 	// Terms returns the partitions of Topic that this broker leads, and a channel
 	// that is closed when they or the image may have changed.
-	Terms  func() (map[int32]coordinator.Log, <-chan struct{})
+	Terms func() (map[int32]coordinator.Log, <-chan struct{})
+	// Ends returns the high watermarks of the partitions, as far as it learns them in time.
+	Ends   func(context.Context, map[meta.PartitionID]bool) map[meta.PartitionID]int64
 	Logger *slog.Logger
 }
 
@@ -35,7 +38,9 @@ type Config struct {
 // safe for concurrent use.
 type Coordinator struct {
 	shared
-	runtime *coordinator.Runtime[*machine]
+	runtime  *coordinator.Runtime[*machine]
+	cancel   context.CancelFunc
+	watching sync.WaitGroup
 }
 
 // shared is what a broker's machines have in common.
@@ -47,15 +52,23 @@ type shared struct {
 // Start follows the leadership of Topic until Close.
 func Start(cfg Config) *Coordinator {
 	c := &Coordinator{shared: shared{Config: cfg}}
+	first := cfg.Image()
 	c.runtime = coordinator.Start(coordinator.Config[*machine]{
 		Topic: Topic, Terms: cfg.Terms, New: func(int32) *machine { return newMachine(&c.shared) },
 		Codec: cfg.Settings.Codec, CommitTimeout: cfg.Settings.CommitTimeout, Logger: cfg.Logger,
 	})
+	var ctx context.Context
+	ctx, c.cancel = context.WithCancel(context.Background())
+	c.watching.Go(func() { c.watchTopics(ctx, first) })
 	return c
 }
 
 // Close drops every group, and fails the requests that wait.
-func (c *Coordinator) Close() { c.runtime.Close() }
+func (c *Coordinator) Close() {
+	c.cancel()
+	c.watching.Wait()
+	c.runtime.Close()
+}
 
 // PartitionOf returns where a group lies among a topic's partitions. It is Kafka's
 // choice, from Java's hash of the id, since operators' tools compute it too.

@@ -12,7 +12,10 @@ type group struct {
 	members membership
 	// former is what members has replaced in the current step, whose tombstones are
 	// yet to be applied.
-	former membership
+	former  membership
+	offsets map[Partition]Offset
+	// listed keeps a group that has lost its offsets until the periodic sweep, as in Kafka.
+	listed bool
 
 	touched    bool      // it is in machine.touched
 	generation int32     // as of the last step
@@ -21,6 +24,16 @@ type group struct {
 }
 
 func (g *group) empty() bool { return g.members.kind == nil || g.members.Empty() }
+
+func (g *group) subscribes(topic string) bool { return !g.empty() && g.members.Subscribes(topic) }
+
+// dissolve ends an empty group whose offsets are going.
+func (g *group) dissolve(s *coordinator.Step) {
+	g.listed = false
+	if g.members.kind != nil {
+		g.members.Delete(s)
+	}
+}
 
 // applyMembers applies a record that protocol k owns.
 func (g *group) applyMembers(m *machine, k *kind, r coordinator.Record) error {
@@ -45,5 +58,5 @@ func (g *group) tidy() (left bool) {
 	if g.members.kind != nil && g.members.Gone() {
 		g.members, g.generation = membership{}, 0
 	}
-	return g.members.kind != nil
+	return g.members.kind != nil || len(g.offsets) > 0 || g.listed
 }

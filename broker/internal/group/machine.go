@@ -15,6 +15,7 @@ type machine struct {
 	live   bool // the load is over
 	groups map[string]*group
 	timers timers
+	sweep  sweep
 	// touched holds the groups that the current step may have changed.
 	touched []*group
 }
@@ -48,6 +49,9 @@ func (m *machine) Apply(r coordinator.Record) error {
 	if !key.Ok() {
 		return fmt.Errorf("the key %.40q names no group", r.Key)
 	}
+	if recordType == offsetType {
+		return m.open(id).applyOffset(key, r.Value)
+	}
 	if k := kindOf(recordType); k != nil {
 		return m.open(id).applyMembers(m, k, r)
 	}
@@ -57,7 +61,7 @@ func (m *machine) Apply(r coordinator.Record) error {
 // settle forgets the touched groups that are gone, and sets the others' timers.
 func (m *machine) settle() {
 	for _, g := range m.touched {
-		g.touched = false
+		g.touched, g.listed = false, g.listed && m.live
 		if !g.tidy() {
 			delete(m.groups, g.id)
 		}
@@ -84,16 +88,20 @@ func (m *machine) Resume(now time.Time) {
 			g.generation = g.members.Generation()
 			m.timers.set(g, g.members.Deadline())
 		}
+		g.listed = len(g.offsets) > 0
 	}
+	m.sweep.next = now.Add(m.Settings.RetentionCheck)
+	m.beginSweep() // Topics may have been deleted while nobody led.
 }
 
 // Deadline implements coordinator.Machine. It follows every step, and so ends it.
 func (m *machine) Deadline() time.Time {
 	m.settle()
-	if len(m.timers) == 0 {
-		return time.Time{}
+	due := m.sweepDue()
+	if len(m.timers) > 0 && (due.IsZero() || m.timers[0].due.Before(due)) {
+		return m.timers[0].due
 	}
-	return m.timers[0].due
+	return due
 }
 
 // Expire implements coordinator.Machine. It serves one group, so that each has a
@@ -101,5 +109,7 @@ func (m *machine) Deadline() time.Time {
 func (m *machine) Expire(s *coordinator.Step) {
 	if len(m.timers) > 0 && !m.timers[0].due.After(s.Now) {
 		m.find(m.timers[0].id).members.Expire(s)
+	} else {
+		m.sweepSome(s)
 	}
 }

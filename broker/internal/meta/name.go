@@ -25,6 +25,12 @@ func CheckName(name string) error {
 	return nil
 }
 
+// Internal reports whether the name is that of a topic in which coordinators keep
+// their state.
+func Internal(name string) bool {
+	return name == "__consumer_offsets" || name == "__transaction_state" || name == "__share_group_state"
+}
+
 func illegalInName(r rune) bool {
 	alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
 	return !alphanumeric && r != '.' && r != '_' && r != '-'

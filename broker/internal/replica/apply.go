@@ -89,6 +89,7 @@ func (m *Manager) succeed(last *topic, now *meta.Topic) *topic {
 		t.settings = last.settings
 	} else {
 		t.settings = new(m.cfg.Settings.Topic(now.Config))
+		t.settings.Log.Essential = meta.Internal(now.Name)
 	}
 	return t
 }

@@ -1,11 +1,13 @@
 package web
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
 	"github.com/firn/firn/broker/internal/status"
@@ -19,6 +21,7 @@ type Sources struct {
 	Engine   func() tier.Stats
 	Store    func() store.Stats
 	Replicas func() replica.Stats
+	Groups   func() group.Stats
 	Status   func(topics []string) status.Report
 }
 
@@ -38,6 +41,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		m.status(report)
 		m.cluster(report)
 		m.replication(report, s.Replicas())
+		m.groups(s.Groups())
 	}
 }
 
@@ -168,6 +172,20 @@ func (m scrape) replication(r status.Report, s replica.Stats) {
 	m.gauge("follower_lag_records", "Records that the furthest behind of this broker's followers lacks, in one partition.", float64(lag), nil)
 	m.counter("isr_shrinks_total", "Changes by this leader that dropped replicas from an ISR.", s.ISRShrinks, nil)
 	m.counter("isr_expands_total", "Changes by this leader that added replicas to an ISR.", s.ISRExpands, nil)
+}
+
+// groups is about those that this broker coordinates.
+func (m scrape) groups(s group.Stats) {
+	for class, n := range s.Groups {
+		m.gauge("groups", "Groups that this broker coordinates.", float64(n), labels{"type": class.Type, "state": class.State})
+	}
+	m.counter("group_rebalances_total", "New generations and epochs of groups.", s.Rebalances, nil)
+	lag := prometheus.NewDesc("firn_group_lag_records", "Records between a group's committed offset and the high watermark.",
+		[]string{"group", "topic", "partition"}, nil)
+	for _, l := range s.Lags {
+		m <- prometheus.MustNewConstMetric(lag, prometheus.GaugeValue, float64(l.Records), l.Group, l.Topic, strconv.Itoa(int(l.Index)))
+	}
+	m.gauge("group_lags_omitted", "Committed offsets whose lag is not shown.", float64(s.Omitted), nil)
 }
 
 func oneIf(b bool) float64 {

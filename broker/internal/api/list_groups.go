@@ -1,0 +1,30 @@
+// ListGroups, versions 0 to 5.
+
+package api
+
+import (
+	"context"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func (c *call) listGroups(ctx context.Context, req *kmsg.ListGroupsRequest, resp *kmsg.ListGroupsResponse) {
+	groups, err := c.groups.List(ctx)
+	resp.ErrorCode = c.code(err)
+	wantsState, wantsType := filter(req.StatesFilter), filter(req.TypesFilter)
+	for _, g := range groups {
+		if wantsState(g.State) && wantsType(g.Type) {
+			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{Group: g.ID, ProtocolType: g.ProtocolType, GroupState: g.State, GroupType: g.Type})
+		}
+	}
+}
+
+// filter passes the names, in any letter case. With none it passes everything.
+func filter(names []string) func(string) bool {
+	wanted := map[string]bool{}
+	for _, name := range names {
+		wanted[strings.ToLower(strings.TrimSpace(name))] = true
+	}
+	return func(name string) bool { return len(names) == 0 || wanted[strings.ToLower(name)] }
+}

@@ -1,0 +1,88 @@
+// OffsetCommit, versions 0 to 10.
+
+package api
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"unicode/utf16"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/group"
+	"github.com/firn/firn/broker/internal/meta"
+)
+
+// offsetsByTopicID is the first version of OffsetCommit and OffsetFetch with ids for names.
+const offsetsByTopicID = 10
+
+// offsetCommit leans on the defaults of the fields that a version lacks. Version 0
+// thus commits as a client that is no member, to the same store as the others.
+func (c *call) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse) {
+	commit := group.Commit{
+		Group: req.Group, MemberID: req.MemberID, InstanceID: req.InstanceID, Generation: req.Generation,
+		Version: req.Version, RetentionMillis: req.RetentionTimeMillis,
+	}
+	// known holds the codes of the partitions that exist, on which the group's verdict outranks their own.
+	var known []*int16
+	im := c.replicas.Image()
+	for _, in := range req.Topics {
+		t, missing := c.findOffsetTopic(im, in.Topic, in.TopicID)
+		out := make([]kmsg.OffsetCommitResponseTopicPartition, len(in.Partitions))
+		for i, p := range in.Partitions {
+			out[i].Partition = p.Partition
+			if t.Partition(p.Partition) == nil {
+				out[i].ErrorCode = c.code(cmp.Or(missing, error(kerr.UnknownTopicOrPartition)))
+				continue
+			}
+			known = append(known, &out[i].ErrorCode)
+			if o := committed(t, p); c.fitsMetadata(o.Metadata) {
+				commit.Offsets = append(commit.Offsets, o)
+			} else {
+				out[i].ErrorCode = c.code(kerr.OffsetMetadataTooLarge)
+			}
+		}
+		resp.Topics = append(resp.Topics, kmsg.OffsetCommitResponseTopic{Topic: in.Topic, TopicID: in.TopicID, Partitions: out})
+	}
+	if len(known) == 0 {
+		return
+	}
+	if verdict := c.code(c.groups.Commit(ctx, commit)); verdict != 0 {
+		for _, code := range known {
+			*code = verdict
+		}
+	}
+}
+
+// findOffsetTopic goes by name or by id, as the request's version does.
+func (c *call) findOffsetTopic(im *meta.Image, name string, id meta.TopicID) (*meta.Topic, error) {
+	if c.header.Version < offsetsByTopicID {
+		return findTopic(im, name)
+	}
+	if t := im.TopicByID(id); t != nil {
+		return t, nil
+	}
+	return nil, kerr.UnknownTopicID
+}
+
+func committed(t *meta.Topic, p kmsg.OffsetCommitRequestTopicPartition) group.Offset {
+	o := group.Offset{
+		Partition: group.Partition{Topic: t.Name, Index: p.Partition}, TopicID: t.ID,
+		Offset: p.Offset, LeaderEpoch: max(p.LeaderEpoch, -1), Committed: p.Timestamp,
+	}
+	if p.Metadata != nil {
+		o.Metadata = *p.Metadata
+	}
+	return o
+}
+
+// fitsMetadata counts as Kafka does, in Java's characters, whatever the setting's name says.
+func (c *call) fitsMetadata(text string) bool {
+	length := 0
+	for _, r := range text {
+		length += utf16.RuneLen(r)
+	}
+	return length <= c.settings.Groups.MaxMetadataBytes && len(text) <= math.MaxInt16
+}
