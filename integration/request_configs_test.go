@@ -172,7 +172,6 @@ func (w *wire) checkAlterRefusals() {
 			w.expect(fmt.Sprint(way, c.resource, c.settings), alter(1, false, c.resource, c.settings...), c.want)
 		}
 		w.differs(way+" a broker's default", alter(1, true, brokerResource, "log.retention.ms=1000"), "INVALID_REQUEST", "ok")
-		w.differs(way+" compaction", alter(1, true, p.resource(), "cleanup.policy=compact"), "INVALID_CONFIG", "ok")
 	}
 	w.expect("the settings", w.ownSettings(p)(), "retention.bytes=9000000")
 }

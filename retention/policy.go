@@ -21,6 +21,20 @@ type Policy struct {
 
 	// Tiered is set while the log's closed segments are being uploaded.
 	Tiered bool
+
+	// Compaction is nil unless the log is compacted.
+	Compaction *Compaction
+}
+
+// Compaction says when a log drops the records that later ones have replaced.
+type Compaction struct {
+	// DirtyRatio is the uncompacted share of the closed segments above which the log is due.
+	DirtyRatio float64
+	// No segment is compacted while it has a record younger than MinLag. One that
+	// was begun MaxLag ago is closed and compacted, whatever the ratio.
+	MinLag, MaxLag time.Duration
+	// TombstoneAge is the least time that a tombstone stays after it is first compacted.
+	TombstoneAge time.Duration
 }
 
 // Config holds the settings of a Scheduler.

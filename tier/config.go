@@ -51,6 +51,8 @@ type LogConfig struct {
 	Tiering Tiering
 	// Essential lets the log's appends use the space that MinFreeBytes keeps free.
 	Essential bool
+	// Compact allows the log to be compacted, once the bucket holds none of it.
+	Compact bool
 }
 
 // Tiering says what a log does with the bucket. In every mode it serves what

@@ -16,6 +16,7 @@ type scanner struct {
 	decoder   *decoder // supplies further chunks; nil if the batch is not compressed
 	limit     int64    // on the decompressed bytes of all records
 	maxRecord int64
+	keyless   bool // of the last record
 	err       error
 }
 
@@ -47,7 +48,7 @@ func (s *scanner) next() (offsetDelta int32, timestampDelta int64, err error) {
 	s.skipByte() // attributes
 	timestampDelta = s.varlong(binary.MaxVarintLen64)
 	offsetDelta = s.varint()
-	s.skipField(-1, end) // key
+	s.keyless = s.skipField(-1, end) < 0
 	s.skipField(-1, end) // value
 	headers := s.varint()
 	for i := int32(0); i < headers && s.err == nil; i++ {
@@ -82,19 +83,22 @@ func (s *scanner) WriteTo(w io.Writer) (int64, error) {
 }
 
 // skipField steps over a length of at least shortest and that many bytes, which must stop by end.
-func (s *scanner) skipField(shortest int, end int64) {
-	n := int(s.varint())
+// It returns the length.
+func (s *scanner) skipField(shortest int, end int64) (length int) {
+	length = int(s.varint())
+	n := length
 	if n < shortest || s.position()+int64(n) > end {
 		s.fail(invalid("a field of length %d does not fit in its record", n))
-		return
+		return 0
 	}
 	for n > len(s.chunk)-s.at {
 		n -= len(s.chunk) - s.at
 		if !s.demand() {
-			return
+			return 0
 		}
 	}
 	s.at += max(n, 0)
+	return length
 }
 
 func (s *scanner) varint() int32 {

@@ -2,7 +2,6 @@ package record
 
 import (
 	"bytes"
-	"fmt"
 	"math"
 	"time"
 
@@ -37,20 +36,14 @@ type Rules struct {
 	Codec      Codec
 	Level      int
 
+	// NeedKeys refuses records with a null key, which compaction could not tell apart.
+	NeedKeys bool
+
 	// LogAppendTime stamps batches with the broker's clock. Otherwise records keep their
 	// timestamps, which may lie at most MaxBefore before and MaxAfter after that clock.
 	LogAppendTime       bool
 	MaxBefore, MaxAfter time.Duration
 }
-
-// Rejection is the error for a batch that was refused because of one of its records.
-type Rejection struct {
-	Index int32 // of the first such record
-	Err   error
-}
-
-func (r *Rejection) Error() string { return fmt.Sprintf("record %d: %v", r.Index, r.Err) }
-func (r *Rejection) Unwrap() error { return r.Err }
 
 // Validate checks what a client produced to one partition and returns the batch to store. That is
 // records itself, with its largest timestamp and timestamp type set, unless it was recompressed.
@@ -142,19 +135,25 @@ func (r *Rules) checkRecords(b Batch, now int64) (newest int64, err error) {
 
 	earliest, latest := r.window(now)
 	base, newest := b.int64(baseTimestampAt), int64(NoTimestamp)
-	for i := range b.Count() {
+	var flaws []Flaw
+	for i := int32(0); i < b.Count() && len(flaws) < maxFlaws; i++ {
 		offsetDelta, timestampDelta, err := s.next()
 		if err != nil {
 			return 0, err
 		}
-		if offsetDelta != i {
-			return 0, &Rejection{i, invalid("offset delta is %d", offsetDelta)}
-		}
 		ts := base + timestampDelta
-		if (ts < earliest || ts > latest) && ts != NoTimestamp {
-			return 0, &Rejection{i, refuse(kerr.InvalidTimestamp, "timestamp %d is not between %d and %d", ts, earliest, latest)}
+		switch {
+		case offsetDelta != i:
+			flaws = append(flaws, Flaw{i, invalid("offset delta is %d", offsetDelta)})
+		case s.keyless && r.NeedKeys:
+			flaws = append(flaws, Flaw{i, invalid("a compacted topic takes no record without a key")})
+		case (ts < earliest || ts > latest) && ts != NoTimestamp:
+			flaws = append(flaws, Flaw{i, refuse(kerr.InvalidTimestamp, "timestamp %d is not between %d and %d", ts, earliest, latest)})
 		}
 		newest = max(newest, ts)
+	}
+	if len(flaws) > 0 {
+		return 0, &Rejection{flaws}
 	}
 	return newest, s.finish()
 }

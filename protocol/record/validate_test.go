@@ -158,11 +158,29 @@ func TestTimestampBounds(t *testing.T) {
 		b := Build(LZ4, nil, Record{Timestamp: ms}, Record{Timestamp: ts})
 		expectCode(t, b, rules, want)
 		_, err := Validate(b, rules, now)
-		if r, ok := errors.AsType[*Rejection](err); want != nil && (!ok || r.Index != 1) {
+		if r, ok := errors.AsType[*Rejection](err); want != nil && (!ok || r.Flaws[0].Index != 1) {
 			t.Errorf("timestamp %d: %v does not name record 1", ts, err)
 		}
 		expectCode(t, b, lenient, nil)
 		expectCode(t, b, Rules{MaxBytes: 1000, LogAppendTime: true}, nil)
+	}
+}
+
+func TestACompactedTopicNamesEveryRecordWithoutAKey(t *testing.T) {
+	keyed, keyless := Record{Timestamp: now.UnixMilli(), Key: []byte{}}, Record{Timestamp: now.UnixMilli()}
+	rules := Rules{MaxBytes: 1 << 20, NeedKeys: true}
+	for _, codec := range codecs {
+		expectCode(t, Build(codec, nil, keyed), rules, nil)
+		expectCode(t, Build(codec, nil, keyless), rules, kerr.InvalidRecord)
+		expectCode(t, Build(codec, nil, keyless, Record{Key: []byte("old")}), rules, kerr.InvalidTimestamp)
+		_, err := Validate(Build(codec, nil, keyed, keyless, keyed, keyless), rules, now)
+		if r, ok := errors.AsType[*Rejection](err); !ok || len(r.Flaws) != 2 || r.Flaws[0].Index != 1 || r.Flaws[1].Index != 3 {
+			t.Errorf("%v: got %#v", codec, err)
+		}
+	}
+	_, err := Validate(Build(None, nil, slices.Repeat([]Record{keyless}, 2*maxFlaws)...), rules, now)
+	if r, ok := errors.AsType[*Rejection](err); !ok || len(r.Flaws) != maxFlaws {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -82,6 +82,10 @@ func (c *call) alterTopic(ctx context.Context, name string, change edit, validat
 	}
 	safely := func(old map[string]string) (map[string]string, error) {
 		next, err := change(old)
+		if err == nil && t.Cold() {
+			// An upload that commits after this is for the partition's log to deal with.
+			err = c.settings.CheckCold(old, next)
+		}
 		if err != nil {
 			return nil, err
 		}

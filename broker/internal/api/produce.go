@@ -163,8 +163,8 @@ func (a *produced) fail(out *kmsg.ProduceResponseTopicPartition, err error) {
 	}
 	out.ErrorCode, out.ErrorMessage = kind.Code, message(err)
 	if rejection, ok := errors.AsType[*record.Rejection](err); ok {
-		out.ErrorRecords = []kmsg.ProduceResponseTopicPartitionErrorRecord{
-			{RelativeOffset: rejection.Index, ErrorMessage: out.ErrorMessage},
+		for _, f := range rejection.Flaws {
+			out.ErrorRecords = append(out.ErrorRecords, kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: f.Index, ErrorMessage: message(f.Err)})
 		}
 	}
 }

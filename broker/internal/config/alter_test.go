@@ -26,7 +26,7 @@ func TestAlterTopic(t *testing.T) {
 		{throttled + "=0:1,0:2", []Change{{throttled, add, new("0:2, 0:3")}}, throttled + "=0:1,0:2,0:3", nil},
 		{throttled + "=0:1,0:2", []Change{{throttled, subtract, new("0:1,0:9")}}, throttled + "=0:2", nil},
 		{"", []Change{{"cleanup.policy", subtract, new("delete")}}, "cleanup.policy=", nil},
-		{"", []Change{{"cleanup.policy", add, new("compact")}}, "", kerr.InvalidConfig},
+		{"", []Change{{"cleanup.policy", add, new("compact")}}, "cleanup.policy=delete,compact", nil},
 		{"", []Change{{"retention.ms", add, new("1")}}, "", kerr.InvalidConfig},
 		{"", []Change{{"nothing", set, new("1")}}, "", kerr.InvalidConfig},
 		{"", []Change{{"retention.ms", set, nil}}, "", kerr.InvalidRequest},

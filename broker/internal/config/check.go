@@ -45,6 +45,17 @@ func (b *Broker) CheckTopic(old, next map[string]string) (map[string]string, err
 	return own, nil
 }
 
+// CheckCold refuses to turn compaction on for a topic with records in the bucket.
+// Old and next are its own settings.
+func (b *Broker) CheckCold(old, next map[string]string) error {
+	was, now := topicView{b.inherited, old}, topicView{b.inherited, next}
+	if !now.cleans("compact") || was.cleans("compact") && (was.sets("cleanup.policy") || !now.sets("cleanup.policy")) {
+		return nil
+	}
+	return invalid("a topic with records in the bucket cannot be compacted: copy it to a new topic, or set remote.storage.enable=false " +
+		"and remote.log.delete.on.disable=true, which deletes the records that are only there, and try again once the bucket is rid of it")
+}
+
 // parseSent normalizes a value that a client sent for the setting under name.
 func (s *setting) parseSent(name, text string) (string, error) {
 	if len(text) > math.MaxInt16 {
@@ -86,8 +97,16 @@ func (v topicView) checkAfter(old topicView) error {
 			return err
 		}
 	}
-	if !v.get("remote.storage.enable").bool() {
-		if old.own != nil && old.get("remote.storage.enable").bool() && !v.get("remote.log.delete.on.disable").bool() {
+	if v.cleans("compact") {
+		if v.remote() && touched("cleanup.policy", "remote.storage.enable") {
+			return invalid("a compacted topic stays on the brokers' disks: remove remote.storage.enable=true, or take compact out of cleanup.policy")
+		}
+		if !v.remote() {
+			return nil // What the bucket may hold is for CheckCold to judge.
+		}
+	}
+	if !v.remote() {
+		if old.own != nil && old.remote() && !v.get("remote.log.delete.on.disable").bool() {
 			return invalid("turning tiering off deletes the topic's records from the bucket: to do that, set " +
 				"remote.storage.enable=false and remote.log.delete.on.disable=true; to stop uploads and keep " +
 				"those records, leave tiering on and set remote.log.copy.disable=true")

@@ -47,6 +47,10 @@ func (b *Broker) DescribeTopic(overrides map[string]string) []Entry {
 			v = own
 			synonyms = append(synonyms, Synonym{name, &own, sourceTopic})
 		}
+		if name == "remote.storage.enable" && v == "true" && !(topicView{b.inherited, overrides}).remote() {
+			v = "false"
+			synonyms = append(synonyms, Synonym{name, &v, sourceDefault})
+		}
 		if s.broker != "" {
 			synonyms = append(synonyms, b.chain(s.broker)...)
 		} else {

@@ -72,15 +72,17 @@ var ratio = kind{kmsg.ConfigTypeDouble, "a number from 0 to 1", func(v string) (
 	return "", errRange
 }}
 
-var cleanupPolicy = kind{kmsg.ConfigTypeList, "delete, or empty", func(v string) (string, error) {
-	policies := slices.Compact(split(strings.ToLower(v)))
-	if slices.Contains(policies, "compact") {
-		return "", errors.New("this version of Firn does not compact logs")
+var cleanupPolicy = kind{kmsg.ConfigTypeList, "delete, compact, both or empty", func(v string) (string, error) {
+	var policies []string
+	for _, policy := range split(strings.ToLower(v)) {
+		if policy != "delete" && policy != "compact" {
+			return "", errRange
+		}
+		if !slices.Contains(policies, policy) {
+			policies = append(policies, policy)
+		}
 	}
-	if v = strings.Join(policies, ","); v != "" && v != "delete" {
-		return "", errRange
-	}
-	return v, nil
+	return strings.Join(policies, ","), nil
 }}
 
 var replicaPairs = regexp.MustCompile(`^(\*|\d+:\d+(,\d+:\d+)*)?$`)

@@ -17,10 +17,9 @@ const (
 
 // Why a setting is inert.
 const (
-	compactedOnly = "this version of Firn does not compact"
-	oneDirOnly    = "Firn does not move replicas between a broker's log dirs"
-	internalOnly  = "this version of Firn has no transactions"
-	kafkaOnly     = "Firn does not handle its files as Kafka does"
+	oneDirOnly   = "Firn does not move replicas between a broker's log dirs"
+	internalOnly = "this version of Firn has no transactions"
+	kafkaOnly    = "Firn does not handle its files as Kafka does"
 )
 
 type section struct {
@@ -183,13 +182,23 @@ var table = []section{
 		{topic: "local.retention.bytes", broker: "log.local.retention.bytes", kind: longFrom(-2), def: "-2",
 			doc: "A partition's oldest uploaded segment leaves the disk when the other local ones hold at least this much. -2 follows `retention.bytes`; -1 sets no limit."},
 		{topic: "cleanup.policy", broker: "log.cleanup.policy", kind: cleanupPolicy, def: "delete",
-			doc: "`delete` applies `retention.ms` and `retention.bytes`; empty keeps every record. `compact` is refused."},
+			doc: "`delete` applies `retention.ms` and `retention.bytes`; `compact` keeps the latest record of each key; empty keeps every record."},
 		{topic: "remote.storage.enable", broker: "log.remote.storage.enable", kind: boolean, def: "true",
-			doc: "Whether closed segments are uploaded to the bucket. Kafka's default is false."},
+			doc: "Whether closed segments are uploaded to the bucket. A compacted topic stays local. Kafka's default is false."},
 		{topic: "remote.log.copy.disable", kind: boolean, def: "false",
 			doc: "Stops a tiered topic's uploads. What the bucket holds stays readable until it expires."},
 		{topic: "remote.log.delete.on.disable", kind: boolean, def: "false",
 			doc: "Deletes the topic's records from the bucket while `remote.storage.enable` is false. Turning tiering off requires it."},
+	}},
+	{"Compaction", []setting{
+		{topic: "min.cleanable.dirty.ratio", broker: "log.cleaner.min.cleanable.ratio", kind: ratio, def: "0.5",
+			doc: "A partition is compacted once more than this share of its closed segments is new since the last time."},
+		{topic: "min.compaction.lag.ms", broker: "log.cleaner.min.compaction.lag.ms", kind: longFrom(0), def: "0",
+			doc: "A segment is not compacted while it has a record younger than this."},
+		{topic: "max.compaction.lag.ms", broker: "log.cleaner.max.compaction.lag.ms", kind: longFrom(1), def: never,
+			doc: "A segment of this age is closed and compacted, whatever the ratio."},
+		{topic: "delete.retention.ms", broker: "log.cleaner.delete.retention.ms", kind: longFrom(0), def: "86400000",
+			doc: "How long a tombstone stays after it is first compacted. It also stays until every replica has compacted past it."},
 	}},
 	{"Segments", []setting{
 		{topic: "segment.bytes", broker: "log.segment.bytes", kind: intFrom(1 << 20), def: "1073741824",
@@ -302,14 +311,6 @@ var table = []section{
 			doc: "Whether a new segment's file starts at its full size."},
 		{topic: "file.delete.delay.ms", broker: "log.segment.delete.delay.ms", kind: longFrom(0), def: "60000", inert: kafkaOnly,
 			doc: "How long a deleted segment's file stays on disk."},
-		{topic: "delete.retention.ms", broker: "log.cleaner.delete.retention.ms", kind: longFrom(0), def: "86400000", inert: compactedOnly,
-			doc: "How long compaction keeps a tombstone."},
-		{topic: "min.compaction.lag.ms", broker: "log.cleaner.min.compaction.lag.ms", kind: longFrom(0), def: "0", inert: compactedOnly,
-			doc: "The age below which a record is not compacted."},
-		{topic: "max.compaction.lag.ms", broker: "log.cleaner.max.compaction.lag.ms", kind: longFrom(1), def: never, inert: compactedOnly,
-			doc: "The age at which a record is due for compaction."},
-		{topic: "min.cleanable.dirty.ratio", broker: "log.cleaner.min.cleanable.ratio", kind: ratio, def: "0.5", inert: compactedOnly,
-			doc: "The uncompacted share of a log at which compaction starts."},
 		{broker: "replica.alter.log.dirs.io.max.bytes.per.second", kind: longFrom(0), def: never, live: true, inert: oneDirOnly,
 			doc: "The throttle on moves between log dirs, which `kafka-reassign-partitions` clears along with the other two."},
 		{broker: "transaction.state.log.replication.factor", kind: shortFrom(1), def: "3", inert: internalOnly,

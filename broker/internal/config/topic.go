@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"time"
 
 	"github.com/firn/firn/protocol/record"
@@ -15,6 +16,8 @@ type Topic struct {
 	Rules           record.Rules
 	MinISR          int
 	UncleanElection bool
+	// CompactOnly is set if nothing but compaction may remove records.
+	CompactOnly bool
 
 	LeaderThrottled, FollowerThrottled Throttled
 }
@@ -33,11 +36,13 @@ func (b *Broker) Topic(overrides map[string]string) Topic {
 			FlushRecords:  v.get("flush.messages").int64(),
 			FlushAge:      v.get("flush.ms").duration(),
 			Tiering:       v.tiering(),
+			Compact:       v.cleans("compact"),
 		},
 		Policy:          v.policy(),
 		Rules:           v.rules(),
 		MinISR:          v.get("min.insync.replicas").int(),
 		UncleanElection: v.get("unclean.leader.election.enable").bool(),
+		CompactOnly:     v.cleans("compact") && !v.cleans("delete"),
 
 		LeaderThrottled:   v.get("leader.replication.throttled.replicas").throttled(),
 		FollowerThrottled: v.get("follower.replication.throttled.replicas").throttled(),
@@ -60,12 +65,24 @@ func (v topicView) get(name string) value {
 	return v.inherited[name]
 }
 
+// cleans reports whether cleanup.policy includes policy.
+func (v topicView) cleans(policy string) bool {
+	return slices.Contains(v.get("cleanup.policy").list(), policy)
+}
+
+// remote is remote.storage.enable, which a compacted topic does not inherit.
+func (v topicView) remote() bool {
+	const name = "remote.storage.enable"
+	return v.get(name).bool() && (v.sets(name) || !v.cleans("compact"))
+}
+
+// tiering discards only where tiering was turned off in so many words, and never
+// because a topic has come to inherit compaction.
 func (v topicView) tiering() tier.Tiering {
-	enabled := v.get("remote.storage.enable").bool()
 	switch {
-	case enabled && !v.get("remote.log.copy.disable").bool():
+	case v.remote() && !v.get("remote.log.copy.disable").bool():
 		return tier.Upload
-	case !enabled && v.get("remote.log.delete.on.disable").bool():
+	case !v.get("remote.storage.enable").bool() && v.get("remote.log.delete.on.disable").bool():
 		return tier.Discard
 	default:
 		return tier.Keep
@@ -93,7 +110,16 @@ func (v topicView) policy() retention.Policy {
 	tiered := v.tiering() == tier.Upload
 	totalAge, localAge := v.resolve(byAge, tiered)
 	totalBytes, localBytes := v.resolve(bySize, tiered)
-	return retention.Policy{Age: age(totalAge), Bytes: totalBytes, LocalAge: age(localAge), LocalBytes: localBytes, Tiered: tiered}
+	p := retention.Policy{Age: age(totalAge), Bytes: totalBytes, LocalAge: age(localAge), LocalBytes: localBytes, Tiered: tiered}
+	if v.cleans("compact") {
+		p.Compaction = &retention.Compaction{
+			DirtyRatio:   v.get("min.cleanable.dirty.ratio").float(),
+			MinLag:       v.get("min.compaction.lag.ms").duration(),
+			MaxLag:       v.get("max.compaction.lag.ms").duration(),
+			TombstoneAge: v.get("delete.retention.ms").duration(),
+		}
+	}
+	return p
 }
 
 // resolve returns two limits that are each Unlimited or not negative, the local
@@ -104,7 +130,7 @@ func (v topicView) resolve(l limit, tiered bool) (total, local int64) {
 		local = total
 	}
 	// As in Kafka, a topic that deletes nothing still evicts by its limits.
-	if v.get("cleanup.policy") == "" {
+	if !v.cleans("delete") {
 		total = retention.Unlimited
 	}
 	if !tiered {
@@ -125,6 +151,7 @@ func (v topicView) rules() record.Rules {
 		MaxBytes:       v.get("max.message.bytes").int(),
 		MaxRecordBytes: v.get("max.decompressed.message.bytes").int(),
 		Recompress:     v.get("compression.type") != "producer",
+		NeedKeys:       v.cleans("compact"),
 		LogAppendTime:  v.get("message.timestamp.type") == "LogAppendTime",
 		MaxBefore:      v.get("message.timestamp.before.max.ms").duration(),
 		MaxAfter:       v.get("message.timestamp.after.max.ms").duration(),

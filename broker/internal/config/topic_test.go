@@ -108,6 +108,9 @@ func TestPolicy(t *testing.T) {
 		{"", "remote.log.delete.on.disable=true remote.log.copy.disable=true", tier.Keep, week, week},
 		{"", "remote.log.delete.on.disable=true remote.storage.enable=false", tier.Discard, week, week},
 		{"", "cleanup.policy=", tier.Upload, -1, week},
+		{"", "cleanup.policy=compact", tier.Keep, -1, -1},
+		{"log.local.retention.ms=1", "cleanup.policy=compact,delete", tier.Keep, week, week},
+		{"log.cleanup.policy=compact", "remote.log.delete.on.disable=true", tier.Keep, -1, -1},
 		{"log.cleanup.policy=", "remote.storage.enable=false", tier.Keep, -1, -1},
 	} {
 		t.Run(c.broker+"/"+c.topic, func(t *testing.T) {
@@ -118,6 +121,8 @@ func TestPolicy(t *testing.T) {
 			}
 			topic := b.Topic(own)
 			equal(t, topic.Log.Tiering, c.tiering)
+			equal(t, topic.Policy.Compaction != nil, strings.Contains(c.broker+c.topic, "compact"))
+			topic.Policy.Compaction = nil
 			equal(t, topic.Policy, retention.Policy{Age: c.age, Bytes: -1, LocalAge: c.local, LocalBytes: -1, Tiered: c.tiering == tier.Upload})
 		})
 	}
@@ -130,7 +135,12 @@ func TestCheckTopic(t *testing.T) {
 		{"", created, "log.roll.ms=1", "did you mean segment.ms?"},
 		{"", created, "segment.bytes=1048575", "from 1048576"},
 		{"", created, "retention.ms=", "whole number"},
-		{"", created, "cleanup.policy=compact,delete", "does not compact"},
+		{"", created, "cleanup.policy=compact,delete", ""},
+		{"", created, "cleanup.policy=compact remote.storage.enable=true", "stays on the brokers' disks"},
+		{"log.cleanup.policy=compact", created, "remote.storage.enable=true", "stays on the brokers' disks"},
+		{"log.cleanup.policy=compact", "remote.storage.enable=true", "remote.storage.enable=true segment.ms=5", ""},
+		{"", "", "cleanup.policy=compact remote.storage.enable=false", ""},
+		{"", "cleanup.policy=compact", "remote.storage.enable=false", ""},
 		{"", created, "cleanup.policy=remove", "must be delete"},
 		{"", created, "remote.copy.lag.ms=5", "as soon as it closes"},
 		{"", created, "errors.deadletterqueue.group.enable=true", "share groups"},
@@ -166,6 +176,24 @@ func TestCheckTopic(t *testing.T) {
 		}
 		_, err := load(t, strings.Fields(c.broker)...).CheckTopic(old, pairs(c.next))
 		if c.refusal == "" && err != nil || c.refusal != "" && (!errors.Is(err, kerr.InvalidConfig) || !strings.Contains(err.Error(), c.refusal)) {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}
+
+func TestATopicWithColdRecordsCannotTurnCompactionOn(t *testing.T) {
+	for _, c := range []struct {
+		broker, old, next string
+		refused           bool
+	}{
+		{"", "", "cleanup.policy=", false},
+		{"", "", "cleanup.policy=delete,compact", true},
+		{"", "cleanup.policy=compact", "cleanup.policy=compact,delete", false},
+		{"log.cleanup.policy=compact", "cleanup.policy=delete", "", true},
+		{"log.cleanup.policy=compact", "", "cleanup.policy=compact", true},
+		{"log.cleanup.policy=compact", "", "segment.ms=5", false},
+	} {
+		if err := load(t, strings.Fields(c.broker)...).CheckCold(pairs(c.old), pairs(c.next)); errors.Is(err, kerr.InvalidConfig) != c.refused {
 			t.Errorf("%+v: got %v", c, err)
 		}
 	}

@@ -25,6 +25,14 @@ func (v value) int64() int64 {
 	return n
 }
 
+func (v value) float() float64 {
+	f, err := strconv.ParseFloat(string(v), 64)
+	if err != nil {
+		panic(fmt.Sprintf("config: %q was taken for a number", v))
+	}
+	return f
+}
+
 func (v value) duration() time.Duration { return duration(v.int64()) }
 
 // duration converts milliseconds, saturating at about 292 years: Kafka's

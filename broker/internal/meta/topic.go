@@ -1,6 +1,8 @@
 package meta
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
@@ -33,6 +35,11 @@ func (t *Topic) Partition(index int32) *Partition {
 		return nil
 	}
 	return t.Partitions[index]
+}
+
+// Cold reports whether the bucket holds any of the topic's records.
+func (t *Topic) Cold() bool {
+	return slices.ContainsFunc(t.Partitions, func(p *Partition) bool { return p.Pointer.End > p.LogStart })
 }
 
 // Tombstone stands for a deleted topic until its objects are gone.

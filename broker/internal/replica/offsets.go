@@ -84,8 +84,12 @@ func (p *Partition) EpochEnd(currentEpoch, asked int32) (EpochEnd, error) {
 // DeleteRecords raises the log start to offset, which may be Latest, and returns
 // the log start.
 func (p *Partition) DeleteRecords(ctx context.Context, offset int64) (int64, error) {
-	if _, err := p.lead(anyEpoch); err != nil {
+	r, err := p.lead(anyEpoch)
+	if err != nil {
 		return 0, err
+	}
+	if r.settings.CompactOnly {
+		return 0, kerr.PolicyViolation
 	}
 	if offset == Latest {
 		o, err := p.log.Offsets()
