@@ -30,16 +30,19 @@ func TestAStaleISRChangeDoesNotSinkItsBatch(t *testing.T) {
 		changes = append(changes, shrink(s.leader, id, i))
 	}
 
-	s.proxy.deaf.Store(true) // so that the leader's mirror does not show this:
+	s.proxy.setCut(true) // so that the leader's mirror does not show this:
 	tr := before.TopicByID(id).Transition(5)
 	tr.Leader = s.controller.Self()
 	_, err = s.controller.Control(t.Context(), before, []meta.Transition{tr})
 	check(t, err)
 	var revision int64
-	check(t, s.lose(t, func() (err error) {
+	result := make(chan error)
+	go func() {
 		revision, err = s.leader.ChangeISRs(t.Context(), changes)
-		return err
-	}, func() {}))
+		result <- err
+	}()
+	s.proxy.setCut(false)
+	check(t, <-result)
 
 	for i, p := range s.leader.Image().TopicByID(id).Partitions {
 		if shrunk := len(p.ISR) == 1 && len(p.Electable) == 1 && p.Epoch == 0; shrunk == (i == 5) || p.Version() > revision {
