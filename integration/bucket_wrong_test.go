@@ -205,3 +205,24 @@ func TestACopiedPrefixAndANewURLMoveTheColdTier(t *testing.T) {
 		}
 	})
 }
+
+func TestAHoleInACopiedBucketIsNamedBeforeAnyoneReadsIt(t *testing.T) {
+	onEachStore(t, nil, func(t *testing.T, r *storeRig) {
+		ledger := r.partlyCold("copied")
+		r.Stop()
+		key := r.bucket.Segments("copied", 0)[1]
+		overlooked := r.bucket.Get(key)
+		r.bucket.Delete(key)
+		r.Start()
+		r.awaitSaid(r.tierStatus, "lacks objects that hold offsets between 1 and 1")
+
+		r.bucket.Put(key, overlooked)
+		harness.Eventually(t, "the problem is no longer shown", func() error {
+			if status := r.tierStatus(); strings.Contains(status, "lacks objects") {
+				return errors.New(status)
+			}
+			return nil
+		})
+		r.Verify(ledger)
+	})
+}

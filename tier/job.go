@@ -27,7 +27,7 @@ var jobNames = [jobs]string{
 	syncing:   "write to the disk",
 	loading:   "load a partition",
 	uploading: "upload",
-	tidying:   "delete from the bucket",
+	tidying:   "tidy the bucket",
 	reading:   "read",
 }
 

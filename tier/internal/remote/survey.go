@@ -3,6 +3,7 @@ package remote
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -61,17 +62,43 @@ func (w *Writer) survey(ctx context.Context) error {
 	if began.Before(w.quiet) {
 		w.surveyAt = w.quiet
 	}
+	if w.missing = w.findMissing(objects); w.missing != nil {
+		w.surveyAt = time.Now().Add(w.bucket.cfg.Delay)
+	}
 	return nil
+}
+
+// findMissing counts the objects of each entry that the manifest lists. Without
+// it, a hole in a copied bucket would show only once a consumer had come to it.
+func (w *Writer) findMissing(objects []object) error {
+	for _, e := range w.current.Entries {
+		found := 0
+		for _, o := range between(objects, e) {
+			if e.IsPage() && o.Kind == manifest.KindSegment || o.name == e.Log() || o.name == e.Meta() {
+				found++
+			}
+		}
+		if found < 2*e.Segments {
+			return fmt.Errorf("the bucket lacks objects that hold offsets between %d and %d, in %s. "+
+				"Finish copying them to it, or give those records up with DeleteRecords", e.Base, e.End-1, w.dir)
+		}
+	}
+	return nil
+}
+
+// between returns those of the sorted objects that begin within an entry's offsets.
+func between(objects []object, e manifest.Entry) []object {
+	from := func(offset int64) int {
+		i, _ := slices.BinarySearchFunc(objects, offset, func(o object, offset int64) int { return cmp.Compare(o.Base, offset) })
+		return i
+	}
+	return objects[from(e.Base):from(e.End)]
 }
 
 // spare marks the objects that entries list, or may. It opens a page only if the
 // number of objects in its range leaves room for an orphan, so that a survey of
 // a long log costs little more than its listing.
 func (w *Writer) spare(ctx context.Context, entries manifest.Entries, objects []object, spared map[string]bool) error {
-	from := func(offset int64) int {
-		i, _ := slices.BinarySearchFunc(objects, offset, func(o object, offset int64) int { return cmp.Compare(o.Base, offset) })
-		return i
-	}
 	for _, e := range entries {
 		for _, name := range e.Objects() {
 			spared[name] = true
@@ -80,7 +107,7 @@ func (w *Writer) spare(ctx context.Context, entries manifest.Entries, objects []
 			continue
 		}
 		var unexplained []string
-		for _, o := range objects[from(e.Base):from(e.End)] {
+		for _, o := range between(objects, e) {
 			if o.Kind != manifest.KindManifest && !spared[o.name] {
 				unexplained = append(unexplained, o.name)
 			}

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -23,6 +24,8 @@ type sweeper struct {
 	quiet time.Time
 	// surveyAt is when to pay that debt. Later failures do not put it off.
 	surveyAt time.Time
+	// missing says what the last survey found the bucket to lack.
+	missing error
 }
 
 // lot is objects that nothing has listed since the same moment.
@@ -68,12 +71,12 @@ func (w *Writer) sweepAt() time.Time {
 }
 
 // Tidy deletes the objects that have been unlisted for the whole delay, and
-// looks for orphans if that is due.
+// looks for orphans if that is due. It fails while listed objects are missing.
 func (w *Writer) Tidy(ctx context.Context) error {
 	due := func(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }
 	mustSurvey := func() bool { return due(w.surveyAt) || time.Since(w.surveyed) > surveyInterval }
 	if !due(w.sweepAt()) && !mustSurvey() {
-		return nil
+		return w.missing
 	}
 	err := w.prepare(ctx)
 	if err == nil && due(w.sweepAt()) {
@@ -82,7 +85,7 @@ func (w *Writer) Tidy(ctx context.Context) error {
 	if err == nil && mustSurvey() {
 		err = w.survey(ctx)
 	}
-	return err
+	return cmp.Or(err, w.missing)
 }
 
 func (w *Writer) sweep(ctx context.Context) error {
