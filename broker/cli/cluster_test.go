@@ -76,7 +76,8 @@ Bucket: s3://logs (brokers 1 and 2)
 Bucket: s3://other (broker 4)
 Health: unavailable in part. Some partitions can be neither read nor written.
 PROBLEM: broker 2 cannot use etcd: no answer
-PROBLEM: broker 3 is down, and holds 4 replicas; start it, or if it is gone for good, run 'firn cluster drain 3'
+PROBLEM: broker 3 is down, and holds 4 replicas; start it, on an empty disk if need be, or move them to others with 'firn cluster drain 3'
+PROBLEM: the brokers name different buckets; give all the same remote.storage.url
 PROBLEM: no leader, so no reads or writes, in 1 partition (t-2); waiting for broker 3, which had the latest records
 PROBLEM: writes with acks=all are refused in 1 partition (t-1), with fewer replicas in sync than min.insync.replicas; out of sync: broker 3
 PROBLEM: reads and writes go on, but with fewer copies than asked for, in 1 partition (t-0); out of sync: broker 3

@@ -111,6 +111,9 @@ func (s *survey) etcdProblems() []string {
 
 func (s *survey) storageProblems() []string {
 	lines := s.unusable("the bucket", func(r status.Report) string { return r.Bucket.Error })
+	if len(s.buckets()) > 1 {
+		lines = append(lines, problemf("the brokers name different buckets; give all the same remote.storage.url"))
+	}
 	for _, r := range s.reports {
 		for _, disk := range r.Disks {
 			if disk.Full {
@@ -148,7 +151,7 @@ func (s *survey) faults(ofLeaders bool) (lines []string) {
 func (s *survey) brokerProblems() (lines []string) {
 	for _, id := range s.brokers(func(b status.Broker) bool { return !b.Live }) {
 		if held := len(s.heldBy(id)); held > 0 {
-			lines = append(lines, problemf("broker %d is down, and holds %s; start it, or if it is gone for good, run 'firn cluster drain %[1]d'", id, count(held, "replica")))
+			lines = append(lines, problemf("broker %d is down, and holds %s; start it, on an empty disk if need be, or move them to others with 'firn cluster drain %[1]d'", id, count(held, "replica")))
 		} else {
 			lines = append(lines, problemf("broker %d is down, and holds nothing; start it, or if it is gone for good, run 'firn cluster remove %[1]d'", id))
 		}

@@ -58,12 +58,16 @@ func TestOneBrokerOnTheDefaultsGrowsToThree(t *testing.T) {
 	r.write(ledgers[0], 1)
 	harness.Check(t, os.RemoveAll(filepath.Join(first.LogDirs()[0], "_bucket")))
 	harness.Check(t, os.RemoveAll(filepath.Join(first.LogDirs()[0], "_etcd")))
+	load := r.trickle(ledgers[0])
+	load.AwaitWrites()
 	if raised := r.CLI("", "cluster", "rebalance", "--replication-factor", "3"); raised.Code != 0 {
 		t.Fatalf("raising the replication factor: %+v", raised)
 	}
 	for _, ledger := range ledgers {
 		r.AwaitPartitions(ledger.Topic, "three replicas are in sync", func(_ int32, p harness.Partition) bool { return len(p.ISR) == 3 })
 	}
+	load.AwaitWrites()
+	load.Finish()
 	if log := first.Log(); strings.Contains(log, "wrong bucket") || strings.Contains(log, "restored from a backup") {
 		t.Errorf("the first broker logged:\n%s", log)
 	}

@@ -29,6 +29,7 @@ func TestABrokerLeftOnTheOldBucketEvictsNothingThatItCannotRead(t *testing.T) {
 	r.lead("orders", onMoved)
 	r.Start(straggler)
 	r.AwaitInSync("orders")
+	harness.ExpectMatches(t, r.CLI("", "cluster", "status").Stdout, "PROBLEM: the brokers name different buckets", 1)
 
 	r.write(orders, 24)
 	r.awaitEvicted("orders", r.Others(straggler)...)

@@ -46,6 +46,7 @@ func TestRebalancingUnderLoadHonoursRacksAndLosesNothing(t *testing.T) {
 	load.AwaitWrites()
 	load.Finish()
 	o.ExpectEqualReplicas("orders")
+	o.Verify(orders)
 }
 
 func TestADrainOutlivesTheControllerAndPlansAroundABrokerThatDies(t *testing.T) {
