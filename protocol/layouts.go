@@ -57,5 +57,7 @@ var layouts = map[kmsg.Key][]field{
 	kmsg.OffsetDelete:               {text, structs(text, structs(i32))},
 	kmsg.DescribeCluster:            {i8, i8.since(1), i8.since(2)},
 	kmsg.UnregisterBroker:           {i32},
+	kmsg.ConsumerGroupHeartbeat:     {text, text, i32, text, text, i32, values(text), text.since(1), text, structs(uuid, values(i32))},
+	kmsg.ConsumerGroupDescribe:      {values(text), i8},
 	kmsg.DescribeTopicPartitions:    {structs(text), i32, optional(text, i32)},
 }

@@ -72,6 +72,8 @@ var kafkaAPIs = []API{
 	kafka(kmsg.OffsetDelete, 0, 0, listsTopics),
 	kafka(kmsg.DescribeCluster, 0, 2, listsNothing),
 	kafka(kmsg.UnregisterBroker, 0, 0, listsNothing),
+	kafka(kmsg.ConsumerGroupHeartbeat, 0, 1, listsTopics),
+	kafka(kmsg.ConsumerGroupDescribe, 0, 1, listsTopics),
 	kafka(kmsg.DescribeTopicPartitions, 0, 0, listsTopics),
 }
 

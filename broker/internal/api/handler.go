@@ -116,6 +116,8 @@ var routes = map[kmsg.Key]route{
 	kmsg.OffsetDelete:               plain((*call).offsetDelete),
 	kmsg.DescribeCluster:            plain((*call).describeCluster),
 	kmsg.UnregisterBroker:           plain((*call).unregisterBroker),
+	kmsg.ConsumerGroupHeartbeat:     plain((*call).consumerGroupHeartbeat),
+	kmsg.ConsumerGroupDescribe:      plain((*call).consumerGroupDescribe),
 	kmsg.DescribeTopicPartitions:    plain((*call).describeTopicPartitions),
 	kmsg.Key(status.Key):            plain((*call).status),
 	kmsg.Key(peer.ProbeKey):         plain((*call).probe),

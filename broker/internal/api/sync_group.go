@@ -21,7 +21,7 @@ func (c *call) syncGroup(ctx context.Context, req *kmsg.SyncGroupRequest, resp *
 	}
 }
 
-// groupRecordCode is code for a request that writes a classic group's record. Its
+// groupRecordCode is code for a request that writes a group's members. Its
 // clients know no error for a record that is too large, so the broker's log names it.
 func (c *call) groupRecordCode(err error) int16 {
 	if errors.Is(err, kerr.MessageTooLarge) {

@@ -37,6 +37,7 @@ type ConsumerGroups struct {
 	Enabled bool
 	// Heartbeat is below Session.
 	Session, Heartbeat time.Duration
+	Assignment         time.Duration
 	MaxSize            int
 	// Assignors is never empty, and its first is the default.
 	Assignors []string
@@ -62,11 +63,12 @@ func (l *loader) buildGroups() {
 			MaxSize:      l.get("group.max.size").int(),
 		},
 		Consumer: ConsumerGroups{
-			Enabled:   slices.Contains(enabled, "consumer"),
-			Session:   l.get(session).duration(),
-			Heartbeat: l.get(heartbeat).duration(),
-			MaxSize:   l.get("group.consumer.max.size").int(),
-			Assignors: split(string(l.get("group.consumer.assignors"))),
+			Enabled:    slices.Contains(enabled, "consumer"),
+			Session:    l.get(session).duration(),
+			Heartbeat:  l.get(heartbeat).duration(),
+			Assignment: l.get("group.consumer.assignment.interval.ms").duration(),
+			MaxSize:    l.get("group.consumer.max.size").int(),
+			Assignors:  split(string(l.get("group.consumer.assignors"))),
 		},
 	}
 	l.ascending("group.min.session.timeout.ms", "group.max.session.timeout.ms")

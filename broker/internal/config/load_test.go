@@ -93,7 +93,7 @@ func TestDefaults(t *testing.T) {
 			Retention: 7 * 24 * time.Hour, RetentionCheck: 10 * time.Minute, MaxMetadataBytes: 4096,
 			Classic: ClassicGroups{MinSession: 6 * time.Second, MaxSession: 30 * time.Minute, InitialDelay: 3 * time.Second, MaxSize: 1<<31 - 1},
 			Consumer: ConsumerGroups{
-				Enabled: true, Session: 45 * time.Second, Heartbeat: 5 * time.Second, MaxSize: 1<<31 - 1, Assignors: []string{"uniform", "range"},
+				Enabled: true, Session: 45 * time.Second, Heartbeat: 5 * time.Second, Assignment: time.Second, MaxSize: 1<<31 - 1, Assignors: []string{"uniform", "range"},
 			},
 		},
 
@@ -120,7 +120,7 @@ func TestEverySettingReachesItsField(t *testing.T) {
 		offsets.commit.timeout.ms=43 offsets.retention.minutes=44 offsets.retention.check.interval.ms=45 offset.metadata.max.bytes=46
 		group.min.session.timeout.ms=47 group.max.session.timeout.ms=48 group.initial.rebalance.delay.ms=49 group.max.size=50
 		group.coordinator.rebalance.protocols=classic group.consumer.session.timeout.ms=51000 group.consumer.heartbeat.interval.ms=5200
-		group.consumer.max.size=53 group.consumer.assignors=Range
+		group.consumer.max.size=53 group.consumer.assignment.interval.ms=54 group.consumer.assignors=Range
 		auto.leader.rebalance.enable=false leader.imbalance.check.interval.seconds=36`)...)
 	const ms = time.Millisecond
 	equal(t, exported(b), Broker{
@@ -136,7 +136,7 @@ func TestEverySettingReachesItsField(t *testing.T) {
 			Partitions: 40, ReplicationFactor: 41, SegmentBytes: 42, Codec: 3, CommitTimeout: 43 * ms,
 			Retention: 44 * time.Minute, RetentionCheck: 45 * ms, MaxMetadataBytes: 46,
 			Classic:  ClassicGroups{MinSession: 47 * ms, MaxSession: 48 * ms, InitialDelay: 49 * ms, MaxSize: 50},
-			Consumer: ConsumerGroups{Session: 51 * time.Second, Heartbeat: 5200 * ms, MaxSize: 53, Assignors: []string{"range"}},
+			Consumer: ConsumerGroups{Session: 51 * time.Second, Heartbeat: 5200 * ms, Assignment: 54 * ms, MaxSize: 53, Assignors: []string{"range"}},
 		},
 		Etcd: Etcd{
 			Endpoints: []string{"https://a:2379", "https://b:2379"}, Prefix: "/p", SessionTimeout: 18 * ms,

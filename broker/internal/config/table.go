@@ -280,6 +280,8 @@ var table = []section{
 			doc: "The most members of a classic group."},
 		{broker: "group.consumer.assignors", kind: someOf("uniform", "range"), def: "uniform,range",
 			doc: "The assignors that members with `group.protocol=consumer` may name. The first serves those that name none."},
+		{broker: "group.consumer.assignment.interval.ms", kind: intFrom(0), def: "1000",
+			doc: "The least time between two assignments of such a group, so that members that start together share one."},
 		{broker: "group.consumer.max.size", kind: intFrom(1), def: "2147483647",
 			doc: "The most members of such a group."},
 		{broker: "group.consumer.session.timeout.ms", kind: intFrom(1), def: "45000",

@@ -10,6 +10,7 @@ import (
 
 	"github.com/firn/firn/broker/internal/coordinator"
 	"github.com/firn/firn/broker/internal/group/classic"
+	"github.com/firn/firn/broker/internal/group/consumer"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
@@ -91,15 +92,20 @@ func (c *Coordinator) Heartbeat(ctx context.Context, req *kmsg.HeartbeatRequest)
 	return err
 }
 
-// Leave removes members from a classic group, and returns the outcome for each.
+// Leave removes members from a group of either protocol, and returns the outcome for each.
 func (c *Coordinator) Leave(ctx context.Context, id string, leavers []kmsg.LeaveGroupRequestMember) ([]error, error) {
-	outcomes, err := askClassic(ctx, c, id, func(g *classic.Group, s *coordinator.Step, reply *coordinator.Reply[[]error]) {
-		reply.Send(s, g.Leave(s, leavers), nil)
-	})
-	if errors.Is(err, kerr.UnknownMemberID) {
-		return slices.Repeat([]error{err}, len(leavers)), nil
+	if id == "" {
+		return nil, kerr.InvalidGroupID
 	}
-	return outcomes, err
+	return call(ctx, c, id, func(m *machine, s *coordinator.Step) ([]error, error) {
+		if members, ok := membersOf[*classic.Group](m, id); ok {
+			return members.Leave(s, leavers), nil
+		}
+		if members, ok := membersOf[*consumer.Group](m, id); ok {
+			return members.Evict(s, leavers), nil
+		}
+		return slices.Repeat([]error{kerr.UnknownMemberID}, len(leavers)), nil
+	})
 }
 
 // DescribeClassic fails with GROUP_ID_NOT_FOUND for a group of another protocol too.

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/firn/firn/broker/internal/coordinator"
+	"github.com/firn/firn/broker/internal/group/consumer"
 )
 
 const (
@@ -45,6 +46,13 @@ func (c *Coordinator) Commit(ctx context.Context, req Commit) error {
 func (m *machine) commit(s *coordinator.Step, req Commit) error {
 	if err := m.checkCommit(s, req); err != nil {
 		return err
+	}
+	if members, ok := membersOf[*consumer.Group](m, req.Group); ok {
+		for _, o := range req.Offsets {
+			if err := members.CheckCommitOf(req.MemberID, req.Generation, o.TopicID, o.Index); err != nil {
+				return err
+			}
+		}
 	}
 	now, bytes := s.Now.UnixMilli(), 0
 	records := make([]coordinator.Record, len(req.Offsets))

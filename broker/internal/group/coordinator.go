@@ -15,6 +15,7 @@ import (
 
 	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/coordinator"
+	"github.com/firn/firn/broker/internal/group/consumer"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
@@ -46,12 +47,13 @@ type Coordinator struct {
 // shared is what a broker's machines have in common.
 type shared struct {
 	Config
+	consumers  *consumer.Config
 	rebalances atomic.Int64
 }
 
 // Start follows the leadership of Topic until Close.
 func Start(cfg Config) *Coordinator {
-	c := &Coordinator{shared: shared{Config: cfg}}
+	c := &Coordinator{shared: shared{Config: cfg, consumers: newConsumerConfig(cfg)}}
 	first := cfg.Image()
 	c.runtime = coordinator.Start(coordinator.Config[*machine]{
 		Topic: Topic, Terms: cfg.Terms, New: func(int32) *machine { return newMachine(&c.shared) },

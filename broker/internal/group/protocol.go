@@ -36,7 +36,7 @@ type kind struct {
 	make    func(m *machine, id string) protocol
 }
 
-var kinds = []*kind{classicKind}
+var kinds = []*kind{classicKind, consumerKind}
 
 // kindOf returns the owner of a type of record, or nil.
 func kindOf(recordType int16) *kind {

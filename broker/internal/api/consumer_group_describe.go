@@ -1,0 +1,25 @@
+// ConsumerGroupDescribe, versions 0 and 1.
+
+package api
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// consumerGroupDescribe describes a group once, however often it is named: an answer can be large.
+func (c *call) consumerGroupDescribe(ctx context.Context, req *kmsg.ConsumerGroupDescribeRequest, resp *kmsg.ConsumerGroupDescribeResponse) {
+	ctx, cancel := context.WithTimeout(ctx, untimed)
+	defer cancel()
+	for id := range distinct(req.Groups, func(id string) string { return id }) {
+		out, err := c.groups.DescribeConsumer(ctx, id)
+		if err != nil {
+			out = kmsg.NewConsumerGroupDescribeResponseGroup()
+			out.Group, out.ErrorCode, out.ErrorMessage = id, c.code(err), message(err)
+		} else if req.IncludeAuthorizedOperations {
+			out.AuthorizedOperations = groupOperations
+		}
+		resp.Groups = append(resp.Groups, out)
+	}
+}
