@@ -12,7 +12,7 @@ CLUSTERFLAGS ?=
 # cores: a broker that is starved for seconds loses its lease.
 FULL_TEST := FIRN_TEST_FULL=1 FIRN_TEST_NO_SKIP=1 .ci/go-test -count=1 -p=1
 
-.PHONY: build cluster test test-full compat bench lint tools docker-tools
+.PHONY: build cluster test test-full compat bench lint tools compat-tools docker-tools
 
 # Builds ./firn.
 build:
@@ -28,11 +28,11 @@ test:
 	.ci/go-test -parallel=4 -timeout=15m $(TESTFLAGS) ./...
 
 # Runs every test at full size.
-test-full: tools docker-tools
+test-full: tools compat-tools docker-tools
 	$(FULL_TEST) -timeout=90m $(TESTFLAGS) ./...
 
 # Runs other projects' clients and tools against Firn, at full size.
-compat: tools
+compat: tools compat-tools
 	$(FULL_TEST) -timeout=60m -run='^Test(Client|KafkaTool)' $(TESTFLAGS) ./integration/...
 
 # Measures Firn beside Apache Kafka.
@@ -42,10 +42,15 @@ bench: tools
 lint:
 	go vet ./...
 	env golangci-lint run ./...
+	cd integration/compat/goclients && go vet ./... && golangci-lint run ./...
 
 # Installs MinIO, kcat, strace, Apache Kafka and golangci-lint into .tools.
 tools:
 	.ci/install-tools
+
+# Installs Kafka 2.4.1 and the Python, Node and Go clients, for integration/compat.
+compat-tools:
+	.ci/install-tools compat
 
 # Installs Docker's engine and Compose there too, for the test of compose.yaml.
 docker-tools:

@@ -1,4 +1,4 @@
-<!-- The jars of Apache Kafka that the tests run. install-tools sets kafka.version. -->
+<!-- The jars of Apache Kafka that the tests run. install-tools sets kafka.version and kafka.scala. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>firn</groupId>
@@ -8,7 +8,7 @@
   <dependencies>
     <dependency>
       <groupId>org.apache.kafka</groupId>
-      <artifactId>kafka_2.13</artifactId>
+      <artifactId>kafka_${kafka.scala}</artifactId>
       <version>${kafka.version}</version>
     </dependency>
     <dependency>

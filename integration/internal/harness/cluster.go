@@ -71,6 +71,24 @@ func StartCluster(t T, spec ClusterSpec) *Cluster {
 	return c
 }
 
+// For returns the cluster as a subtest uses it: what fails there fails t. Such
+// subtests may run in parallel, and must neither start nor stop a broker.
+func (c *Cluster) For(t T) *Cluster {
+	borrow := func(e Endpoint) Endpoint { return Endpoint{Addr: e.Addr, t: t, replicas: e.replicas, opts: e.opts} }
+	lent := *c
+	lent.Endpoint, lent.Brokers = borrow(c.Endpoint), nil
+	for _, b := range c.Brokers {
+		broker := *b
+		broker.Endpoint = borrow(b.Endpoint)
+		lent.Brokers = append(lent.Brokers, &broker)
+	}
+	if c.Bucket != nil {
+		bucket := *c.Bucket
+		bucket.t, lent.Bucket = t, &bucket
+	}
+	return &lent
+}
+
 // NewBroker adds a broker, with ports and a disk of its own, without starting
 // it. It takes the place in Brokers of any that has the same id.
 func (c *Cluster) NewBroker(id int32, settings ...Settings) *Broker {

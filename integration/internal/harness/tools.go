@@ -31,24 +31,42 @@ func toolsPath(t T, elem ...string) string {
 	return filepath.Join(root, ".tools", filepath.Join(elem...))
 }
 
+// Installed returns the path of something in .tools. Without it the test is
+// skipped for want of what.
+func Installed(t T, what string, elem ...string) string {
+	t.Helper()
+	path := toolsPath(t, elem...)
+	if _, err := os.Stat(path); err != nil {
+		Missing(t, what, err)
+	}
+	return path
+}
+
 // KafkaClassPath returns the class path of Kafka's broker, tools and client.
 func KafkaClassPath(t T) string {
 	t.Helper()
-	dir := toolsPath(t, "kafka", KafkaVersion)
-	if _, err := os.Stat(dir); err != nil {
-		Missing(t, "java and Kafka's jars", err)
-	}
-	return filepath.Join(dir, "*")
+	return classPath(t, KafkaVersion)
+}
+
+func classPath(t T, version string) string {
+	t.Helper()
+	return filepath.Join(Installed(t, "the jars of Kafka "+version, "kafka", version), "*")
 }
 
 // Java prepares a class or a .java file, with its arguments, to run on Kafka's
 // jars in a JVM that is tuned to start quickly.
 func Java(t T, args ...string) *exec.Cmd {
 	t.Helper()
+	return JavaOn(t, KafkaVersion, args...)
+}
+
+// JavaOn is Java on the jars of a given release of Kafka.
+func JavaOn(t T, version string, args ...string) *exec.Cmd {
+	t.Helper()
 	return Command(Tool(t, "java"), append([]string{
 		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData",
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-		"-cp", KafkaClassPath(t),
+		"-cp", classPath(t, version),
 	}, args...)...)
 }
 

@@ -1,0 +1,100 @@
+package compat
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/firn/firn/integration/internal/harness"
+)
+
+// franzPackage is tested where the module cache has it, at the version in go.mod.
+const franzPackage = "github.com/twmb/franz-go/pkg/kgo"
+
+// franzMustPass keeps a new release of franz-go from dropping, unnoticed, the
+// tests that matter most here.
+var franzMustPass = []string{
+	"TestGroupETL/range", "TestGroupETL/cooperative-sticky", "TestGroupETL/cooperative-sticky/static",
+	"TestGroupETL/range/848", "TestGroupETL/sticky/848", "TestGroupETL/sticky/848/static",
+	"Test848RegexBrokerResolves", "TestGroupSimple",
+}
+
+func TestClientFranzGoPassesItsOwnTests(t *testing.T) {
+	harness.OnlyFull(t)
+	harness.Tool(t, "minio")
+	// Some of its tests dial fixed ports, where they expect to find nobody.
+	harness.InOwnNetwork(t, func() {
+		leftOut := franzLeftOut(t)
+		// Segments leave the disk while the tests run, so consumers that lag or start late read the bucket.
+		c := startCluster(t, harness.Settings{"log.roll.ms": "2000", "log.local.retention.bytes": "0"})
+		cmd := franzTests("-json", "-count=1", "-timeout=15m", "-parallel=4", "-skip=^("+strings.Join(leftOut, "|")+")$")
+		cmd.Env = append(cmd.Env, "KGO_SEEDS="+c.Addr, "KGO_TEST_RF=3", "KGO_TEST_RECORDS=50000", "KGO_LOG_LEVEL=none")
+		report, err := cmd.CombinedOutput()
+
+		passed := judge(t, report)
+		t.Logf("%d tests and subtests passed", len(passed))
+		if err != nil {
+			t.Errorf("go test: %v", err)
+		}
+		for _, name := range franzMustPass {
+			if !slices.Contains(passed, name) {
+				t.Errorf("%s did not pass", name)
+			}
+		}
+		if c.Metric("firn_fetch_bytes_total", `path="memory"`) == 0 {
+			t.Errorf("nothing was read from the bucket")
+		}
+	})
+}
+
+// franzTests prepares go test, free of any settings that the user has for that suite.
+func franzTests(flags ...string) *exec.Cmd {
+	cmd := harness.Command("go", append([]string{"test", "-vet=off", franzPackage}, flags...)...)
+	cmd.Env = slices.DeleteFunc(cmd.Env, func(variable string) bool { return strings.HasPrefix(variable, "KGO_") })
+	cmd.Env = append(cmd.Env, "GOPROXY=off")
+	return cmd
+}
+
+// franzLeftOut returns the tests that the table names. They must all exist.
+func franzLeftOut(t *testing.T) (names []string) {
+	table, err := os.ReadFile("franz-go-left-out.md")
+	harness.Check(t, err)
+	listed, err := franzTests("-list=^Test").CombinedOutput()
+	if err != nil {
+		t.Fatalf("list franz-go's tests: %v\n%s", err, listed)
+	}
+	for _, row := range regexp.MustCompile("(?m)^\\| `(\\w+)` \\| \\w").FindAllStringSubmatch(string(table), -1) {
+		if !slices.Contains(strings.Fields(string(listed)), row[1]) {
+			t.Errorf("%s is left out, but franz-go has no such test", row[1])
+		}
+		names = append(names, row[1])
+	}
+	return names
+}
+
+// judge returns the tests that passed by a report of go test -json, and fails t
+// for each that failed, was skipped or never ended.
+func judge(t *testing.T, report []byte) (passed []string) {
+	said := map[string][]string{} // by the tests that have not passed; "" is the package
+	for line := range bytes.Lines(report) {
+		var event struct{ Action, Test, Output string }
+		if json.Unmarshal(line, &event) != nil {
+			event.Output = string(line)
+		}
+		if event.Action == "pass" {
+			passed = append(passed, event.Test)
+			delete(said, event.Test)
+		} else {
+			said[event.Test] = append(said[event.Test], event.Output)
+		}
+	}
+	for name, lines := range said {
+		t.Errorf("%s %s did not pass:\n%.6000s", franzPackage, name, strings.Join(lines, ""))
+	}
+	return passed
+}
