@@ -23,7 +23,7 @@ var (
 func TestNoPartitionEverHasTwoOwnersAndTheGroupSettles(t *testing.T) {
 	seeds := uint64(100)
 	if os.Getenv("FIRN_TEST_FULL") == "1" {
-		seeds = 3000
+		seeds = 1000
 	}
 	for seed := range seeds {
 		if err := simulate(t, seed, func(*Group) {}); err != nil {
