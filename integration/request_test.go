@@ -54,6 +54,9 @@ var requestScripts = wireScripts{
 	"AlterReplicaLogDirs":          (*wire).checkAlterReplicaLogDirs,
 	"UnregisterBroker":             (*wire).checkUnregisterBroker,
 	"DescribeTopicPartitions":      (*wire).checkDescribeTopicPartitions,
+	"a classic group's life":       (*wire).checkClassicLife,
+	"classic static members":       (*wire).checkClassicStaticMembers,
+	"classic refusals":             (*wire).checkClassicRefusals,
 }
 
 // run plays the scripts to Firn. The full form plays them to Kafka too, which
@@ -78,7 +81,7 @@ func (scripts wireScripts) run(t *testing.T, settings harness.Settings, after ..
 }
 
 func TestKafkaToolBrokerAndFirnAnswerRequestsAlike(t *testing.T) {
-	requestScripts.run(t, nil, (*wire).checkEveryVersionWasAnswered)
+	requestScripts.run(t, harness.Settings{"group.initial.rebalance.delay.ms": "0"}, (*wire).checkEveryVersionWasAnswered)
 }
 
 func (w *wire) checkEveryVersionWasAnswered() {
