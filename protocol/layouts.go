@@ -59,5 +59,6 @@ var layouts = map[kmsg.Key][]field{
 	kmsg.UnregisterBroker:           {i32},
 	kmsg.ConsumerGroupHeartbeat:     {text, text, i32, text, text, i32, values(text), text.since(1), text, structs(uuid, values(i32))},
 	kmsg.ConsumerGroupDescribe:      {values(text), i8},
+	kmsg.ListConfigResources:        {values(i8).since(1)},
 	kmsg.DescribeTopicPartitions:    {structs(text), i32, optional(text, i32)},
 }

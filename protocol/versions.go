@@ -74,6 +74,7 @@ var kafkaAPIs = []API{
 	kafka(kmsg.UnregisterBroker, 0, 0, listsNothing),
 	kafka(kmsg.ConsumerGroupHeartbeat, 0, 1, listsTopics),
 	kafka(kmsg.ConsumerGroupDescribe, 0, 1, listsTopics),
+	kafka(kmsg.ListConfigResources, 0, 1, listsNothing),
 	kafka(kmsg.DescribeTopicPartitions, 0, 0, listsTopics),
 }
 

@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -47,6 +48,9 @@ type Engine struct {
 	ctx        context.Context // ends with errClosed or a fatal fault
 	stop       context.CancelCauseFunc
 	background sync.WaitGroup
+
+	producerExpiry atomic.Int64 // a time.Duration
+	rounds         *time.Ticker
 
 	stamping sync.Mutex
 	seen     atomic.Pointer[Revision]
@@ -83,6 +87,8 @@ func Open(cfg Config) (*Engine, error) {
 		pool:  &segment.Pool{FS: cfg.FS, Limit: int(min(files.Cur/2, 1<<16))},
 		homes: map[ID]*logDir{}, load: map[*logDir]int{}, logs: map[ID]*Log{}, unwanted: map[ID]bool{},
 	}
+	e.rounds = time.NewTicker(time.Second)
+	e.SetProducerExpiry(cfg.ProducerExpiry)
 	e.ctx, e.stop = context.WithCancelCause(context.Background())
 	if err := e.openDirs(); err != nil {
 		return nil, errors.Join(err, e.Unlock())

@@ -3,7 +3,6 @@ package tier
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/firn/firn/tier/internal/cache"
 	"github.com/firn/firn/tier/internal/remote"
@@ -55,7 +54,7 @@ func (e *Engine) Join(c Cluster, catalog Catalog) error {
 	})
 	e.background.Go(e.watchBucket)
 	e.background.Go(func() { e.every(upkeepInterval, e.keepUp) })
-	e.background.Go(func() { e.every(max(time.Second, min(e.cfg.ProducerExpiry, roundInterval)), e.makeRound) })
+	e.background.Go(func() { e.onTicks(e.rounds, e.makeRound) })
 	return nil
 }
 

@@ -16,8 +16,9 @@ const (
 )
 
 // every calls do at an interval, until the Engine stops.
-func (e *Engine) every(interval time.Duration, do func()) {
-	ticker := time.NewTicker(interval)
+func (e *Engine) every(interval time.Duration, do func()) { e.onTicks(time.NewTicker(interval), do) }
+
+func (e *Engine) onTicks(ticker *time.Ticker, do func()) {
 	defer ticker.Stop()
 	for {
 		select {
@@ -52,9 +53,16 @@ func (e *Engine) watchBucket() {
 	})
 }
 
+// SetProducerExpiry replaces Config.ProducerExpiry.
+func (e *Engine) SetProducerExpiry(expiry time.Duration) {
+	if e.producerExpiry.Swap(int64(expiry)) != int64(expiry) {
+		e.rounds.Reset(max(time.Second, min(expiry, roundInterval)))
+	}
+}
+
 // makeRound expires producers, and lets each log see whether a survey is due.
 func (e *Engine) makeRound() {
-	cutoff := time.Now().Add(-e.cfg.ProducerExpiry)
+	cutoff := time.Now().Add(-time.Duration(e.producerExpiry.Load()))
 	for _, l := range e.openLogs() {
 		if hot := l.view().hot; hot != nil {
 			hot.ExpireProducers(cutoff)

@@ -19,6 +19,15 @@ var errRepeatedResource = meta.Refuse(kerr.InvalidRequest, "the request names th
 // once, if another change gets in first.
 type edit func(old map[string]string) (map[string]string, error)
 
+// rules judge a resource's settings: as a whole, or as changes to them.
+type rules struct {
+	check func(old, next map[string]string) (map[string]string, error)
+	alter func(old map[string]string, changes []config.Change) (map[string]string, error)
+}
+
+// A wish is what a request wants done to a resource, whose kind gives the rules.
+type wish func(rules) edit
+
 // alterConfigs replaces all of a resource's own settings: those that the request
 // leaves out go back to their defaults.
 func (c *call) alterConfigs(ctx context.Context, req *kmsg.AlterConfigsRequest, resp *kmsg.AlterConfigsResponse) {
@@ -28,7 +37,7 @@ func (c *call) alterConfigs(ctx context.Context, req *kmsg.AlterConfigsRequest, 
 	for in, repeated := range distinct(req.Resources, key) {
 		err := errRepeatedResource
 		if !repeated {
-			err = c.alter(ctx, key(in), c.replacement(in.ResourceType, in.Configs), req.ValidateOnly)
+			err = c.alter(ctx, key(in), replacement(in.Configs), req.ValidateOnly)
 			progress()
 		}
 		out := kmsg.AlterConfigsResponseResource{ResourceType: in.ResourceType, ResourceName: in.ResourceName}
@@ -37,41 +46,42 @@ func (c *call) alterConfigs(ctx context.Context, req *kmsg.AlterConfigsRequest, 
 	}
 }
 
-func (c *call) replacement(kind kmsg.ConfigResourceType, configs []kmsg.AlterConfigsRequestResourceConfig) edit {
-	return func(old map[string]string) (map[string]string, error) {
-		next := make(map[string]string, len(configs))
-		for _, setting := range configs {
-			if _, repeated := next[setting.Name]; repeated {
-				return nil, meta.Refuse(kerr.InvalidRequest, "%s is given more than once", setting.Name)
+func replacement(configs []kmsg.AlterConfigsRequestResourceConfig) wish {
+	return func(r rules) edit {
+		return func(old map[string]string) (map[string]string, error) {
+			next := make(map[string]string, len(configs))
+			for _, setting := range configs {
+				if _, repeated := next[setting.Name]; repeated {
+					return nil, meta.Refuse(kerr.InvalidRequest, "%s is given more than once", setting.Name)
+				}
+				if setting.Value == nil {
+					return nil, meta.Refuse(kerr.InvalidRequest, "%s has no value", setting.Name)
+				}
+				next[setting.Name] = *setting.Value
 			}
-			if setting.Value == nil {
-				return nil, meta.Refuse(kerr.InvalidRequest, "%s has no value", setting.Name)
+			if old == nil {
+				old = map[string]string{} // nil would mean a new topic
 			}
-			next[setting.Name] = *setting.Value
+			return r.check(old, next)
 		}
-		if kind == kmsg.ConfigResourceTypeBroker {
-			return config.CheckLive(next)
-		}
-		if old == nil {
-			old = map[string]string{} // nil would mean a new topic
-		}
-		return c.settings.CheckTopic(old, next)
 	}
 }
 
 // alter returns once the edited settings are in force on this broker.
-func (c *call) alter(ctx context.Context, r resource, change edit, validateOnly bool) error {
+func (c *call) alter(ctx context.Context, r resource, wanted wish, validateOnly bool) error {
 	switch r.kind {
 	case kmsg.ConfigResourceTypeTopic:
-		return c.alterTopic(ctx, r.name, change, validateOnly)
+		return c.alterTopic(ctx, r.name, wanted, validateOnly)
 	case kmsg.ConfigResourceTypeBroker:
-		return c.alterBroker(ctx, r.name, change, validateOnly)
+		return c.alterBroker(ctx, r.name, wanted, validateOnly)
+	case kmsg.ConfigResourceTypeGroupConfig:
+		return c.alterGroup(ctx, r.name, wanted, validateOnly)
 	default:
 		return r.unsupported()
 	}
 }
 
-func (c *call) alterTopic(ctx context.Context, name string, change edit, validateOnly bool) error {
+func (c *call) alterTopic(ctx context.Context, name string, wanted wish, validateOnly bool) error {
 	im, err := c.currentImage(ctx)
 	if err != nil {
 		return err
@@ -80,11 +90,13 @@ func (c *call) alterTopic(ctx context.Context, name string, change edit, validat
 	if err != nil {
 		return err
 	}
+	defaults := c.settings.At(im)
+	change := wanted(rules{defaults.CheckTopic, defaults.AlterTopic})
 	safely := func(old map[string]string) (map[string]string, error) {
 		next, err := change(old)
 		if err == nil && t.Cold() {
 			// An upload that commits after this is for the partition's log to deal with.
-			err = c.settings.CheckCold(old, next)
+			err = defaults.CheckCold(old, next)
 		}
 		if err != nil {
 			return nil, err
@@ -103,7 +115,7 @@ func (c *call) alterTopic(ctx context.Context, name string, change edit, validat
 	return c.replicas.Await(ctx, revision)
 }
 
-func (c *call) alterBroker(ctx context.Context, name string, change edit, validateOnly bool) error {
+func (c *call) alterBroker(ctx context.Context, name string, wanted wish, validateOnly bool) error {
 	id, err := c.brokerNamed(name)
 	if err != nil {
 		return err
@@ -112,6 +124,8 @@ func (c *call) alterBroker(ctx context.Context, name string, change edit, valida
 	if err != nil {
 		return err
 	}
+	scope := c.settings.LiveScope(im, id)
+	change := wanted(rules{scope.Check, scope.Alter})
 	if validateOnly {
 		_, err := change(im.BrokerConfig(id))
 		return err
@@ -121,5 +135,26 @@ func (c *call) alterBroker(ctx context.Context, name string, change edit, valida
 		return err
 	}
 	c.logger.Info("changed live settings", "broker", cmp.Or(name, "all"))
+	return c.replicas.Await(ctx, revision)
+}
+
+func (c *call) alterGroup(ctx context.Context, id string, wanted wish, validateOnly bool) error {
+	if id == "" {
+		return errUnnamedGroup
+	}
+	im, err := c.currentImage(ctx)
+	if err != nil {
+		return err
+	}
+	change := wanted(rules{c.settings.CheckGroup, c.settings.AlterGroup})
+	if validateOnly {
+		_, err := change(im.GroupConfig(id))
+		return err
+	}
+	revision, err := c.cluster.AlterGroupConfig(ctx, id, change)
+	if err != nil {
+		return err
+	}
+	c.logger.Info("changed a group's settings", "group", id)
 	return c.replicas.Await(ctx, revision)
 }

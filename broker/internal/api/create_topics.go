@@ -147,12 +147,12 @@ func (c *call) newTopicConfig(configs []kmsg.CreateTopicsRequestTopicConfig) (ma
 		}
 		values[setting.Name] = *setting.Value
 	}
-	return c.settings.CheckTopic(nil, values)
+	return c.replicas.Settings().CheckTopic(nil, values)
 }
 
 func (c *call) describeNewTopic(t newTopic, out *kmsg.CreateTopicsResponseTopic) {
 	out.TopicID, out.NumPartitions, out.ReplicationFactor = t.id, int32(len(t.replicas)), int16(len(t.replicas[0]))
-	for _, e := range c.settings.DescribeTopic(t.config) {
+	for _, e := range c.replicas.Settings().DescribeTopic(t.config) {
 		out.Configs = append(out.Configs, kmsg.CreateTopicsResponseTopicConfig{
 			Name: e.Name, Value: e.Value, ReadOnly: e.ReadOnly, Source: int8(e.Source), IsSensitive: e.Sensitive,
 		})

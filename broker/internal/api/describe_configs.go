@@ -20,8 +20,10 @@ type resource struct {
 	name string
 }
 
+var errUnnamedGroup = meta.Refuse(kerr.InvalidRequest, "name a group: the defaults of all groups are broker settings")
+
 func (r resource) unsupported() error {
-	return meta.Refuse(kerr.InvalidRequest, "Firn has settings for topics and brokers, not for resource type %d (%s)", r.kind, r.kind)
+	return meta.Refuse(kerr.InvalidRequest, "Firn has settings for topics, brokers and groups, not for resource type %d (%s)", r.kind, r.kind)
 }
 
 // describeConfigs answers once for each resource. A few bytes ask for a hundred
@@ -55,7 +57,7 @@ func (c *call) configEntries(im *meta.Image, r resource) ([]config.Entry, error)
 		if err != nil {
 			return nil, err
 		}
-		return c.settings.DescribeTopic(t.Config), nil
+		return c.settings.At(im).DescribeTopic(t.Config), nil
 	case kmsg.ConfigResourceTypeBroker:
 		id, err := c.brokerNamed(r.name)
 		if err != nil {
@@ -64,7 +66,12 @@ func (c *call) configEntries(im *meta.Image, r resource) ([]config.Entry, error)
 		if id == meta.NoBroker {
 			return config.DescribeCluster(im.BrokerConfig(id)), nil
 		}
-		return c.settings.DescribeBroker(config.Live{Own: im.BrokerConfig(id), Cluster: im.BrokerConfig(meta.NoBroker)}), nil
+		return c.settings.At(im).DescribeBroker(), nil
+	case kmsg.ConfigResourceTypeGroupConfig:
+		if r.name == "" {
+			return nil, errUnnamedGroup
+		}
+		return c.settings.DescribeGroup(im.GroupConfig(r.name)), nil
 	default:
 		return nil, r.unsupported()
 	}

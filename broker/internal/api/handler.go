@@ -118,6 +118,7 @@ var routes = map[kmsg.Key]route{
 	kmsg.UnregisterBroker:           plain((*call).unregisterBroker),
 	kmsg.ConsumerGroupHeartbeat:     plain((*call).consumerGroupHeartbeat),
 	kmsg.ConsumerGroupDescribe:      plain((*call).consumerGroupDescribe),
+	kmsg.ListConfigResources:        plain((*call).listConfigResources),
 	kmsg.DescribeTopicPartitions:    plain((*call).describeTopicPartitions),
 	kmsg.Key(status.Key):            plain((*call).status),
 	kmsg.Key(peer.ProbeKey):         plain((*call).probe),

@@ -19,7 +19,7 @@ func (c *call) incrementalAlterConfigs(ctx context.Context, req *kmsg.Incrementa
 	for in, repeated := range distinct(req.Resources, key) {
 		err := errRepeatedResource
 		if !repeated {
-			err = c.alter(ctx, key(in), c.increment(in.ResourceType, in.Configs), req.ValidateOnly)
+			err = c.alter(ctx, key(in), increment(in.Configs), req.ValidateOnly)
 			progress()
 		}
 		out := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: in.ResourceType, ResourceName: in.ResourceName}
@@ -28,13 +28,12 @@ func (c *call) incrementalAlterConfigs(ctx context.Context, req *kmsg.Incrementa
 	}
 }
 
-func (c *call) increment(kind kmsg.ConfigResourceType, configs []kmsg.IncrementalAlterConfigsRequestResourceConfig) edit {
+func increment(configs []kmsg.IncrementalAlterConfigsRequestResourceConfig) wish {
 	changes := make([]config.Change, len(configs))
 	for i, setting := range configs {
 		changes[i] = config.Change{Name: setting.Name, Op: setting.Op, Value: setting.Value}
 	}
-	if kind == kmsg.ConfigResourceTypeBroker {
-		return func(old map[string]string) (map[string]string, error) { return config.AlterLive(old, changes) }
+	return func(r rules) edit {
+		return func(old map[string]string) (map[string]string, error) { return r.alter(old, changes) }
 	}
-	return func(old map[string]string) (map[string]string, error) { return c.settings.AlterTopic(old, changes) }
 }

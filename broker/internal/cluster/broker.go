@@ -19,6 +19,17 @@ func (c *Cluster) AlterBrokerConfig(ctx context.Context, id int32, alter func(ol
 	})
 }
 
+// AlterGroupConfig is AlterTopicConfig for a group's settings.
+func (c *Cluster) AlterGroupConfig(ctx context.Context, id string, alter func(old map[string]string) (map[string]string, error)) (int64, error) {
+	return c.update(ctx, func(im *meta.Image, _ bool) (meta.Change, error) {
+		config, changed, err := altered(im.GroupConfig(id), alter)
+		if !changed {
+			return meta.Change{}, err
+		}
+		return im.ConfigureGroup(id, config)
+	})
+}
+
 // altered returns what alter makes of a copy of config, and whether that differs.
 func altered(config map[string]string, alter func(map[string]string) (map[string]string, error)) (map[string]string, bool, error) {
 	old := map[string]string{}

@@ -12,8 +12,8 @@ import (
 	"github.com/firn/firn/tier/store"
 )
 
-// Broker holds a broker's settings. It does not change after Load, so it is
-// safe for concurrent use.
+// Broker holds a broker's settings. It never changes, so it is safe for concurrent
+// use: Load returns those of the start, and At those in force later.
 type Broker struct {
 	NodeID int32
 	Rack   string
@@ -48,6 +48,7 @@ type Broker struct {
 	// static holds the broker settings that the operator set, and derived the
 	// defaults that depend on other settings. A secret's value is blank.
 	static, derived map[string]value
+	live            Live
 	// inherited holds, for every topic setting, the value of a topic that does
 	// not set it.
 	inherited map[string]value
@@ -80,7 +81,7 @@ func Load(file string, environ, overrides []string) (*Broker, error) {
 		return nil, err
 	}
 	l := loader{
-		Broker: &Broker{static: map[string]value{}, derived: map[string]value{}, inherited: map[string]value{}},
+		Broker: &Broker{static: map[string]value{}, derived: map[string]value{}},
 		inputs: inputs,
 	}
 	if emptyFile {
@@ -113,7 +114,8 @@ func (b *Broker) get(key string) value {
 
 // chain lists the values that a broker setting could take, the winner first.
 func (b *Broker) chain(key string) []Synonym {
-	var set, defaults []Synonym
+	set := b.live.chain(key)
+	var defaults []Synonym
 	for _, name := range append([]string{key}, brokerSettings[key].synonyms...) {
 		if v, ok := b.static[name]; ok {
 			set = append(set, Synonym{name, new(string(v)), sourceStatic})

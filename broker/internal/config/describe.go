@@ -63,17 +63,14 @@ func (b *Broker) DescribeTopic(overrides map[string]string) []Entry {
 
 // DescribeBroker lists every broker setting, by name. Those that change only
 // with a restart are read-only.
-func (b *Broker) DescribeBroker(live Live) []Entry {
+func (b *Broker) DescribeBroker() []Entry {
 	entries := make([]Entry, 0, len(brokerSettings))
 	for _, name := range slices.Sorted(maps.Keys(brokerSettings)) {
-		s, chain := brokerSettings[name], b.liveChain(name, live)
+		s, chain := brokerSettings[name], b.chain(name)
 		e := s.entry(name, nil, sourceDefault, chain)
-		e.ReadOnly = !s.live
+		e.ReadOnly = !s.changesLive()
 		if len(chain) > 0 {
 			e.Value, e.Source = new(string(b.get(name))), chain[0].Source
-		}
-		if s.live {
-			e.Value = chain[0].Value
 		}
 		if s.secret {
 			e.Value = nil

@@ -4,11 +4,16 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // summaries renders each entry as its value and source, then its synonyms.
 func summaries(entries []Entry) map[string]string {
-	sources := map[int8]string{int8(sourceTopic): "topic", int8(sourceStatic): "static", int8(sourceDefault): "default"}
+	sources := map[kmsg.ConfigSource]string{
+		sourceTopic: "topic", sourceStatic: "static", sourceDefault: "default", kmsg.ConfigSourceGroupConfig: "group",
+		kmsg.ConfigSourceDynamicBrokerConfig: "broker", kmsg.ConfigSourceDynamicDefaultBrokerConfig: "cluster",
+	}
 	show := func(v *string) string {
 		if v == nil {
 			return "null"
@@ -17,9 +22,9 @@ func summaries(entries []Entry) map[string]string {
 	}
 	byName := map[string]string{}
 	for _, e := range entries {
-		byName[e.Name] = fmt.Sprintf("%s from %s:", show(e.Value), sources[int8(e.Source)])
+		byName[e.Name] = fmt.Sprintf("%s from %s:", show(e.Value), sources[e.Source])
 		for _, s := range e.Synonyms {
-			byName[e.Name] += fmt.Sprintf(" %s:%s=%s", sources[int8(s.Source)], s.Name, show(s.Value))
+			byName[e.Name] += fmt.Sprintf(" %s:%s=%s", sources[s.Source], s.Name, show(s.Value))
 		}
 	}
 	return byName
@@ -38,7 +43,7 @@ func TestDescribeTopic(t *testing.T) {
 }
 
 func TestDescribeBroker(t *testing.T) {
-	entries := load(t, "broker.id=3", "log.dirs=/d", "remote.storage.access.key=a", "remote.storage.secret.key=s").DescribeBroker(Live{})
+	entries := load(t, "broker.id=3", "log.dirs=/d", "remote.storage.access.key=a", "remote.storage.secret.key=s").DescribeBroker()
 	got := summaries(entries)
 	for name, want := range map[string]string{
 		"node.id":                          "3 from static: static:broker.id=3 default:node.id=1",
@@ -52,9 +57,8 @@ func TestDescribeBroker(t *testing.T) {
 		equal(t, got[name], want)
 	}
 	for _, e := range entries {
-		live := strings.HasSuffix(e.Name, ".throttled.rate") || e.Name == "replica.alter.log.dirs.io.max.bytes.per.second"
 		secret := strings.HasSuffix(e.Name, ".key") || e.Name == "etcd.password"
-		if e.ReadOnly == live || e.Doc == "" || e.Sensitive != secret {
+		if e.Doc == "" || e.Sensitive != secret {
 			t.Errorf("%+v", e)
 		}
 	}

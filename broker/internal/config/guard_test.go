@@ -137,7 +137,7 @@ func TestSecretsAreNeverShown(t *testing.T) {
 		t.Fatal(err)
 	}
 	equal(t, b.Store.SecretKey, secret)
-	described, err := json.Marshal(b.DescribeBroker(Live{}))
+	described, err := json.Marshal(b.DescribeBroker())
 	if err != nil {
 		t.Fatal(err)
 	}

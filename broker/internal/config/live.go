@@ -1,104 +1,77 @@
 package config
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/meta"
 )
 
 // Live holds the settings that were changed for a running broker: its Own, which
 // win, and those for every broker of the Cluster. Both beat its file.
 type Live struct{ Own, Cluster map[string]string }
 
-// CheckLive validates the whole set of live settings of one broker, or of the
-// cluster, and returns the values to store. As in Kafka, its errors wrap
-// kerr.InvalidRequest.
-func CheckLive(next map[string]string) (map[string]string, error) {
-	own := make(map[string]string, len(next))
-	for _, name := range slices.Sorted(maps.Keys(next)) {
-		s, err := liveSetting(name)
-		if err != nil {
-			return nil, err
-		}
-		if own[name], err = s.parseSent(name, next[name]); err != nil {
-			return nil, refusal{kerr.InvalidRequest, err.Error()}
-		}
-	}
-	return own, nil
+// At returns this broker's settings as they are in force at an image.
+func (b *Broker) At(im *meta.Image) *Broker {
+	return b.With(Live{Own: im.BrokerConfig(b.NodeID), Cluster: im.BrokerConfig(meta.NoBroker)})
 }
 
-// AlterLive applies changes to the live settings of one broker, or of the
-// cluster, and checks them as CheckLive does. It leaves old as it is.
-func AlterLive(old map[string]string, changes []Change) (map[string]string, error) {
-	next := map[string]string{}
-	maps.Copy(next, old)
-	err := applyOnce(changes, func(c Change) error {
-		if _, stored := old[c.Name]; stored && c.Op == kmsg.IncrementalAlterConfigOpDelete {
-			delete(next, c.Name)
-			return nil
-		}
-		s, err := liveSetting(c.Name)
-		if err != nil || c.Op == kmsg.IncrementalAlterConfigOpDelete {
-			return err
-		}
-		if err := c.check(s); err != nil {
-			return err
-		}
-		checked, err := CheckLive(map[string]string{c.Name: *c.Value})
-		maps.Copy(next, checked)
-		return err
-	})
-	if err != nil {
-		return nil, err
+// With returns the settings that b started with, under live ones. It returns b
+// itself if it already has those.
+func (b *Broker) With(live Live) *Broker {
+	if maps.Equal(live.Own, b.live.Own) && maps.Equal(live.Cluster, b.live.Cluster) {
+		return b
 	}
-	return next, nil
+	next := *b
+	next.live = live
+	next.resolveLive()
+	return &next
 }
 
-func liveSetting(name string) (*setting, error) {
-	s, known := brokerSettings[name]
-	var message string
-	switch {
-	case known && s.live:
-		return s, nil
-	case known:
-		message = name + " cannot change while a broker runs: set it in the broker's properties file and restart the broker"
-		if s.topic != "" {
-			message += ", or set " + s.topic + " on a topic"
+// resolveLive works out all that depends on a setting that can change live.
+func (b *Broker) resolveLive() {
+	b.inherited = make(map[string]value, len(topicSettings))
+	for name, s := range topicSettings {
+		b.inherited[name] = value(s.def)
+		if s.broker != "" {
+			b.inherited[name] = b.get(s.broker)
 		}
-	case lackingFeature(name) != "" || meaningless.match(name):
-		message = fmt.Sprintf("%.100q has no effect in Firn", name)
-	default:
-		message = fmt.Sprintf("unknown broker setting %.100q%s", name, didYouMean(nearest(name, brokerSettings)))
 	}
-	if !strings.HasSuffix(message, "?") {
-		message += "."
-	}
-	return nil, refusal{kerr.InvalidRequest, message + " Only the replication throttles can change live."}
+	b.Tier.ProducerExpiry = b.get("producer.id.expiration.ms").duration()
 }
 
-// liveChain is chain under the live settings.
-func (b *Broker) liveChain(key string, live Live) []Synonym {
-	return append(live.chain(key), b.chain(key)...)
-}
-
+// chain lists the live values of a broker setting, the winner first.
 func (live Live) chain(key string) []Synonym {
 	s := brokerSettings[key]
 	var chain []Synonym
 	add := func(settings map[string]string, source kmsg.ConfigSource) {
 		// Stored settings may come from another version of Firn.
-		if text, ok := settings[key]; ok && s.live {
+		if text, ok := settings[key]; ok && s.changesLive() {
 			if text, err := s.kind.parse(text); err == nil {
 				chain = append(chain, Synonym{key, &text, source})
 			}
 		}
 	}
-	add(live.Own, kmsg.ConfigSourceDynamicBrokerConfig)
+	if agreed[key] == "" {
+		add(live.Own, kmsg.ConfigSourceDynamicBrokerConfig)
+	}
 	add(live.Cluster, kmsg.ConfigSourceDynamicDefaultBrokerConfig)
 	return chain
+}
+
+// changesLive reports whether a broker setting can change while the broker runs.
+// Kafka's defaults of topic settings all can. Firn's own for tiering cannot: one
+// request would stop the uploads of every topic, and discard the cold records of some.
+func (s *setting) changesLive() bool {
+	return s.live || s.topic != "" && s.broker != "" && s.topic != "remote.storage.enable"
+}
+
+// agreed holds the live settings that cannot be given to one broker, with the reason.
+var agreed = map[string]string{
+	"min.insync.replicas": "a partition's leader and the controller must agree on it",
+	"log.cleanup.policy":  "a partition's replicas must agree on whether it is compacted or tiered",
 }
 
 // DescribeCluster lists, by name, the live settings that are set for every broker.

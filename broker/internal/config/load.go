@@ -133,12 +133,7 @@ func (l *loader) build() {
 		l.buildReplication()
 		l.buildGroups()
 	}
-	for name, s := range topicSettings {
-		l.inherited[name] = value(s.def)
-		if s.broker != "" {
-			l.inherited[name] = l.get(s.broker)
-		}
-	}
+	l.resolveLive()
 }
 
 func (l *loader) buildNetwork() {

@@ -43,11 +43,9 @@ func (s *setting) remedy(text string) string {
 		return "write " + s.broker + "=" + number
 	}
 	// What is no whole number of hours or minutes is one of milliseconds.
-	for _, finer := range brokerSettings {
-		if s.millis != 0 && slices.Contains(finer.synonyms, s.broker) {
-			if number, ok := finer.meant(text); ok {
-				return "remove it and write " + finer.broker + "=" + number
-			}
+	if finer := s.standsInFor(); finer != nil && s.millis != 0 {
+		if number, ok := finer.meant(text); ok {
+			return "remove it and write " + finer.broker + "=" + number
 		}
 	}
 	return "write, for example, " + example(s)

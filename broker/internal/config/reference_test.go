@@ -25,7 +25,7 @@ func TestReferenceIsCurrent(t *testing.T) {
 }
 
 type (
-	referenceRow     struct{ Names, Values, Default, Doc string }
+	referenceRow     struct{ Names, Values, Default, Live, Doc string }
 	referenceSection struct {
 		Title string
 		Rows  []referenceRow
@@ -93,8 +93,13 @@ func rowOf(s *setting) referenceRow {
 	if len(s.synonyms) > 0 {
 		row.Doc += " If `" + s.broker + "` is unset: `" + strings.Join(s.synonyms, "`, then `") + "`."
 	}
-	if s.live {
-		row.Doc += " Can change live."
+	switch {
+	case agreed[s.broker] != "":
+		row.Live = "for all brokers"
+	case s.broker == "" || s.changesLive():
+		row.Live = "yes"
+	case s.topic != "":
+		row.Live = "on a topic"
 	}
 	if s.secret {
 		row.Doc += " Never logged or described."

@@ -1,13 +1,8 @@
 package config
 
 import (
-	"errors"
-	"math"
 	"strings"
 	"testing"
-
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 func TestTheInterBrokerListener(t *testing.T) {
@@ -55,63 +50,4 @@ func TestThrottledReplicas(t *testing.T) {
 	}
 	equal(t, topic.FollowerThrottled.Has(5, 6), true)
 	equal(t, load(t).Topic(nil).FollowerThrottled.Has(0, 1), false)
-}
-
-const leaderRate, followerRate = "leader.replication.throttled.rate", "follower.replication.throttled.rate"
-
-func TestABrokersOwnThrottleBeatsTheClustersAndTheFiles(t *testing.T) {
-	b := load(t, leaderRate+"=1")
-	for want, live := range map[[2]int64]Live{
-		{1, math.MaxInt64}: {},
-		{2, 4}:             {Cluster: pairs(leaderRate + "=2 " + followerRate + "=4")},
-		{3, 4}:             {Own: pairs(leaderRate + "=3 " + followerRate + "=unreadable"), Cluster: pairs(leaderRate + "=2 " + followerRate + "=4")},
-	} {
-		leader, follower := b.Throttles(live)
-		equal(t, [2]int64{leader, follower}, want)
-	}
-
-	live := Live{Own: pairs(leaderRate + "=3 node.id=9"), Cluster: pairs(leaderRate + "=2 of.a.later.version=1")}
-	for _, e := range b.DescribeBroker(live) {
-		switch e.Name {
-		case "node.id":
-			equal(t, *e.Value, "1")
-		case leaderRate:
-			equal(t, *e.Value, "3")
-			equal(t, e.Synonyms, []Synonym{
-				{leaderRate, new("3"), kmsg.ConfigSourceDynamicBrokerConfig}, {leaderRate, new("2"), kmsg.ConfigSourceDynamicDefaultBrokerConfig},
-				{leaderRate, new("1"), sourceStatic}, {leaderRate, new(never), sourceDefault},
-			})
-		}
-	}
-	if all := DescribeCluster(live.Cluster); len(all) != 1 || *all[0].Value != "2" || all[0].Source != kmsg.ConfigSourceDynamicDefaultBrokerConfig {
-		t.Errorf("got %+v", all)
-	}
-}
-
-func TestOnlyThrottlesChangeLive(t *testing.T) {
-	const set, remove = kmsg.IncrementalAlterConfigOpSet, kmsg.IncrementalAlterConfigOpDelete
-	old := pairs(followerRate + "=5 of.a.later.version=1")
-	next, err := AlterLive(old, []Change{
-		{leaderRate, set, new(" 010 ")}, {followerRate, remove, nil}, {"replica.alter.log.dirs.io.max.bytes.per.second", remove, nil},
-	})
-	equal(t, err, nil)
-	equal(t, next, pairs(leaderRate+"=10 of.a.later.version=1"))
-	equal(t, len(old), 2)
-
-	for words, change := range map[string]Change{
-		"restart the broker, or set retention.ms on a topic. Only": {"log.retention.ms", set, new("1")},
-		"cannot change while a broker runs":                        {"node.id", remove, nil},
-		"has no effect in Firn":                                    {"num.io.threads", set, new("1")},
-		"did you mean " + leaderRate + "? Only":                    {"leader.replication.throttle.rate", set, new("1")},
-		"0 or more":                                                {leaderRate, set, new("-1")},
-		"write " + leaderRate + "=1048576":                         {leaderRate, set, new("1MiB")},
-		"null value":                                               {leaderRate, set, nil},
-	} {
-		if _, err := AlterLive(old, []Change{change}); !errors.Is(err, kerr.InvalidRequest) || !strings.Contains(err.Error(), words) {
-			t.Errorf("got %v, want %q", err, words)
-		}
-	}
-	if _, err := CheckLive(pairs(leaderRate + "=1 etcd.password=hunter2")); err == nil || strings.Contains(err.Error(), "hunter2") {
-		t.Errorf("got %v", err)
-	}
 }

@@ -28,12 +28,23 @@ type setting struct {
 	// millisecond.
 	millis int64
 	secret bool
-	// live marks a broker setting that can change while the broker runs.
+	// live marks a broker setting that can change while the broker runs. The
+	// default of a topic setting needs no mark.
 	live bool
 	// inert, if set, is why the setting is stored and described but changes
 	// nothing.
 	inert string
 	doc   string
+}
+
+// standsInFor returns the broker setting that s is a synonym of, or nil.
+func (s *setting) standsInFor() *setting {
+	for _, other := range brokerSettings {
+		if slices.Contains(other.synonyms, s.broker) {
+			return other
+		}
+	}
+	return nil
 }
 
 // A kind is a type with a range.

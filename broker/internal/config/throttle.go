@@ -37,7 +37,6 @@ func (v value) throttled() Throttled {
 // Throttles returns the bytes a second that this broker may send for throttled
 // replicas as a leader, and fetch for them as a follower. The largest int64
 // means no limit.
-func (b *Broker) Throttles(live Live) (leader, follower int64) {
-	rate := func(key string) int64 { return value(*b.liveChain(key, live)[0].Value).int64() }
-	return rate("leader.replication.throttled.rate"), rate("follower.replication.throttled.rate")
+func (b *Broker) Throttles() (leader, follower int64) {
+	return b.get("leader.replication.throttled.rate").int64(), b.get("follower.replication.throttled.rate").int64()
 }

@@ -79,6 +79,10 @@ func (s *scene) step(verb string, args []string) {
 		var change meta.Change
 		change, err = topic.Configure(map[string]string{args[0]: args[1]})
 		s.Commit(change)
+	case "default": // for all brokers
+		var change meta.Change
+		change, err = s.Image.ConfigureBroker(meta.NoBroker, map[string]string{args[0]: args[1]})
+		s.Commit(change)
 	case "log": // broker, epoch, end
 		s.ends[ids[0]] = map[meta.PartitionID]meta.LogEnd{tr.ID(): {Epoch: ids[1], Offset: int64(ids[2])}}
 	case "isr": // as the leader would set it
@@ -165,6 +169,7 @@ func TestBrokersThatGoLeaveTheISR(t *testing.T) {
 		{"expire 2; expire 3", "[1 2 3] leader 1 epoch 0 isr 1 electable 3"},
 		{"expire 2 & crash 3", "[1 2 3] leader 1 epoch 0 isr 1 electable 2,3'"},
 		{"set min.insync.replicas 1; expire 2 3", "[1 2 3] leader 1 epoch 0 isr 1"},
+		{"default min.insync.replicas 1; expire 2 3", "[1 2 3] leader 1 epoch 0 isr 1"},
 		{"set min.insync.replicas 9; expire 2; expire 3", "[1 2 3] leader 1 epoch 0 isr 1 electable 2,3"},
 	})
 }
@@ -221,6 +226,7 @@ func TestUncleanElections(t *testing.T) {
 	playAll(t, [][2]string{
 		{logs + "isr 1; expire 1", "[1 2 3] leader -1 epoch 1 isr 1"},
 		{logs + "isr 1; expire 1;" + allow, "[1 2 3] leader 3 epoch 2 isr 3 unclean"},
+		{logs + "isr 1; expire 1; default unclean.leader.election.enable true", "[1 2 3] leader 3 epoch 2 isr 3 unclean"},
 		{logs + "isr 1; expire 1; force", "[1 2 3] leader 3 epoch 2 isr 3 unclean"},
 		{logs + allow + "; isr 1 2; expire 1", "[1 2 3] leader 2 epoch 1 isr 2 electable 1"},
 		{logs + allow + "; isr 1; stop 1", "[1 2 3] leader 1 epoch 0 isr 1"},

@@ -17,7 +17,7 @@ type planner struct {
 }
 
 func newPlanner(im *meta.Image, defaults *config.Broker) *planner {
-	return &planner{im: im, defaults: defaults, resolved: map[*meta.Topic]*config.Topic{}}
+	return &planner{im: im, defaults: defaults.At(im), resolved: map[*meta.Topic]*config.Topic{}}
 }
 
 func (pl *planner) settings(t *meta.Topic) *config.Topic {
@@ -31,9 +31,9 @@ func (pl *planner) minISR(tr *meta.Transition) int { return tr.MinISR(pl.setting
 
 // repairs returns the transitions that the image calls for, those that change a
 // leader first. settled is nil or an earlier image that called for none: while
-// the brokers are the same, only what has changed since needs a look.
+// the brokers and their settings are the same, only what has changed since needs a look.
 func (pl *planner) repairs(settled *meta.Image) []meta.Transition {
-	if settled == nil || !slices.Equal(settled.Brokers(), pl.im.Brokers()) {
+	if settled == nil || !slices.Equal(settled.Brokers(), pl.im.Brokers()) || pl.defaults.At(settled) != pl.defaults {
 		settled = meta.Empty()
 	}
 	var urgent, rest []meta.Transition

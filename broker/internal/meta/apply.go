@@ -135,6 +135,8 @@ func (b *builder) apply(dir, rest string, e Event) (err error) {
 		return b.applyLive(rest, e)
 	case settingsDir:
 		return b.applySettings(rest, e)
+	case groupSettingsKey:
+		return b.applyGroupSettings(e)
 	case topicsDir:
 		return b.applyTopic(rest, e)
 	case tombstonesDir:

@@ -14,16 +14,17 @@ const formatName = "metadata"
 
 // Keys, and the first segments of keys.
 const (
-	clusterKey     = "cluster"
-	catalogKey     = "catalog"
-	controllerKey  = "controller"
-	producerIDsKey = "producer-ids"
-	brokersDir     = "brokers"
-	liveDir        = "live"
-	settingsDir    = "settings"
-	topicsDir      = "topics"
-	tombstonesDir  = "tombstones"
-	partitionsDir  = "partitions"
+	clusterKey       = "cluster"
+	catalogKey       = "catalog"
+	controllerKey    = "controller"
+	producerIDsKey   = "producer-ids"
+	groupSettingsKey = "group-settings"
+	brokersDir       = "brokers"
+	liveDir          = "live"
+	settingsDir      = "settings"
+	topicsDir        = "topics"
+	tombstonesDir    = "tombstones"
+	partitionsDir    = "partitions"
 )
 
 // What a key under partitionsDir holds.
@@ -100,6 +101,10 @@ type liveValue struct {
 
 type settingsValue struct {
 	Config map[string]string `json:"config,omitempty"`
+}
+
+type groupSettingsValue struct {
+	Groups map[string]map[string]string `json:"groups,omitempty"`
 }
 
 type topicValue struct {

@@ -36,7 +36,9 @@ type Image struct {
 	topicsByID []*Topic    // the same topics, by id
 	tombstones []Tombstone // by id
 
-	settings map[int32]liveSettings // by broker id, or NoBroker
+	settings              map[int32]liveSettings // by broker id, or NoBroker
+	groupSettings         groupSettingsValue
+	groupSettingsRevision int64
 
 	controllerRevision int64
 	producerIDs        producerIDsValue

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"reflect"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -23,10 +24,8 @@ func (m *Manager) apply(im *meta.Image, self meta.Member) error {
 	if self != last.self || !slices.Equal(im.Brokers(), last.brokers) {
 		next.company = &company{self: self, brokers: im.Brokers()}
 	}
-	if im.RolesRevision != last.image.RolesRevision {
-		leader, follower := m.cfg.Settings.Throttles(config.Live{Own: im.BrokerConfig(m.cfg.Settings.NodeID), Cluster: im.BrokerConfig(meta.NoBroker)})
-		m.leaderThrottle.setRate(leader)
-		m.followerThrottle.setRate(follower)
+	if next.defaults = last.defaults.At(im); next.defaults != last.defaults {
+		m.enforce(next.defaults)
 	}
 	// First, since a new topic may have the name of one that has gone.
 	m.removeUnwanted(last, im)
@@ -39,11 +38,11 @@ func (m *Manager) apply(im *meta.Image, self meta.Member) error {
 	var vacancies []vacancy
 	for _, now := range im.Topics() {
 		was := last.topics[now.ID]
-		if was != nil && was.meta == now && next.company == last.company {
+		if was != nil && was.meta == now && next.company == last.company && next.defaults == last.defaults {
 			next.topics[now.ID] = was
 			continue
 		}
-		t := m.succeed(was, now)
+		t := succeed(was, now, next.defaults)
 		next.topics[now.ID] = t
 		for index, state := range now.Partitions {
 			if !m.holds(state) {
@@ -83,13 +82,17 @@ func (m *Manager) apply(im *meta.Image, self meta.Member) error {
 
 // succeed returns the successor of last, which is nil for a new topic, without
 // its partitions.
-func (m *Manager) succeed(last *topic, now *meta.Topic) *topic {
-	t := &topic{meta: now, partitions: make([]*Partition, len(now.Partitions))}
-	if last != nil && last.meta.Revision == now.Revision {
+func succeed(last *topic, now *meta.Topic, defaults *config.Broker) *topic {
+	t := &topic{meta: now, defaults: defaults, partitions: make([]*Partition, len(now.Partitions))}
+	if last != nil && last.meta.Revision == now.Revision && last.defaults == defaults {
 		t.settings = last.settings
-	} else {
-		t.settings = new(m.cfg.Settings.Topic(now.Config))
-		t.settings.Log.Essential = meta.Internal(now.Name)
+		return t
+	}
+	t.settings = new(defaults.Topic(now.Config))
+	t.settings.Log.Essential = meta.Internal(now.Name)
+	// New settings restart a follower's fetch, and most changes, such as a throttle, touch no topic.
+	if last != nil && reflect.DeepEqual(t.settings, last.settings) {
+		t.settings = last.settings
 	}
 	return t
 }

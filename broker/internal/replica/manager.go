@@ -59,7 +59,8 @@ type Manager struct {
 
 // holdings is an image and the partitions that match it. It never changes.
 type holdings struct {
-	image *meta.Image
+	image    *meta.Image
+	defaults *config.Broker // the broker's settings at image
 	*company
 	topics   map[meta.TopicID]*topic
 	replaced chan struct{} // closed when there is a successor
@@ -68,6 +69,7 @@ type holdings struct {
 // topic is a topic, and those of its partitions that are here.
 type topic struct {
 	meta       *meta.Topic
+	defaults   *config.Broker // against which settings were resolved
 	settings   *config.Topic
 	partitions []*Partition // nil where this broker has no replica
 }
@@ -82,7 +84,8 @@ func Open(cfg Config) (*Manager, error) {
 		pullers: pullers{byLeader: map[int32]*puller{}}, proposer: proposer{woken: make(chan struct{}, 1)},
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
-	m.current.Store(&holdings{image: meta.Empty(), company: &company{self: meta.NoLeader}, replaced: make(chan struct{})})
+	m.current.Store(&holdings{image: meta.Empty(), defaults: cfg.Settings, company: &company{self: meta.NoLeader}, replaced: make(chan struct{})})
+	m.enforce(cfg.Settings)
 	im := cfg.Cluster.Image()
 	missing, err := m.checkMissing(im)
 	if err == nil {

@@ -54,9 +54,10 @@ func (s Source) cluster(wanted func(topic string) bool) Cluster {
 	for _, b := range im.Brokers() {
 		c.Brokers = append(c.Brokers, Broker{ID: b.ID, Rack: b.Rack, Live: b.Live, Stopping: b.Live && b.Stopping, Throttle: s.throttle(im, b.ID)})
 	}
+	defaults := s.Settings.At(im)
 	for _, t := range im.Topics() {
 		if wanted(t.Name) {
-			minISR := s.Settings.Topic(t.Config).MinISR
+			minISR := defaults.Topic(t.Config).MinISR
 			for index, p := range t.Partitions {
 				placement := place(im, p)
 				placement.Topic, placement.Index, placement.MinISR = t.Name, int32(index), p.MinISR(minISR)
@@ -69,7 +70,7 @@ func (s Source) cluster(wanted func(topic string) bool) Cluster {
 
 // throttle returns the lower of the rates that are set for id itself, or 0.
 func (s Source) throttle(im *meta.Image, id int32) int64 {
-	leader, follower := s.Settings.Throttles(config.Live{Own: im.BrokerConfig(id)})
+	leader, follower := s.Settings.With(config.Live{Own: im.BrokerConfig(id)}).Throttles()
 	if rate := min(leader, follower); rate < math.MaxInt64 {
 		return rate
 	}

@@ -1,0 +1,14 @@
+package replica
+
+import "github.com/firn/firn/broker/internal/config"
+
+// Settings returns the broker's settings as they are in force at Image.
+func (m *Manager) Settings() *config.Broker { return m.current.Load().defaults }
+
+// enforce puts in force those live settings that belong to no one topic.
+func (m *Manager) enforce(settings *config.Broker) {
+	leader, follower := settings.Throttles()
+	m.leaderThrottle.setRate(leader)
+	m.followerThrottle.setRate(follower)
+	m.cfg.Engine.SetProducerExpiry(settings.Tier.ProducerExpiry)
+}
