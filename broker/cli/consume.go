@@ -28,7 +28,10 @@ type consumer struct {
 	partitions []int32 // empty: all
 	count      int64   // 0: no limit
 	untilEnd   bool
+	group      string
 	printer    recordPrinter
+
+	member *membership // nil without a group
 }
 
 func consumeCommand() *cobra.Command {
@@ -38,20 +41,32 @@ func consumeCommand() *cobra.Command {
 		Short: "Print a topic's records, one on each line",
 		Long: `Print a topic's records, one on each line, and then wait for more.
 
-It joins no group and commits nothing. If records are deleted before it has read
+With --group it shares the topic with that group's other members, commits what it
+has printed, and resumes from there. If records are deleted before it has read
 them, it fails and says so; it never skips ahead.`,
 		Example: `  firn consume orders --until-end
   firn consume orders --partition 2 --from 1500 --count 10 --show-keys
-  firn consume orders --from end`,
+  firn consume orders --from end
+  firn consume orders --group billing --count 100`,
 		Args: oneTopic,
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
 			r.printer.keys = r.printer.keys || cmd.Flags().Changed("key-separator")
 			r.printer.separator = unescapeSeparator(r.printer.separator)
+			switch flags := cmd.Flags(); {
+			case !flags.Changed("group"):
+			case r.group == "":
+				return usagef("--group has an empty name")
+			case flags.Changed("from"):
+				return usagef("a group resumes from its committed offsets, so --group takes no --from; move them with 'firn group reset'")
+			case flags.Changed("partition"):
+				return usagef("a group assigns the partitions, so --group takes no --partition")
+			}
 			return atLeastOne(cmd, "count")
 		},
 	}
 	cmd.Flags().Func("from", "`where` to begin in each partition: start, end or an offset (default start)", r.setFrom)
-	cmd.Flags().FuncP("partition", "p", "read only the partitions with these `numbers`, as in 0,2", r.addPartitions)
+	cmd.Flags().FuncP("partition", "p", "read only the partitions with these `numbers`, as in 0,2", addPartitions(&r.partitions))
+	cmd.Flags().StringVarP(&r.group, "group", "g", "", "read as a member of the group with this `name`, and commit what is printed")
 	cmd.Flags().Int64VarP(&r.count, "count", "n", 0, "stop after this `number` of records")
 	cmd.Flags().BoolVarP(&r.untilEnd, "until-end", "e", false, "stop where the topic ends now")
 	cmd.Flags().BoolVar(&r.printer.offsets, "show-offsets", false, "begin each line with the partition and the offset")
@@ -76,15 +91,18 @@ func (r *consumer) setFrom(text string) error {
 	return nil
 }
 
-func (r *consumer) addPartitions(list string) error {
-	for text := range strings.SplitSeq(list, ",") {
-		index, err := parsePartition(text)
-		if err != nil {
-			return err
+// addPartitions returns the function of a flag that takes partitions' numbers.
+func addPartitions(partitions *[]int32) func(list string) error {
+	return func(list string) error {
+		for text := range strings.SplitSeq(list, ",") {
+			index, err := parsePartition(text)
+			if err != nil {
+				return err
+			}
+			*partitions = append(*partitions, index)
 		}
-		r.partitions = append(r.partitions, index)
+		return nil
 	}
-	return nil
 }
 
 func (r *consumer) run(ctx context.Context, c *client, args []string) error {
@@ -102,15 +120,10 @@ func (r *consumer) run(ctx context.Context, c *client, args []string) error {
 	if err != nil || len(unread) == 0 {
 		return err
 	}
-	offsets := make(map[int32]kgo.Offset, len(unread))
-	for index, b := range unread {
-		offsets[index] = kgo.NewOffset().At(b.start)
-	}
-	kafka, err := c.open(
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic.Topic: offsets}),
+	kafka, err := c.open(append(r.assignment(topic.Topic, unread),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		kgo.KeepControlRecords(), // a log may end in one
-	)
+	)...)
 	if err != nil {
 		return err
 	}
@@ -119,7 +132,22 @@ func (r *consumer) run(ctx context.Context, c *client, args []string) error {
 	file, _ := c.out.(*os.File)
 	r.printer.out, r.printer.escape = bufio.NewWriterSize(c.out, 64<<10), isTerminal(file)
 	f := feed{consumer: r, client: c, fetcher: kafka, topic: topic, unread: unread}
+	if r.member != nil {
+		return f.runInGroup(ctx)
+	}
 	return f.run(ctx)
+}
+
+// assignment returns the options that tell a client what to read.
+func (r *consumer) assignment(topic string, unread map[int32]bounds) []kgo.Opt {
+	if r.member != nil {
+		return r.member.options(topic)
+	}
+	offsets := make(map[int32]kgo.Offset, len(unread))
+	for index, b := range unread {
+		offsets[index] = kgo.NewOffset().At(b.start)
+	}
+	return []kgo.Opt{kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: offsets})}
 }
 
 // leaderless reports whether a partition has no leader, or one that is too new to answer.
@@ -134,6 +162,12 @@ func (r *consumer) locate(ctx context.Context, c *client, name string) (kadm.Top
 	if err != nil {
 		return topic, nil, err
 	}
+	// Before the bounds, or another member could commit beyond them meanwhile.
+	if r.group != "" {
+		if r.member, err = c.findGroup(ctx, r.group); err != nil {
+			return topic, nil, err
+		}
+	}
 	held, err := c.bounds(ctx, topic)
 	if err != nil {
 		return topic, nil, err
@@ -147,7 +181,7 @@ func (r *consumer) locate(ctx context.Context, c *client, name string) (kadm.Top
 		if err := checkPartition(topic, index); err != nil {
 			return topic, nil, err
 		}
-		b, err := r.begin(held[index])
+		b, err := r.begin(partitionID{name, index}, held[index])
 		if err != nil {
 			return topic, nil, fmt.Errorf("cannot read partition %d of topic %q: %w", index, name, err)
 		}
@@ -158,11 +192,13 @@ func (r *consumer) locate(ctx context.Context, c *client, name string) (kadm.Top
 	return topic, unread, nil
 }
 
-// begin applies --from to the offsets that a partition holds.
-func (r *consumer) begin(b bounds) (bounds, error) {
+// begin applies --from, or the group's committed offset, to those that a partition holds.
+func (r *consumer) begin(p partitionID, b bounds) (bounds, error) {
 	switch {
 	case b.err != nil:
 		return b, b.err
+	case r.member != nil:
+		return r.member.resume(p, b)
 	case r.from == fromStart:
 	case r.from == fromEnd:
 		b.start = b.end

@@ -41,9 +41,10 @@ func (f *feed) run(ctx context.Context) error {
 
 		var err error
 		if errors.Is(fetches.Err0(), context.DeadlineExceeded) {
+			f.fetcher.AllowRebalance()
 			err = f.checkQuiet(ctx)
 		} else {
-			err = f.take(fetches)
+			err = f.take(ctx, fetches)
 		}
 		if ctx.Err() != nil && !f.untilEnd && f.count == 0 {
 			return nil // a signal is the only way to end it
@@ -60,21 +61,32 @@ func (f *feed) finished() bool {
 }
 
 // take prints the records of one poll, and then reports its errors.
-func (f *feed) take(fetches kgo.Fetches) error {
+func (f *feed) take(ctx context.Context, fetches kgo.Fetches) error {
 	for r := range fetches.RecordsAll() {
 		if f.finished() {
 			break
 		}
 		f.advance(r)
 	}
-	f.answered, f.warned = time.Now(), ""
-	if err := f.printer.out.Flush(); err != nil || f.finished() {
+	if fetches.NumRecords() > 0 {
+		f.answered, f.warned = time.Now(), ""
+	}
+	if err := f.printer.out.Flush(); err != nil {
 		return err
+	}
+	if f.member != nil {
+		f.commit(ctx)
+	}
+	if f.finished() {
+		return nil
 	}
 
 	for _, failure := range fetches.Errors() {
 		b, reading := f.unread[failure.Partition]
+		session, ofSession := errors.AsType[*kgo.ErrGroupSession](failure.Err)
 		switch {
+		case ofSession:
+			return f.checkSession(session.Err)
 		case failure.Partition < 0:
 			return failure.Err
 		case !reading:
@@ -89,19 +101,27 @@ func (f *feed) take(fetches kgo.Fetches) error {
 }
 
 func (f *feed) advance(r *kgo.Record) {
-	b, reading := f.unread[r.Partition]
-	if !reading {
-		return
+	// Without an end, a group may also assign a partition that is new.
+	if b, reading := f.unread[r.Partition]; !f.untilEnd || reading && r.Offset < b.end {
+		if !r.Attrs.IsControl() {
+			f.printer.print(r)
+			f.printed++
+		}
+		if f.member != nil {
+			f.member.passed[r.Partition] = r
+		}
 	}
-	if !r.Attrs.IsControl() && (!f.untilEnd || r.Offset < b.end) {
-		f.printer.print(r)
-		f.printed++
-	}
-	b.start = r.Offset + 1
-	f.unread[r.Partition] = b
+	f.reach(r.Partition, r.Offset+1)
+}
+
+// reach notes the next offset to print from a partition.
+func (f *feed) reach(index int32, offset int64) {
+	b := f.unread[index]
+	b.start = offset
+	f.unread[index] = b
 	if f.untilEnd && b.start >= b.end {
-		delete(f.unread, r.Partition)
-		f.fetcher.PauseFetchPartitions(map[string][]int32{r.Topic: {r.Partition}})
+		delete(f.unread, index)
+		f.fetcher.PauseFetchPartitions(map[string][]int32{f.topic.Topic: {index}})
 	}
 }
 
@@ -136,13 +156,22 @@ func (f *feed) checkQuiet(ctx context.Context) error {
 		}
 	}
 	f.answered = time.Now()
-	for _, b := range f.unread {
-		if b.start < b.end {
-			f.warn("Still waiting for records that the topic holds. If the bucket is at fault, 'firn tier status' says why.")
-			break
-		}
+	if f.member != nil {
+		f.followGroup(ask)
+	} else if f.behind() {
+		f.warn("Still waiting for records that the topic holds. If the bucket is at fault, 'firn tier status' says why.")
 	}
 	return nil
+}
+
+// behind reports whether any record that was there at the start is unread.
+func (f *feed) behind() bool {
+	for _, b := range f.unread {
+		if b.start < b.end {
+			return true
+		}
+	}
+	return false
 }
 
 func (f *feed) warn(message string) {

@@ -52,7 +52,7 @@ func Main(args []string) int {
 
 func rootCommand() *cobra.Command {
 	root := group("firn", "A Kafka-protocol broker that keeps old records in an object store",
-		serveCommand(), healthCommand(), topicCommand(), produceCommand(), consumeCommand(), tierCommand(), clusterCommand())
+		serveCommand(), healthCommand(), topicCommand(), produceCommand(), consumeCommand(), groupCommand(), tierCommand(), clusterCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(flagError)
 	if info, ok := debug.ReadBuildInfo(); ok {
@@ -66,6 +66,14 @@ var kafkaHabits = map[string]string{
 	"--topic":          "the topic is an argument, as in 'firn consume orders'",
 	"--from-beginning": "'firn consume' begins at the start unless --from says otherwise",
 	"--max-messages":   "'firn consume' takes --count",
+
+	"--to-earliest": "'firn group reset' takes --to start",
+	"--to-latest":   "'firn group reset' takes --to end",
+	"--to-offset":   "'firn group reset' takes the offset in --to",
+	"--to-datetime": "'firn group reset' takes the time in --to",
+	"--by-duration": "'firn group reset' takes the duration in --to, as in '2h ago'",
+	"--shift-by":    "'firn group reset' takes --shift",
+	"--execute":     "'firn group reset' acts unless --dry-run is given",
 
 	"--replication-factor": "'firn cluster rebalance --replication-factor' changes that of a topic that exists",
 }
