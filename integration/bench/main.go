@@ -37,6 +37,7 @@ var scenarios = []scenario{
 	{"produce", (*bench).produce},
 	{"hot", (*bench).hot},
 	{"client", (*bench).client},
+	{"commits", (*bench).commits},
 	{"cold", (*bench).cold},
 	{"peak", (*bench).peak},
 	{"replicated", (*bench).replicated},

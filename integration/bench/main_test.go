@@ -23,9 +23,9 @@ func TestTheSmokeFormRunsEveryScenarioAndLeavesNothing(t *testing.T) {
 	}
 	harness.KafkaClassPath(t)
 	// Four more JVMs are too much for the short form.
-	chosen, targets := "idle,produce,hot,client,cold,peak,join", 8
+	chosen, targets := "idle,produce,hot,client,commits,cold,peak,join", 9
 	if harness.Full() {
-		chosen, targets = chosen+",replicated,failover,shutdown", 11
+		chosen, targets = chosen+",replicated,failover,shutdown", 12
 		if n := strings.Count(chosen, ",") + 1; n != len(scenarios) {
 			t.Fatalf("the test names %d scenarios of %d", n, len(scenarios))
 		}

@@ -35,6 +35,7 @@ type size struct {
 	cacheBytes      int64         // Firn's cache at that time
 	tieredBytes     int64         // of the partition that gains a replica,
 	untieredBytes   int64         // and what follows them
+	groups          int           // that commit
 	rest            time.Duration // before idle memory is read
 	diskBytes       int64         // the most that a run holds at once, with a margin
 }
@@ -44,13 +45,13 @@ var (
 		rounds: 7, dropped: 3, turn: 750 * time.Millisecond, turnBytes: 600 * mb, priming: 5 * time.Second,
 		scratchBytes: gb, topicBytes: gb, segmentBytes: gib, cacheBytes: 256 * mib,
 		faultRounds: 3, tieredBytes: 2 * gib, untieredBytes: 64 * mib,
-		rest: 5 * time.Second, diskBytes: 8 * gb,
+		groups: 1000, rest: 5 * time.Second, diskBytes: 8 * gb,
 	}
 	smokeSize = size{
 		rounds: 1, dropped: 0, turn: 100 * time.Millisecond, turnBytes: 8 * mb, priming: 100 * time.Millisecond,
 		scratchBytes: 4 * mb, topicBytes: 24 * mb, segmentBytes: 20 * mib, cacheBytes: 8 * mib,
 		faultRounds: 1, tieredBytes: 8 * mib, untieredBytes: mib,
-		rest: 100 * time.Millisecond, diskBytes: 500 * mb,
+		groups: 20, rest: 100 * time.Millisecond, diskBytes: 500 * mb,
 	}
 )
 

@@ -45,6 +45,15 @@ func (r *report) rates(title string, entries []*entry) {
 	r.table(title, rows)
 }
 
+// commits is rates for turns that count commits.
+func (r *report) commits(title string, entries []*entry) {
+	rows := [][]string{{"Server", "Commits/s", "Server's CPU, µs a commit"}}
+	for _, e := range entries {
+		rows = append(rows, []string{e.server.name, e.spread(sample.rate).format(0), e.spread(sample.microsPerCommit).format(1)})
+	}
+	r.table(title, rows)
+}
+
 // latencies prints percentiles of the time from when a record was due.
 func (r *report) latencies(title string, entries []*entry) {
 	rows := [][]string{{"Server", "Acknowledged, p50", "Acknowledged, p99", "Delivered, p50", "Delivered, p99"}}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -8,7 +9,8 @@ import (
 
 // A sample is what one turn measured.
 type sample struct {
-	bytes   int64 // 0 if the turn only times an event
+	bytes   int64 // 0 if the turn only times an event, or counts commits
+	commits int64
 	elapsed time.Duration
 	cpu     time.Duration // the server's
 
@@ -17,10 +19,19 @@ type sample struct {
 }
 
 func (s sample) seconds() float64  { return s.elapsed.Seconds() }
-func (s sample) rate() float64     { return float64(s.bytes) / mb / s.elapsed.Seconds() }
 func (s sample) cpuPerGB() float64 { return s.cpu.Seconds() / (float64(s.bytes) / gb) }
 
+// rate is in MB a second, or else in commits.
+func (s sample) rate() float64 {
+	return cmp.Or(float64(s.bytes)/mb, float64(s.commits)) / s.elapsed.Seconds()
+}
+
+func (s sample) microsPerCommit() float64 { return float64(s.cpu.Microseconds()) / float64(s.commits) }
+
 func (s sample) String() string {
+	if s.commits > 0 {
+		return fmt.Sprintf("%.0f commits/s", s.rate())
+	}
 	if s.bytes == 0 {
 		return fmt.Sprintf("%.3f s", s.seconds())
 	}

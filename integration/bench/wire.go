@@ -92,6 +92,14 @@ func (w *wire) receive(resp kmsg.Response) error {
 	return resp.ReadFrom(frame[responseHeaderLen:])
 }
 
+// exchange sends a request and receives its answer.
+func (w *wire) exchange(req kmsg.Request, resp kmsg.Response) error {
+	if _, err := w.Write(encode(req)); err != nil {
+		return err
+	}
+	return w.receive(resp)
+}
+
 // encode frames a request. Answers come in order, so all share a correlation id.
 func encode(req kmsg.Request) []byte {
 	return kmsg.NewRequestFormatter(kmsg.FormatterClientID("bench")).AppendRequest(nil, req, 0)
