@@ -171,7 +171,7 @@ func (w *wire) checkAlterRefusals() {
 		} {
 			w.expect(fmt.Sprint(way, c.resource, c.settings), alter(1, false, c.resource, c.settings...), c.want)
 		}
-		w.differs(way+" a broker's default", alter(1, true, brokerResource, "log.retention.ms=1000"), "INVALID_REQUEST", "ok")
+		w.expect(way+" a broker's default", alter(1, true, brokerResource, "log.retention.ms=1000"), "ok")
 	}
 	w.expect("the settings", w.ownSettings(p)(), "retention.bytes=9000000")
 }

@@ -143,7 +143,6 @@ func (w *wire) checkDescribeTopicPartitions() {
 
 func (w *wire) checkLiveSettings() {
 	const rate = "leader.replication.throttled.rate"
-	everyBroker := wireResource{kmsg.ConfigResourceTypeBroker, ""}
 	inForce := func(r wireResource) func() string {
 		return func() string {
 			set := slices.DeleteFunc(w.configs(4, r, rate).Configs, func(c kmsg.DescribeConfigsResponseResourceConfig) bool {
@@ -154,15 +153,15 @@ func (w *wire) checkLiveSettings() {
 	}
 	w.expect("a dry run", w.editSettings(1, true, brokerResource, rate+"=1"), "ok")
 	w.expect("after a dry run", inForce(brokerResource)(), "")
-	w.expect("for every broker", w.editSettings(1, false, everyBroker, rate+"=2000"), "ok")
-	w.shows("the default", inForce(everyBroker), "2000 DYNAMIC_DEFAULT_BROKER_CONFIG")
+	w.expect("for every broker", w.editSettings(1, false, allBrokers, rate+"=2000"), "ok")
+	w.shows("the default", inForce(allBrokers), "2000 DYNAMIC_DEFAULT_BROKER_CONFIG")
 	w.shows("the inherited rate", inForce(brokerResource), "2000 DYNAMIC_DEFAULT_BROKER_CONFIG")
 	w.expect("for one", w.replaceSettings(2, false, brokerResource, rate+"=3000"), "ok")
 	w.shows("its own rate", inForce(brokerResource), "3000 DYNAMIC_BROKER_CONFIG")
 	w.expect("what kafka-reassign-partitions clears", w.editSettings(1, false, brokerResource,
 		"delete "+rate, "delete follower.replication.throttled.rate", "delete replica.alter.log.dirs.io.max.bytes.per.second"), "ok")
 	w.shows("the inherited rate again", inForce(brokerResource), "2000 DYNAMIC_DEFAULT_BROKER_CONFIG")
-	w.expect("no defaults", w.editSettings(1, false, everyBroker, "delete "+rate), "ok")
+	w.expect("no defaults", w.editSettings(1, false, allBrokers, "delete "+rate), "ok")
 	w.shows("no rate", inForce(brokerResource), "")
 
 	w.expect("not a number", w.editSettings(1, false, brokerResource, rate+"=fast"), "INVALID_REQUEST")
