@@ -204,6 +204,7 @@ func (s *startup) serve() {
 	s.onClose(fetcher.Close)
 	groups := group.Start(group.Config{
 		Settings: s.settings.Groups, Image: s.replicas.Image, Terms: s.terms(group.Topic), Ends: s.replicas.Ends, Logger: s.logger,
+		SettingsOf: s.replicas.GroupSettings,
 	})
 	s.onClose(groups.Close)
 	s.server.Serve(api.New(api.Config{

@@ -20,6 +20,7 @@ import (
 var quickGroups = harness.Settings{
 	"offsets.topic.num.partitions": "3", "group.initial.rebalance.delay.ms": "0",
 	"group.consumer.heartbeat.interval.ms": "100", "group.consumer.min.heartbeat.interval.ms": "100",
+	"group.consumer.assignment.interval.ms": "0",
 }
 
 func groupTerminal(t *testing.T) (terminal, *harness.Broker) {

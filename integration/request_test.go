@@ -49,7 +49,7 @@ var requestScripts = wireScripts{
 	"IncrementalAlterConfigs":      (*wire).checkIncrementalAlterConfigs,
 	"both ways to alter, refusals": (*wire).checkAlterRefusals,
 	"live settings":                (*wire).checkLiveSettings,
-	"group settings":               (*wire).checkGroupSettings,
+	"a group's own settings":       (*wire).checkGroupSettings,
 	"ElectLeaders":                 (*wire).checkElectLeaders,
 	"reassignments":                (*wire).checkReassignments,
 	"AlterReplicaLogDirs":          (*wire).checkAlterReplicaLogDirs,

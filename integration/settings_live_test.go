@@ -125,6 +125,16 @@ func (w *wire) checkGroupSettings() {
 	}
 	w.expect("no name", w.editSettings(1, false, wireResource{g.kind, ""}, session+"=50000"), "INVALID_REQUEST")
 
+	w.expect("a heartbeat of its own", w.editSettings(1, false, g, "consumer.heartbeat.interval.ms=7000"), "ok")
+	w.await("what a member is told", func() string {
+		answerTo[*kmsg.FindCoordinatorResponse](w, &kmsg.FindCoordinatorRequest{CoordinatorKey: g.name})
+		resp := answerTo[*kmsg.ConsumerGroupHeartbeatResponse](w, &kmsg.ConsumerGroupHeartbeatRequest{
+			Version: 1, Group: g.name, MemberID: "member", RebalanceTimeoutMillis: 1000,
+			SubscribedTopicNames: []string{p.topic}, Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
+		})
+		return outcome(resp.ErrorCode, fmt.Sprint(resp.HeartbeatIntervalMillis))
+	}, "7000")
+
 	all := []string{"1", g.name, p.topic}
 	slices.Sort(all)
 	w.expect("every resource", list(1), strings.Join(all, " "))

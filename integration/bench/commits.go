@@ -25,7 +25,7 @@ func (b *bench) commits(t *scope) {
 	b.report.wantAhead(find(entries, name, f.firn), 1, find(entries, name, f.kafka))
 }
 
-func (b *bench) commitTurn(t *scope, c *contestant, members []*member, span time.Duration) sample {
+func (b *bench) commitTurn(t *scope, c *contestant, members []*committer, span time.Duration) sample {
 	// The heartbeat shows that the connection is accepted, and the member still one.
 	wires := make([]*wire, len(members))
 	for i, m := range members {

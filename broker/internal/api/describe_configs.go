@@ -71,7 +71,7 @@ func (c *call) configEntries(im *meta.Image, r resource) ([]config.Entry, error)
 		if r.name == "" {
 			return nil, errUnnamedGroup
 		}
-		return c.settings.DescribeGroup(im.GroupConfig(r.name)), nil
+		return c.settings.At(im).DescribeGroup(im.GroupConfig(r.name)), nil
 	default:
 		return nil, r.unsupported()
 	}

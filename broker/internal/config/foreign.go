@@ -36,7 +36,6 @@ var meaningless = patterns{
 	"controlled.shutdown.max.retries", "controlled.shutdown.retry.backoff.ms", "unclean.leader.election.interval.ms",
 
 	"group.coordinator.*", "group.consumer.assignor.offload.enable", "group.consumer.regex.refresh.interval.ms",
-	"group.consumer.min.assignment.interval.ms", "group.consumer.max.assignment.interval.ms",
 	"offsets.load.buffer.size", "offsets.commit.required.acks",
 
 	"kafka.metrics.*", "metric.reporters", "metrics.*",

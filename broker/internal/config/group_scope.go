@@ -3,14 +3,14 @@ package config
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 const (
-	groupSession   = "consumer.session.timeout.ms"
-	groupHeartbeat = "consumer.heartbeat.interval.ms"
+	groupSession    = "consumer.session.timeout.ms"
+	groupHeartbeat  = "consumer.heartbeat.interval.ms"
+	groupAssignment = "consumer.assignment.interval.ms"
 )
 
 // A groupSetting is one that a group can have of its own. It names the broker
@@ -18,19 +18,22 @@ const (
 type groupSetting struct{ broker, least, most string }
 
 var groupSettings = map[string]groupSetting{
-	groupSession:   {"group.consumer.session.timeout.ms", "group.consumer.min.session.timeout.ms", "group.consumer.max.session.timeout.ms"},
-	groupHeartbeat: {"group.consumer.heartbeat.interval.ms", "group.consumer.min.heartbeat.interval.ms", "group.consumer.max.heartbeat.interval.ms"},
+	groupSession:    {"group.consumer.session.timeout.ms", "group.consumer.min.session.timeout.ms", "group.consumer.max.session.timeout.ms"},
+	groupHeartbeat:  {"group.consumer.heartbeat.interval.ms", "group.consumer.min.heartbeat.interval.ms", "group.consumer.max.heartbeat.interval.ms"},
+	groupAssignment: {"group.consumer.assignment.interval.ms", "group.consumer.min.assignment.interval.ms", "group.consumer.max.assignment.interval.ms"},
 }
 
-// GroupTiming returns the session timeout and heartbeat interval of a group with the
-// given settings of its own. The interval is the shorter.
-func (b *Broker) GroupTiming(own map[string]string) (session, heartbeat time.Duration) {
-	if len(own) > 0 {
-		if session, heartbeat = duration(b.groupValue(groupSession, own)), duration(b.groupValue(groupHeartbeat, own)); heartbeat < session {
-			return session, heartbeat
-		}
+// Group resolves a group's own settings against the broker's defaults.
+func (b *Broker) Group(own map[string]string) ConsumerGroups {
+	g := b.Groups.Consumer
+	if len(own) == 0 {
+		return g
 	}
-	return b.Groups.Consumer.Session, b.Groups.Consumer.Heartbeat
+	if session, heartbeat := b.groupValue(groupSession, own), b.groupValue(groupHeartbeat, own); heartbeat < session {
+		g.Session, g.Heartbeat = duration(session), duration(heartbeat)
+	}
+	g.Assignment = duration(b.groupValue(groupAssignment, own))
+	return g
 }
 
 // groupValue holds a group's own value within this broker's bounds, which may not
@@ -75,7 +78,7 @@ func (b *Broker) applyToGroup(own map[string]string, c Change) error {
 	}
 	g, ok := groupSettings[c.Name]
 	if !ok {
-		return invalid("Firn has no group setting %.100q; it has %s and %s", c.Name, groupSession, groupHeartbeat)
+		return invalid("Firn has no group setting %.100q; it has %s, %s and %s", c.Name, groupSession, groupHeartbeat, groupAssignment)
 	}
 	s := brokerSettings[g.broker]
 	if err := c.check(s); err != nil {
@@ -85,10 +88,15 @@ func (b *Broker) applyToGroup(own map[string]string, c Change) error {
 	if err != nil {
 		return err
 	}
-	if n, least, most := value(text).int64(), b.get(g.least).int64(), b.get(g.most).int64(); n < least || n > most {
-		return invalid("%s cannot be %d: it must be from %d to %d, the broker's %s and %s", c.Name, n, least, most, g.least, g.most)
-	}
 	own[c.Name] = text
+	return b.checkWithin(g, c.Name, value(text).int64())
+}
+
+// checkWithin holds a value, given under name, against a setting's bounds.
+func (b *Broker) checkWithin(g groupSetting, name string, n int64) error {
+	if least, most := b.get(g.least).int64(), b.get(g.most).int64(); n < least || n > most {
+		return invalid("%s cannot be %d: it must be from %d to %d, the broker's %s and %s", name, n, least, most, g.least, g.most)
+	}
 	return nil
 }
 

@@ -10,8 +10,8 @@ import (
 func TestAGroupsOwnTiming(t *testing.T) {
 	b := load(t, "group.consumer.min.session.timeout.ms=6000")
 	timing := func(b *Broker, own map[string]string) [2]time.Duration {
-		session, heartbeat := b.GroupTiming(own)
-		return [2]time.Duration{session / time.Second, heartbeat / time.Second}
+		g := b.Group(own)
+		return [2]time.Duration{g.Session / time.Second, g.Heartbeat / time.Second}
 	}
 	own, err := b.AlterGroup(pairs(groupHeartbeat+"=9000"), edits(groupSession+"=06000 -"+groupHeartbeat+" -unknown"))
 	equal(t, err, nil)
@@ -19,9 +19,14 @@ func TestAGroupsOwnTiming(t *testing.T) {
 	equal(t, timing(b, nil), [2]time.Duration{45, 5})
 	equal(t, timing(b, own), [2]time.Duration{6, 5})
 	equal(t, summaries(b.DescribeGroup(own)), map[string]string{
-		groupSession:   "6000 from group: group:" + groupSession + "=6000 default:group." + groupSession + "=45000",
-		groupHeartbeat: "5000 from default: default:group." + groupHeartbeat + "=5000",
+		groupSession:    "6000 from group: group:" + groupSession + "=6000 default:group." + groupSession + "=45000",
+		groupHeartbeat:  "5000 from default: default:group." + groupHeartbeat + "=5000",
+		groupAssignment: "1000 from default: default:group." + groupAssignment + "=1000",
 	})
+	live := b.With(Live{Cluster: pairs("group." + groupAssignment + "=7")})
+	equal(t, live.Group(nil).Assignment, 7*time.Millisecond)
+	equal(t, live.Group(own).Assignment, 7*time.Millisecond)
+	equal(t, live.Group(pairs(groupAssignment+"=0")).Assignment, 0)
 
 	// The coordinator may have another file than the broker that took the change.
 	equal(t, timing(load(t, "group.consumer.min.session.timeout.ms=8000"), own), [2]time.Duration{8, 5})

@@ -63,17 +63,17 @@ func (l *loader) buildGroups() {
 			MaxSize:      l.get("group.max.size").int(),
 		},
 		Consumer: ConsumerGroups{
-			Enabled:    slices.Contains(enabled, "consumer"),
-			Session:    l.get(session).duration(),
-			Heartbeat:  l.get(heartbeat).duration(),
-			Assignment: l.get("group.consumer.assignment.interval.ms").duration(),
-			MaxSize:    l.get("group.consumer.max.size").int(),
-			Assignors:  split(string(l.get("group.consumer.assignors"))),
+			Enabled:   slices.Contains(enabled, "consumer"),
+			Session:   l.get(session).duration(),
+			Heartbeat: l.get(heartbeat).duration(),
+			MaxSize:   l.get("group.consumer.max.size").int(),
+			Assignors: split(string(l.get("group.consumer.assignors"))),
 		},
 	}
 	l.ascending("group.min.session.timeout.ms", "group.max.session.timeout.ms")
 	l.ascending("group.consumer.min.session.timeout.ms", session, "group.consumer.max.session.timeout.ms")
 	l.ascending("group.consumer.min.heartbeat.interval.ms", heartbeat, "group.consumer.max.heartbeat.interval.ms")
+	l.ascending("group.consumer.min.assignment.interval.ms", "group.consumer.assignment.interval.ms", "group.consumer.max.assignment.interval.ms")
 	if c := l.Groups.Consumer; c.Heartbeat >= c.Session {
 		l.stop(session, "it is not above "+l.mention(heartbeat)+", so every member would seem to have failed",
 			fmt.Sprintf("write %s=%d, or lower the interval", session, 3*c.Heartbeat.Milliseconds()))

@@ -128,6 +128,11 @@ func (sc LiveScope) checkAfter(old, next *Broker) error {
 	if touched("min.compaction.lag.ms", "max.compaction.lag.ms") && defaults.checkCompactionLag() != nil {
 		return refuseLive("log.cleaner.min.compaction.lag.ms would be above log.cleaner.max.compaction.lag.ms")
 	}
+	if g := groupSettings[groupAssignment]; next.get(g.broker) != old.get(g.broker) {
+		if err := next.checkWithin(g, g.broker, next.get(g.broker).int64()); err != nil {
+			return refuseLive("%v", err)
+		}
+	}
 	if touched("cleanup.policy") {
 		return sc.checkHeirs(old, next)
 	}

@@ -115,6 +115,7 @@ func TestLiveChanges(t *testing.T) {
 		"log.local.retention.ms=3600001":     "more on disk than log.retention.ms=3600000",
 		"log.retention.bytes=49":             "log.local.retention.bytes=50 would keep more",
 
+		"group.consumer.assignment.interval.ms=15001":                             "from 0 to 15000",
 		"log.cleaner.min.compaction.lag.ms=2 log.cleaner.max.compaction.lag.ms=1": "would be above",
 	} {
 		_, err := one.Alter(old, edits(changes))

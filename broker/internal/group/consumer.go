@@ -22,8 +22,12 @@ var errConsumerOff = meta.Refuse(kerr.UnsupportedVersion,
 func newConsumerConfig(cfg Config) *consumer.Config {
 	settings := cfg.Settings.Consumer
 	return &consumer.Config{
-		Timing: func(string) consumer.Timing {
-			return consumer.Timing{Session: settings.Session, Heartbeat: settings.Heartbeat, Assignment: settings.Assignment}
+		Timing: func(id string) consumer.Timing {
+			own := settings
+			if cfg.SettingsOf != nil {
+				own = cfg.SettingsOf(id)
+			}
+			return consumer.Timing{Session: own.Session, Heartbeat: own.Heartbeat, Assignment: own.Assignment}
 		},
 		MaxSize: settings.MaxSize, Assignors: settings.Assignors, Logger: cfg.Logger,
 		Topics: func() consumer.Topics { return catalog{cfg.Image()} },

@@ -25,6 +25,8 @@ const Topic = "__consumer_offsets"
 // Config says what a Coordinator works with.
 type Config struct {
 	Settings config.Groups
+	// SettingsOf returns those in force for one group. Nil gives all the same.
+	SettingsOf func(id string) config.ConsumerGroups
 	// Image returns the cluster. It is never older than what Terms has returned.
 	Image func() *meta.Image
 	// Terms returns the partitions of Topic that this broker leads, and a channel

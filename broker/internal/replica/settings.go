@@ -5,6 +5,12 @@ import "github.com/firn/firn/broker/internal/config"
 // Settings returns the broker's settings as they are in force at Image.
 func (m *Manager) Settings() *config.Broker { return m.current.Load().defaults }
 
+// GroupSettings returns those of one group, likewise.
+func (m *Manager) GroupSettings(id string) config.ConsumerGroups {
+	h := m.current.Load()
+	return h.defaults.Group(h.image.GroupConfig(id))
+}
+
 // enforce puts in force those live settings that belong to no one topic.
 func (m *Manager) enforce(settings *config.Broker) {
 	leader, follower := settings.Throttles()

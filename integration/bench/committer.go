@@ -25,8 +25,8 @@ const (
 	sessionMillis = 1_800_000
 )
 
-// A member is alone in a classic group, and has the first partition of a topic.
-type member struct {
+// A committer is the one member of a classic group, and has the first partition of a topic.
+type committer struct {
 	group, topic string
 	id           string
 	generation   int32
@@ -34,11 +34,11 @@ type member struct {
 }
 
 // joinGroups makes so many groups. They sit out the initial delay together.
-func joinGroups(t *scope, c *contestant, topic string, groups int) []*member {
-	members, names := make([]*member, groups), make([]string, groups)
+func joinGroups(t *scope, c *contestant, topic string, groups int) []*committer {
+	members, names := make([]*committer, groups), make([]string, groups)
 	for i := range members {
 		names[i] = fmt.Sprintf("%s-group%04d", topic, i)
-		members[i] = &member{group: names[i], topic: topic}
+		members[i] = &committer{group: names[i], topic: topic}
 	}
 	harness.Eventually(t, c.name+" has loaded its coordinators", func() error {
 		return c.endpoint.Admin().FetchManyOffsets(harness.Context(t), names...).Error()
@@ -55,7 +55,7 @@ func joinGroups(t *scope, c *contestant, topic string, groups int) []*member {
 	return members
 }
 
-func (m *member) join(w *wire, want error) error {
+func (m *committer) join(w *wire, want error) error {
 	subscription := kmsg.ConsumerMemberMetadata{Topics: []string{m.topic}}
 	resp := &kmsg.JoinGroupResponse{Version: joinVersion}
 	err := w.exchange(&kmsg.JoinGroupRequest{
@@ -69,7 +69,7 @@ func (m *member) join(w *wire, want error) error {
 	return err
 }
 
-func (m *member) sync(w *wire) error {
+func (m *committer) sync(w *wire) error {
 	assignment := kmsg.ConsumerMemberAssignment{Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: m.topic, Partitions: []int32{0}}}}
 	resp := &kmsg.SyncGroupResponse{Version: syncVersion}
 	err := w.exchange(&kmsg.SyncGroupRequest{
@@ -79,7 +79,7 @@ func (m *member) sync(w *wire) error {
 	return cmp.Or(err, kerr.ErrorForCode(resp.ErrorCode))
 }
 
-func (m *member) heartbeat(w *wire) error {
+func (m *committer) heartbeat(w *wire) error {
 	resp := &kmsg.HeartbeatResponse{Version: heartbeatVersion}
 	err := w.exchange(&kmsg.HeartbeatRequest{Version: heartbeatVersion, Group: m.group, Generation: m.generation, MemberID: m.id}, resp)
 	return cmp.Or(err, kerr.ErrorForCode(resp.ErrorCode))
@@ -87,7 +87,7 @@ func (m *member) heartbeat(w *wire) error {
 
 // commit commits one offset after another, at least once, each when the last has been
 // acknowledged. The request is encoded once, and only its offset changes.
-func (m *member) commit(w *wire, until time.Time) (commits int64, err error) {
+func (m *committer) commit(w *wire, until time.Time) (commits int64, err error) {
 	const marker = 0x7f01_7f02_7f03_7f04
 	frame := encode(&kmsg.OffsetCommitRequest{
 		Version: commitVersion, Group: m.group, Generation: m.generation, MemberID: m.id,
@@ -116,7 +116,7 @@ func (m *member) commit(w *wire, until time.Time) (commits int64, err error) {
 	return commits, nil
 }
 
-func (m *member) checkCommitted(w *wire) error {
+func (m *committer) checkCommitted(w *wire) error {
 	resp := &kmsg.OffsetFetchResponse{Version: offsetFetchVersion}
 	err := w.exchange(&kmsg.OffsetFetchRequest{Version: offsetFetchVersion, Group: m.group}, resp)
 	if err := cmp.Or(err, kerr.ErrorForCode(resp.ErrorCode)); err != nil {
