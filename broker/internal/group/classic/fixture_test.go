@@ -31,6 +31,7 @@ type rig struct {
 	log []coordinator.Record
 	// refusing makes every write fail.
 	refusing bool
+	failure  error // of the last step's write
 }
 
 func newRig(t testing.TB) *rig {
@@ -41,17 +42,16 @@ func newRig(t testing.TB) *rig {
 	return r
 }
 
-// step returns the error of a refused write.
-func (r *rig) step(handle func(*coordinator.Step)) (failure error) {
+func (r *rig) step(handle func(*coordinator.Step)) {
 	s := &coordinator.Step{Now: r.now}
+	r.failure = nil
 	handle(s)
 	if r.refusing && len(s.Records()) > 0 {
-		failure = errRefused
+		r.failure = errRefused
 	} else {
 		r.log = append(r.log, s.Records()...)
 	}
-	is(r.t, s.Finish(r.Group, failure), nil)
-	return failure
+	is(r.t, s.Finish(r.Group, r.failure), nil)
 }
 
 // pass moves the clock, and calls Expire only when Deadline says so.
@@ -64,7 +64,7 @@ func (r *rig) pass(d time.Duration) {
 		if r.Deadline().After(r.now) {
 			r.now = r.Deadline()
 		}
-		if r.step(r.Expire) != nil {
+		if r.step(r.Expire); r.failure != nil {
 			break
 		}
 	}
@@ -226,10 +226,10 @@ func (a *actor) commit() (err error) {
 }
 
 func (a *actor) leave() (err error) {
-	failure := a.r.step(func(s *coordinator.Step) {
+	a.r.step(func(s *coordinator.Step) {
 		err = a.r.Leave(s, []kmsg.LeaveGroupRequestMember{{MemberID: a.req.MemberID, InstanceID: a.req.InstanceID}})[0]
 	})
-	return cmp.Or(failure, err)
+	return cmp.Or(a.r.failure, err)
 }
 
 func take[T any](t testing.TB, reply *coordinator.Reply[T], want error) T {

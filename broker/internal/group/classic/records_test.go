@@ -45,6 +45,17 @@ func TestASuccessorGoesOnWithFreshSessions(t *testing.T) {
 	r.expect("PreparingRebalance", 1, "a")
 }
 
+func TestASuccessorKnowsOnlyTheChosenProtocolUntilMembersRejoin(t *testing.T) {
+	r := newRig(t)
+	a, b := r.dynamic("a", "sticky", "range"), r.dynamic("b", "range")
+	r.form(a)
+	r.failOver()
+	b.join().joined(kerr.InconsistentGroupProtocol)
+	r.form(a)
+	r.form(b, a)
+	r.expect("Stable", 3, "a", "b")
+}
+
 func TestAGroupThatFallsEmptyIsWrittenInTheEnd(t *testing.T) {
 	r := newRig(t)
 	a := r.dynamic("a")

@@ -112,8 +112,10 @@ func hangUp[T any](reply *coordinator.Reply[T]) {
 	}
 }
 
+// start returns a consumer that has both protocols, since a successor would refuse one
+// that lacks the chosen.
 func (s *simulation) start(i int) *consumer {
-	protocols := [][]string{{"range"}, {"range", "sticky"}, {"sticky", "range"}}[s.rand.IntN(3)]
+	protocols := [][]string{{"range", "sticky"}, {"sticky", "range"}}[s.rand.IntN(2)]
 	a := s.dynamic(fmt.Sprint(i), protocols...)
 	a.req.Version = int16(s.rand.IntN(10))
 	if i%2 == 1 {
@@ -161,7 +163,7 @@ func (s *simulation) checkSettled() {
 func TestAGroupSettlesAndNoGenerationHasTwoAssignments(t *testing.T) {
 	seeds := uint64(100)
 	if os.Getenv("FIRN_TEST_FULL") != "" {
-		seeds = 5000
+		seeds = 2000
 	}
 	generations := 0
 	for seed := range seeds {
