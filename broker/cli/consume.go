@@ -121,8 +121,8 @@ func (r *consumer) run(ctx context.Context, c *client, args []string) error {
 		return err
 	}
 	kafka, err := c.open(append(r.assignment(topic.Topic, unread),
-		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
-		kgo.KeepControlRecords(), // a log may end in one
+		kgo.ConsumeResetOffset(kgo.NoResetOffset().AtStart()), // where a group has no commit
+		kgo.KeepControlRecords(),                              // a log may end in one
 	)...)
 	if err != nil {
 		return err
