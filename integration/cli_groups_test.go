@@ -76,15 +76,12 @@ func TestCLIGroupConsumerCommitsOnlyWhatItPrinted(t *testing.T) {
 }
 
 func TestCLIGroupConsumerSaysWhenACommitIsLost(t *testing.T) {
-	term, _ := groupTerminal(t)
-	term.CreateTopic("orders", 1)
-	tail := term.spawn("consume orders -g billing -n 1 --timeout 1s")
-	term.eventually("group describe billing", "Stable")
-	term.AlterTopic("__consumer_offsets", harness.Settings{"max.message.bytes": "10"})
+	t.Parallel()
+	// The client's commits carry its member id as their metadata.
+	b := harness.StartBroker(t, quickGroups, harness.Settings{"offset.metadata.max.bytes": "0"})
+	term := terminal{t: t, Endpoint: &b.Endpoint}
 	term.typing("a\n").succeeds("produce orders")
-	if result := tail.Wait(t); result.Code != 1 || result.Stdout != "a\n" || !strings.Contains(result.Stderr, "may read again") {
-		t.Errorf("the consumer ended with %+v", result)
-	}
+	term.fails("consume orders -g billing -n 1", "may read again what was printed from 1 partition.*OFFSET_METADATA_TOO_LARGE")
 }
 
 func TestCLISharesAGroupOfEitherProtocol(t *testing.T) {

@@ -26,8 +26,9 @@ func TestKafkaToolBrokerAndFirnChangeDefaultsAlike(t *testing.T) {
 	wireScripts{
 		"precedence":    (*wire).checkLivePrecedence,
 		"every default": (*wire).checkEveryDefaultIsLive,
+		"a group":       (*wire).checkGroupsOwnHeartbeat,
 		"refusals":      (*wire).checkLiveRefusals,
-	}.run(t, harness.Settings{"message.max.bytes": "2000000"})
+	}.run(t, harness.Settings{"message.max.bytes": "2000000", "offsets.topic.num.partitions": "1"})
 }
 
 func (w *wire) checkLivePrecedence() {
@@ -125,6 +126,18 @@ func (w *wire) checkGroupSettings() {
 	}
 	w.expect("no name", w.editSettings(1, false, wireResource{g.kind, ""}, session+"=50000"), "INVALID_REQUEST")
 
+	all := []string{"1", g.name, p.topic}
+	slices.Sort(all)
+	w.expect("every resource", list(1), strings.Join(all, " "))
+	w.expect("groups", list(1, int8(g.kind)), g.name)
+	w.expect("client metrics", list(0), "ok")
+	w.expect("an unknown kind", list(1, 99), "UNSUPPORTED_VERSION")
+	w.expect("replaced by nothing", w.replaceSettings(2, false, g), "ok")
+	w.shows("no groups", func() string { return list(1, int8(g.kind)) }, "ok")
+}
+
+func (w *wire) checkGroupsOwnHeartbeat() {
+	p, g := w.newTopic(1), wireResource{kmsg.ConfigResourceTypeGroupConfig, "billing"}
 	w.expect("a heartbeat of its own", w.editSettings(1, false, g, "consumer.heartbeat.interval.ms=7000"), "ok")
 	w.await("what a member is told", func() string {
 		answerTo[*kmsg.FindCoordinatorResponse](w, &kmsg.FindCoordinatorRequest{CoordinatorKey: g.name})
@@ -134,15 +147,6 @@ func (w *wire) checkGroupSettings() {
 		})
 		return outcome(resp.ErrorCode, fmt.Sprint(resp.HeartbeatIntervalMillis))
 	}, "7000")
-
-	all := []string{"1", g.name, p.topic}
-	slices.Sort(all)
-	w.expect("every resource", list(1), strings.Join(all, " "))
-	w.expect("groups", list(1, int8(g.kind)), g.name)
-	w.expect("client metrics", list(0), "ok")
-	w.expect("an unknown kind", list(1, 99), "UNSUPPORTED_VERSION")
-	w.expect("replaced by nothing", w.replaceSettings(2, false, g), "ok")
-	w.shows("no groups", func() string { return list(1, int8(g.kind)) }, "ok")
 }
 
 func TestLiveDefaultsGovernBothTiersAndOutlastACrash(t *testing.T) {
