@@ -40,6 +40,9 @@ type FetchPartition struct {
 	// ReadReplica, if set, is the broker that the consumer should fetch from instead.
 	ReadReplica *int32
 
+	// Compaction is for followers, and is left out if it is zero.
+	Compaction Compaction
+
 	// Aborted is nil, which goes out as null, unless the fetch is read_committed.
 	Aborted []kmsg.FetchResponseTopicPartitionAbortedTransaction
 
@@ -160,6 +163,10 @@ func (e fetchEncoder) partitionTags(p *FetchPartition) {
 		e.buf = kbin.AppendInt32(e.buf, p.Leader.ID)
 		e.buf = kbin.AppendInt32(e.buf, p.Leader.Epoch)
 		e.noTags()
+	}
+	if p.Compaction != (Compaction{}) {
+		e.buf[count]++
+		e.buf = p.Compaction.appendTag(e.buf)
 	}
 }
 

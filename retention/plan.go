@@ -24,7 +24,8 @@ func (p Policy) plan(log tier.Layout, now time.Time) (next plan) {
 		return next
 	}
 	if active, age := log.Local[len(log.Local)-1], now.Sub(log.Begun); active.Bytes > 0 {
-		next.roll = age >= log.MaxAge || p.Tiered && p.LocalAge != Unlimited && age >= max(p.LocalAge, minTieredAge)
+		next.roll = age >= log.MaxAge || p.Tiered && p.LocalAge != Unlimited && age >= max(p.LocalAge, minTieredAge) ||
+			p.Compaction != nil && age >= p.Compaction.MaxLag
 	}
 	if log.Leader {
 		newest := func(e tier.Extent) time.Time { return e.Newest }

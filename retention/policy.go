@@ -1,5 +1,6 @@
-// Package retention decides when a log rolls, which local segments it evicts
-// and where it starts, and applies those decisions to every log of a broker.
+// Package retention decides when a log rolls, which local segments it evicts,
+// where it starts and when it is compacted, and applies those decisions to every
+// log of a broker.
 package retention
 
 import "time"
@@ -44,4 +45,6 @@ type Config struct {
 	// EvictPercent is how full a disk may be before uploaded segments are
 	// evicted ahead of their policy.
 	EvictPercent int
+
+	Cleaner Cleaner
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/firn/firn/tier"
@@ -34,6 +35,7 @@ type Log interface {
 	Evict(offset int64) bool
 	Reclaim() error
 	DeleteBefore(ctx context.Context, offset int64) (int64, error)
+	Compact(context.Context, tier.Cleaning) error
 }
 
 // Scheduler applies policies to all the logs of a broker: when a log changes,
@@ -51,6 +53,10 @@ type Scheduler struct {
 	changed, expired *queue
 	pressure         chan struct{}
 
+	cleaner atomic.Pointer[Cleaner]
+	recheck chan struct{} // signalled when cleaner changes
+	pacer   pacer
+
 	mu   sync.Mutex
 	logs map[Log]Policy
 }
@@ -60,8 +66,11 @@ func Start(cfg Config, disks func() []tier.Disk, logger *slog.Logger) *Scheduler
 	s := &Scheduler{
 		cfg: cfg, disks: disks, logger: cmp.Or(logger, slog.New(slog.DiscardHandler)),
 		changed: newQueue(), expired: newQueue(), pressure: make(chan struct{}, 1), logs: map[Log]Policy{},
+		recheck: make(chan struct{}, 1),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.SetCleaner(cfg.Cleaner)
+	s.running.Go(s.clean)
 	s.running.Go(func() { s.changed.serve(s.ctx, s.tend) })
 	for range deleters {
 		s.running.Go(func() { s.expired.serve(s.ctx, s.expire) })

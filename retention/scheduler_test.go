@@ -19,12 +19,13 @@ type fakeLog struct {
 	layout   tier.Layout
 	observer tier.Watcher
 	etcdDown bool
+	compact  func(context.Context, tier.Cleaning) error
 }
 
 func newLog(dir string, segments int) *fakeLog {
 	layout := logOf(0, make([]int, segments+1)...)
 	for i := range layout.Local {
-		layout.Local[i].Newest, layout.Local[i].Written = time.Now(), time.Now()
+		layout.Local[i].Newest, layout.Local[i].Begun, layout.Local[i].Written = time.Now(), time.Now(), time.Now()
 	}
 	layout.Dir, layout.Begun = dir, time.Now()
 	return &fakeLog{layout: layout}
@@ -66,6 +67,14 @@ func (l *fakeLog) DeleteBefore(ctx context.Context, offset int64) (int64, error)
 	}
 	l.change(func(layout *tier.Layout) { layout.Start = offset })
 	return offset, nil
+}
+
+func (l *fakeLog) Compact(ctx context.Context, c tier.Cleaning) error {
+	err := l.compact(ctx, c)
+	if err == nil {
+		l.change(func(layout *tier.Layout) { layout.Compacted = c.End })
+	}
+	return err
 }
 
 func (l *fakeLog) expect(t *testing.T, start, localStart int64) {

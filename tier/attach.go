@@ -31,7 +31,7 @@ func (l *Log) attach() error {
 	hot.SetLimits(l.cfg.limits())
 	l.hot, l.offline, l.repair = hot, nil, repair{wipe: l.repair.wipe}
 	l.synced, l.end, l.flush = bounds.Synced, bounds.End, flushing{done: bounds.Flushed}
-	l.committed = min(max(l.committed, hot.Committed()), l.end)
+	l.committed = min(max(l.committed, hot.Committed(), hot.Compaction().Clean), l.end)
 	l.scheduleFlush()
 	l.review() // The state may have moved on meanwhile.
 	l.advance()

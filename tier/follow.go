@@ -12,6 +12,7 @@ import (
 
 	"github.com/firn/firn/protocol/record"
 	"github.com/firn/firn/tier/internal/epoch"
+	"github.com/firn/firn/tier/internal/segment"
 )
 
 // ErrDamaged marks the error of a log that lacks records which the bucket cannot
@@ -28,6 +29,8 @@ type Tail struct {
 	// LocalStart is the first offset on disk while Tiering is Discard, which stops
 	// eviction. Otherwise it is -1.
 	LocalStart int64
+	// Compacted is exclusive: below it the log has, durably, one record at most for each key.
+	Compacted int64
 }
 
 // Tail returns the log's end. It fails while the log is offline, and watchers are
@@ -42,7 +45,7 @@ func (l *Log) tail() (Tail, error) {
 	if l.hot == nil {
 		return Tail{}, l.whyOffline()
 	}
-	t := Tail{End: l.end, Epoch: epoch.None, Settled: l.settled() == l.end, LocalStart: -1}
+	t := Tail{End: l.end, Epoch: epoch.None, Settled: l.settled() == l.end, LocalStart: -1, Compacted: l.hot.Compaction().Clean}
 	if l.end > l.state.Start {
 		t.Epoch = l.hot.Epochs().Last()
 	}
@@ -73,12 +76,13 @@ func (l *Log) follows(leaderEpoch int32) error {
 // Replicate appends what the leader of an epoch sent from the log's end on, and
 // takes in its high watermark. It stops at a partial batch and at one of a later
 // epoch, and keeps no reference. After an error the log may hold the first of the
-// batches: ask Tail.
+// batches: ask Tail. It takes a gap only where [Log.Heed] has announced one.
 //
 // The log start may lie inside a batch. An empty log takes that batch too, but is
 // offline for a moment, as after Truncate, and Replicate says so.
 func (l *Log) Replicate(leaderEpoch int32, batches []byte, highWatermark int64) (Tail, error) {
-	batches, flaw := sound(batches, leaderEpoch)
+	gaps := l.gaps()
+	batches, flaw := sound(batches, leaderEpoch, gaps)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -87,8 +91,10 @@ func (l *Log) Replicate(leaderEpoch int32, batches []byte, highWatermark int64) 
 	case err != nil:
 	case l.hot == nil:
 		err = l.whyOffline()
+	case gaps > 0 && gaps > l.hot.Compaction().Gaps:
+		err = unavailable(errReopening) // It has begun again meanwhile.
 	case len(batches) > 0:
-		err = l.extend(batches)
+		err = l.extend(batches, gaps)
 	}
 	if err = cmp.Or(err, flaw); err != nil {
 		return Tail{}, err
@@ -98,9 +104,17 @@ func (l *Log) Replicate(leaderEpoch int32, batches []byte, highWatermark int64) 
 	return l.tail()
 }
 
+// gaps returns the offset below which the log takes batches that leave a gap.
+func (l *Log) gaps() int64 {
+	if hot := l.view().hot; hot != nil {
+		return hot.Compaction().Gaps
+	}
+	return 0
+}
+
 // sound returns the first batches that are whole, intact, in order and of no
 // later epoch than limit, and what is wrong with the next if it is damaged.
-func sound(batches []byte, limit int32) ([]byte, error) {
+func sound(batches []byte, limit int32, gaps int64) ([]byte, error) {
 	var last record.Batch
 	size := 0
 	for rest := batches; len(rest) >= record.HeaderSize; rest = batches[size:] {
@@ -114,7 +128,7 @@ func sound(batches []byte, limit int32) ([]byte, error) {
 		if err := record.Batch(rest[:header.Size()]).Verify(); err != nil {
 			return batches[:size], fmt.Errorf("offset %d: %w", header.BaseOffset(), err)
 		}
-		if last != nil && (header.BaseOffset() != last.NextOffset() || header.LeaderEpoch() < last.LeaderEpoch()) {
+		if last != nil && (!segment.Continues(header, last.NextOffset(), gaps) || header.LeaderEpoch() < last.LeaderEpoch()) {
 			return batches[:size], misplaced(header, last.NextOffset(), last.LeaderEpoch())
 		}
 		last, size = header, size+header.Size()
@@ -128,14 +142,14 @@ func misplaced(batch record.Batch, end int64, lastEpoch int32) error {
 }
 
 // extend writes sound batches.
-func (l *Log) extend(batches []byte) error {
+func (l *Log) extend(batches []byte, gaps int64) error {
 	first, before, lastEpoch := record.Batch(batches), l.end, l.hot.Epochs().Last()
-	if base := first.BaseOffset(); base != before || first.LeaderEpoch() < lastEpoch {
+	if base := first.BaseOffset(); !segment.Continues(first, before, gaps) || first.LeaderEpoch() < lastEpoch {
 		if before > l.state.Start || base < 0 || base > before || first.NextOffset() <= before {
 			return misplaced(first, before, lastEpoch)
 		}
 		// All that the log held is deleted, and was never compared with the leader's.
-		l.repair.seed = slices.Clone(batches)
+		l.repair.seed, l.repair.sown = slices.Clone(batches), l.hot.Compaction()
 		l.takeOffline()
 		return l.whyOffline()
 	}
@@ -178,7 +192,8 @@ func (l *Log) Settle(ctx context.Context) error {
 // Truncate drops what the leader of an epoch does not have, given the last of its
 // epochs that is not above this log's, and where that ends. With a lastEpoch of
 // -1 it cuts at end. If that is below what the disk holds, the log begins again
-// as after Restart.
+// as after Restart. So it does below where it is compacted: records before the cut
+// may have given way to some after it.
 //
 // It returns at once, and the log is offline until the cut is durable. Spans that
 // were read from the disk before then fail.
@@ -202,7 +217,8 @@ func (l *Log) Truncate(leaderEpoch, lastEpoch int32, end int64) error {
 	}
 	l.logger.Info("truncating to where the leader's log agrees", "from", l.end, "to", end, "epoch", leaderEpoch)
 	l.engine.truncations.Add(1)
-	if l.committed = min(l.committed, end); end < max(l.state.Start, l.hot.Bounds().Start) {
+	done := l.hot.Compaction()
+	if l.committed = min(l.committed, end); end < max(l.state.Start, l.hot.Bounds().Start, done.Gaps, done.Clean) {
 		l.repair.wipe = true
 	} else {
 		l.repair.cutAt = new(end)

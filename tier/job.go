@@ -20,15 +20,17 @@ const (
 	uploading
 	tidying
 	reading
+	compacting
 	jobs
 )
 
 var jobNames = [jobs]string{
-	syncing:   "write to the disk",
-	loading:   "load a partition",
-	uploading: "upload",
-	tidying:   "tidy the bucket",
-	reading:   "read",
+	syncing:    "write to the disk",
+	loading:    "load a partition",
+	uploading:  "upload",
+	tidying:    "tidy the bucket",
+	reading:    "read",
+	compacting: "compact",
 }
 
 // trouble is a job's current run of failures. It is zero while the job works.
@@ -68,7 +70,7 @@ func (l *Log) note(j job, err error) (retryAt time.Time) {
 	l.troubles[j] = next
 	l.mu.Unlock()
 
-	if err != nil && last.err == nil && (j == syncing || l.engine.bucket.Err() == nil) {
+	if err != nil && last.err == nil && (j == syncing || j == compacting || l.engine.bucket.Err() == nil) {
 		l.logger.Warn("cannot "+jobNames[j]+"; trying again", "error", err)
 	}
 	return next.retryAt

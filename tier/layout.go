@@ -16,6 +16,11 @@ type Layout struct {
 	Start, HighWatermark int64
 	// Evictable is the offset below which the bucket holds the local segments.
 	Evictable int64
+	// The log has been compacted below Compacted, and may be below Compactable.
+	Compacted, Compactable int64
+	// TombstonesDue is when compaction can next drop a tombstone. It is zero if
+	// there is none, or if a replica has yet to compact past it.
+	TombstonesDue time.Time
 
 	// Cold and Local hold each offset from Start on once, oldest first. An
 	// extent of Cold may stand for many segments. Local ends with the active
@@ -33,8 +38,9 @@ type Extent struct {
 	Bytes     int64
 	// Newest is the largest timestamp or, if the records have none, Written.
 	Newest time.Time
-	// Written is when the last batch was appended. It is zero in the cold tier.
-	Written time.Time
+	// Begun and Written are when the first and the last batch were appended. They
+	// are zero in the cold tier.
+	Begun, Written time.Time
 }
 
 // segments returns a view, and the local segments of the same moment.
@@ -55,10 +61,15 @@ func (l *Log) Layout() Layout {
 		return layout
 	}
 	layout.Cold = v.coldExtents(local)
+	done := v.hot.Compaction()
+	layout.Compacted, layout.Compactable = done.Clean, v.compactable()
+	if t := done.Tombstone; t != nil && t.Offset < v.agreed {
+		layout.TombstonesDue = time.UnixMilli(t.Horizon)
+	}
 	layout.Begun, layout.MaxAge = local[len(local)-1].Begun, v.hot.MaxAge()
 	for i := range local {
 		s := &local[i]
-		e := Extent{Base: s.Base, End: s.End, Bytes: s.Bytes, Newest: s.Written, Written: s.Written}
+		e := Extent{Base: s.Base, End: s.End, Bytes: s.Bytes, Newest: s.Written, Begun: s.Begun, Written: s.Written}
 		if s.Newest >= 0 {
 			e.Newest = time.UnixMilli(s.Newest)
 		}

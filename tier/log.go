@@ -49,7 +49,8 @@ type Log struct {
 	committed int64 // exclusive; the high watermark
 	end       int64 // exclusive; the next append lands here
 	flush     flushing
-	// replicas belongs to the term. On a follower, End is the leader's high watermark.
+	// replicas belongs to the term. On a follower, End is the leader's high watermark,
+	// and Compacted what it has called agreed.
 	replicas Replicas
 
 	// manifest is the last committed one read from the bucket, or nil. It holds
@@ -60,6 +61,10 @@ type Log struct {
 	// spared is the pointer's sequence when Tiering last ceased to be Discard. The
 	// leader may yet be clearing that manifest, so a follower does not evict by it.
 	spared int64
+
+	// Each is set while that work is under way, and an upload's until the outcome
+	// of its commit is known.
+	stopCompacting, stopUploading context.CancelFunc
 
 	troubles [jobs]trouble
 	watchers map[Watcher]struct{}
@@ -93,6 +98,8 @@ type view struct {
 	synced, committed int64
 	end, covered      int64
 	manifest          *manifest.Manifest
+	agreed            int64
+	uploading         bool
 }
 
 func (l *Log) view() view {
@@ -105,6 +112,7 @@ func (l *Log) viewLocked() view {
 	return view{
 		State: l.state, cfg: l.cfg, term: l.term, hot: l.hot, offline: l.offline,
 		synced: l.synced, committed: l.committed, end: l.end, covered: l.covered, manifest: l.manifest,
+		agreed: l.replicas.Compacted, uploading: l.stopUploading != nil,
 	}
 }
 
@@ -177,6 +185,7 @@ func (l *Log) Configure(cfg LogConfig) {
 		l.covered, l.spared = 0, l.state.Pointer.Sequence
 	}
 	l.cfg = cfg
+	l.keepApart()
 	if l.hot != nil {
 		l.hot.SetLimits(cfg.limits())
 		l.flush.cancelTimer()

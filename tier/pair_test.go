@@ -54,6 +54,9 @@ func (r *rig) fetch(leader *rig, maxBytes int) (Tail, error) {
 	defer f.Records.Release()
 	data, err := f.Records.AppendTo(nil)
 	r.must(err)
+	if err := r.log.Heed(epoch, f.Compaction, f.HighWatermark); err != nil {
+		return Tail{}, err
+	}
 	_, err = r.log.Replicate(epoch, data, f.HighWatermark)
 	return tail, err
 }

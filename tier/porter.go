@@ -38,6 +38,7 @@ type porter struct {
 
 // run does one round. A commit moves the pointer, which starts the next.
 func (p *porter) run() time.Time {
+	defer p.endUpload()
 	if ok, retryAt := p.attempt(loading, p.load); !ok {
 		return retryAt
 	}
@@ -192,19 +193,50 @@ func (p *porter) advance() error {
 	if len(sources) == 0 && !w.Lags(v.Start) {
 		return nil
 	}
+	var err error
 	if len(sources) > 0 {
-		if err := p.awaitDescription(ctx); err != nil {
-			return err
-		}
+		ctx = p.beginUpload(ctx)
+		err = p.awaitDescription(ctx)
 	}
-	err := w.Advance(ctx, v.Start, v.hot.Epochs(), sources)
-	if p.wary = err != nil; p.ownDamage(err) {
+	if err == nil {
+		err = w.Advance(ctx, v.Start, v.hot.Epochs(), sources)
+		p.wary = err != nil
+	}
+	if err != nil && ctx.Err() != nil && p.fence.term.Err() == nil {
+		p.coldTask.kick() // It was called off, and may have a commit to settle.
+		return nil
+	}
+	if p.ownDamage(err) {
 		p.noteDamage()
 	}
 	if p.view().Start > v.Start && errors.Is(err, segment.ErrGone) {
 		return nil // Retention was quicker, and has asked for another round.
 	}
 	return err
+}
+
+// beginUpload keeps the log from being compacted until endUpload. The context ends
+// if the log is to be compacted instead, so that it stays out of the bucket.
+func (p *porter) beginUpload(term context.Context) context.Context {
+	ctx, cancel := context.WithCancel(term)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stopUploading != nil {
+		p.stopUploading()
+	}
+	p.stopUploading = cancel
+	p.keepApart()
+	return ctx
+}
+
+// endUpload does nothing while a commit may yet land.
+func (p *porter) endUpload() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stopUploading != nil && (p.writer == nil || !p.writer.Unsettled()) {
+		p.stopUploading()
+		p.stopUploading = nil
+	}
 }
 
 // uploadable returns the next closed, durable and committed segments.

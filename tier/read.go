@@ -21,10 +21,13 @@ type Fetched struct {
 	// More is set if the log holds records after these that the same kind of read
 	// would return.
 	More bool
+	// Compaction is set by ReadUncommitted, as of after the read.
+	Compaction Compaction
 }
 
-// Read returns committed batches from the one that holds offset, as many as fit
-// in maxBytes or, with atLeastOne, the first whatever its size.
+// Read returns committed batches from the one that holds offset, or the next that
+// compaction has left a record in: as many as fit in maxBytes or, with atLeastOne,
+// the first whatever its size.
 //
 // It never waits for the bucket. While records are on their way from there, or
 // the store is failing, it returns none and sets More; watchers are woken when
@@ -33,15 +36,20 @@ func (l *Log) Read(offset int64, maxBytes int, atLeastOne bool) (Fetched, error)
 	return l.read(offset, maxBytes, atLeastOne, false)
 }
 
-// ReadUncommitted is Read up to the log's end, for followers.
+// ReadUncommitted is Read up to the log's end, for followers. It leaves out no batch.
 func (l *Log) ReadUncommitted(offset int64, maxBytes int, atLeastOne bool) (Fetched, error) {
 	return l.read(offset, maxBytes, atLeastOne, true)
 }
 
-func (l *Log) read(offset int64, maxBytes int, atLeastOne, uncommitted bool) (Fetched, error) {
+func (l *Log) read(offset int64, maxBytes int, atLeastOne, uncommitted bool) (f Fetched, err error) {
+	var v view
+	defer func() {
+		if uncommitted && err == nil {
+			f.Compaction = v.compaction()
+		}
+	}()
 	for {
-		v := l.view()
-		if v.hot == nil {
+		if v = l.view(); v.hot == nil {
 			return Fetched{}, unavailable(v.offline)
 		}
 		if offset < v.Start || offset > v.end {
@@ -51,7 +59,7 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne, uncommitted bool) (Fe
 		if uncommitted {
 			limit = v.end
 		}
-		f := Fetched{Start: v.Start, HighWatermark: v.committed, More: offset < limit}
+		f = Fetched{Start: v.Start, HighWatermark: v.committed, More: offset < limit}
 		if !f.More || maxBytes < record.HeaderSize && !atLeastOne {
 			return f, nil
 		}
@@ -60,6 +68,14 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne, uncommitted bool) (Fe
 		if !onDisk {
 			f.Records = l.readCold(offset, maxBytes, atLeastOne)
 			return f, nil
+		}
+		if !uncommitted {
+			// If only empty batches are left, the last takes the consumer past them.
+			// The read itself meets any fault again.
+			if next, _ := s.SkipEmpty(offset); min(next, limit-1) > offset {
+				offset = min(next, limit-1)
+				continue
+			}
 		}
 		span, next, err := s.Read(offset, limit, maxBytes, atLeastOne)
 		if err == nil {

@@ -21,8 +21,10 @@ type repair struct {
 	// cutAt is an offset to truncate at, and cut its place once that is known.
 	cutAt *int64
 	cut   *local.Cut
-	// seed is the batches that the directory is to begin again with.
+	// seed is the batches that the directory is to begin again with, and sown
+	// what compaction has done to them.
 	seed []byte
+	sown local.Compaction
 
 	// wipe has the directory dropped, whatever it holds.
 	wipe bool
@@ -60,7 +62,7 @@ func (l *Log) reopen() error {
 	if r.cut != nil {
 		err = local.Truncate(l.engine.pool, l.home.pathOf(l.id), *r.cut)
 	} else if r.seed != nil {
-		err = l.sow(r.seed)
+		err = l.sow(r.seed, r.sown)
 	}
 	if err != nil {
 		return err
@@ -103,7 +105,7 @@ func (l *Log) closeStale() error {
 
 // sow begins the directory again with batches. A crash in between leaves a log
 // that ends below the log start, which begins again there.
-func (l *Log) sow(batches []byte) error {
+func (l *Log) sow(batches []byte, c local.Compaction) error {
 	if err := l.replace(local.Origin{Offset: record.Batch(batches).BaseOffset()}); err != nil {
 		return err
 	}
@@ -112,6 +114,9 @@ func (l *Log) sow(batches []byte) error {
 		return err
 	}
 	defer hot.Abandon()
+	if err := hot.Admit(c.Gaps, c.Purged); err != nil {
+		return err
+	}
 	if _, err = hot.Replicate(batches, time.Now()); err == nil {
 		l.engine.replicatedBytes.Add(int64(len(batches)))
 	}

@@ -1,6 +1,10 @@
 package tier
 
-import "time"
+import (
+	"time"
+
+	"github.com/firn/firn/tier/internal/segment"
+)
 
 // readFaultAge is how long a failed read is reported. Only a client repeats a
 // read, so none may come to show that the fault has passed.
@@ -25,9 +29,24 @@ type Status struct {
 	Pending      Amount
 	PendingSince time.Time
 
+	// Compact is nil unless the settings ask for compaction.
+	Compact *CompactStatus
+
 	// Err is the latest fault that the log has not got over.
 	Err   error
 	ErrAt time.Time
+}
+
+// CompactStatus is how far a log's compaction has come.
+type CompactStatus struct {
+	// End is exclusive: below it no key has two records.
+	End int64
+	// Dirty is the closed segments that reach beyond End.
+	Dirty Amount
+	// Tiered is set while the log is not compacted, as it is in the bucket.
+	Tiered bool
+	// Lingering is set while an expired tombstone waits for another replica to compact past it.
+	Lingering bool
 }
 
 // Amount is a number of segments and their size.
@@ -49,6 +68,9 @@ func (l *Log) Status() Status {
 	if v.manifest != nil {
 		status.Remote.Segments = v.manifest.Entries.Sum().Segments
 	}
+	if v.hot != nil && v.cfg.Compact {
+		status.Compact = v.compactStatus(local[:len(local)-1])
+	}
 	for i := range local {
 		s := &local[i]
 		status.Local.add(s.Bytes)
@@ -63,6 +85,20 @@ func (l *Log) Status() Status {
 	for j, t := range l.troubles {
 		if t.err != nil && t.at.After(status.ErrAt) && (job(j) != reading || time.Since(t.at) < readFaultAge) {
 			status.Err, status.ErrAt = t.err, t.at
+		}
+	}
+	return status
+}
+
+func (v *view) compactStatus(closed []segment.Segment) *CompactStatus {
+	done := v.hot.Compaction()
+	status := &CompactStatus{End: done.Clean, Tiered: v.tiered()}
+	if t := done.Tombstone; t != nil {
+		status.Lingering = t.Offset >= max(v.agreed, v.Start) && t.Horizon <= time.Now().UnixMilli()
+	}
+	for i := range closed {
+		if closed[i].End > done.Clean {
+			status.Dirty.add(closed[i].Bytes)
 		}
 	}
 	return status
@@ -88,6 +124,10 @@ type Stats struct {
 	// begun again at the tiered end or the log start.
 	Truncations, Restarts int64
 
+	// Compactions counts those that finished and CompactionErrors those that
+	// failed. CompactedBytes is what either kind freed.
+	Compactions, CompactionErrors, CompactedBytes int64
+
 	// CacheHits counts the cold reads that did not wait, and CacheMisses the waits.
 	CacheHits, CacheMisses int64
 	// WastedBytes of the DownloadedBytes were read ahead and dropped unread.
@@ -105,6 +145,7 @@ func (e *Engine) Stats() Stats {
 		UploadedBytes: e.bucket.UploadedBytes.Load(), UploadedSegments: e.bucket.UploadedSegments.Load(),
 		UploadErrors: e.uploadErrors.Load(), EvictedSegments: e.evictedSegments.Load(), SweptObjects: e.bucket.SweptObjects.Load(),
 		ReplicatedBytes: e.replicatedBytes.Load(), Truncations: e.truncations.Load(), Restarts: e.restarts.Load(),
+		Compactions: e.compactions.Load(), CompactionErrors: e.compactionErrors.Load(), CompactedBytes: e.compactedBytes.Load(),
 		CacheHits: cache.Hits, CacheMisses: cache.Misses, DownloadedBytes: cache.DownloadedBytes, WastedBytes: cache.WastedBytes,
 		CacheBytes: cache.Bytes, OpenFiles: int64(e.pool.Open()),
 	}

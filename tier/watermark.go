@@ -12,6 +12,9 @@ type Replicas struct {
 	// LocalStart is the highest [Tail.LocalStart] among them: -1 while any has not
 	// given one, and 0 if there are none.
 	LocalStart int64
+	// Compacted is the lowest [Tail.Compacted] among all the other replicas, even
+	// those that are not waited for: 0 while any has not given one.
+	Compacted int64
 	// TooFew holds the high watermark still, and fails those who wait for it.
 	TooFew bool
 }
@@ -30,7 +33,7 @@ func (l *Log) SetReplicas(epoch int32, r Replicas) {
 	last := l.replicas
 	l.replicas = r
 	l.advance()
-	if r.TooFew && !last.TooFew {
+	if r.TooFew && !last.TooFew || r.Compacted != last.Compacted {
 		l.wakeWatchers()
 	}
 	if r.LocalStart != last.LocalStart && l.cfg.Tiering == Discard {

@@ -24,25 +24,27 @@ var noLimit = limit{unlimited, unlimited}
 
 // policy is what a broker will do with a topic's records.
 type policy struct {
-	tiering   tiering
-	compacted bool
-	total     limit // over both tiers
-	local     limit // at most total; applies while tiering is on
-	segment   limit
+	tiering    tiering
+	compaction *compaction // nil unless the topic is compacted
+	total      limit       // over both tiers
+	local      limit       // at most total; applies while tiering is on
+	segment    limit
 }
 
 func (s settings) policy() policy {
 	cleanup := s.text(keyCleanup)
 	total := limit{s.bound(keyRetentionAge), s.bound(keyRetentionSize)}
 	p := policy{
-		tiering:   tieringOff,
-		compacted: strings.Contains(cleanup, "compact"),
-		total:     noLimit,
-		local:     limit{within(s.bound(keyLocalAge), total.age), within(s.bound(keyLocalSize), total.size)},
-		segment:   limit{s.bound(keySegmentAge), s.bound(keySegmentSize)},
+		tiering: tieringOff,
+		total:   noLimit,
+		local:   limit{within(s.bound(keyLocalAge), total.age), within(s.bound(keyLocalSize), total.size)},
+		segment: limit{s.bound(keySegmentAge), s.bound(keySegmentSize)},
 	}
 	if strings.Contains(cleanup, "delete") {
 		p.total = total
+	}
+	if strings.Contains(cleanup, "compact") {
+		p.compaction = s.compaction()
 	}
 	if s.enabled(keyTiering) {
 		p.tiering = tieringOn
@@ -91,12 +93,16 @@ func (l limit) words(ageFormat, sizeFormat string) string {
 
 // explain puts the policy in plain words, in the order in which it acts.
 func (p policy) explain() table {
-	return table{
+	rows := table{
 		{"Segments:", p.explainSegments()},
 		{"Tiering:", p.explainTiering()},
 		{"Local disk:", p.explainLocal()},
 		{"Retention:", p.explainTotal()},
 	}
+	if c := p.compaction; c != nil {
+		rows = append(rows, c.explain()...)
+	}
+	return rows
 }
 
 func (p policy) explainSegments() string {
@@ -104,6 +110,9 @@ func (p policy) explainSegments() string {
 	if p.tiering == tieringOn && p.local.age != unlimited {
 		// Or else a quiet partition would outstay its local retention.
 		closes.age = within(closes.age, max(p.local.age, units.Minute))
+	}
+	if p.compaction != nil {
+		closes.age = within(closes.age, p.compaction.maxLag)
 	}
 	return "A segment closes " + closes.words("after %s", "at %s") + "."
 }
@@ -140,15 +149,11 @@ func (p policy) explainLocal() string {
 }
 
 func (p policy) explainTotal() string {
-	var compaction string
-	if p.compacted {
-		compaction = " Compaction keeps the latest record of each key."
+	switch {
+	case p.total != noLimit:
+		return "Records are deleted " + p.total.words("after %s", "beyond %s per partition") + ", a whole segment at a time."
+	case p.compaction != nil:
+		return "Nothing expires."
 	}
-	if p.total == noLimit {
-		if p.compacted {
-			return "Nothing expires." + compaction
-		}
-		return "Records are kept forever."
-	}
-	return "Records are deleted " + p.total.words("after %s", "beyond %s per partition") + ", a whole segment at a time." + compaction
+	return "Records are kept forever."
 }

@@ -20,6 +20,10 @@ const (
 	keyTiering       = "remote.storage.enable"
 	keyPaused        = "remote.log.copy.disable"
 	keyDeleteRemote  = "remote.log.delete.on.disable"
+	keyDirtyRatio    = "min.cleanable.dirty.ratio"
+	keyMinLag        = "min.compaction.lag.ms"
+	keyMaxLag        = "max.compaction.lag.ms"
+	keyTombstoneAge  = "delete.retention.ms"
 	keyMaxBatch      = "max.message.bytes"
 	keyMinISR        = "min.insync.replicas"
 )

@@ -21,7 +21,9 @@ func tierStatusCommand() *cobra.Command {
 		Short: "Show what is on local disk and what is in the bucket",
 		Long: `Show for each partition, as its leader sees it, what is on local disk, what is in
 the bucket, how far uploads lag and the last error. A record is in both places
-from its upload until its eviction. The lag counts closed segments only.`,
+from its upload until its eviction. The lag counts closed segments only.
+
+A second table shows how far compacted topics have been compacted.`,
 	}, tierStatus)
 }
 
@@ -40,7 +42,12 @@ func tierStatus(ctx context.Context, c *client, names []string) error {
 		return s.silence()
 	}
 	fmt.Fprintln(c.out)
-	return errors.Join(tierTable(topics, s).write(c.out), s.silence())
+	err = tierTable(topics, s).write(c.out)
+	if rows := compactionTable(topics, s); err == nil && len(rows) > 1 {
+		fmt.Fprintln(c.out)
+		err = rows.write(c.out)
+	}
+	return errors.Join(err, s.silence())
 }
 
 func tierTable(topics kadm.TopicDetails, s *survey) table {
@@ -59,6 +66,31 @@ func tierTable(topics kadm.TopicDetails, s *survey) table {
 		}
 	}
 	return rows
+}
+
+func compactionTable(topics kadm.TopicDetails, s *survey) table {
+	leaders := s.leaders()
+	rows := table{{"TOPIC", "PARTITION", "COMPACTED OFFSETS", "TO COMPACT", "NOTE"}}
+	for _, topic := range topics.Sorted() {
+		for _, p := range topic.Partitions.Sorted() {
+			l := leaders[partitionID{topic.Topic, p.Partition}]
+			if c := l.Compaction; c != nil {
+				rows.add(topic.Topic, decimal(p.Partition), offsetRange(status.Extent{Start: l.LogStart, End: c.End}),
+					extentSize(status.Extent{Bytes: c.DirtyBytes}), compactionNote(c))
+			}
+		}
+	}
+	return rows
+}
+
+func compactionNote(c *status.Compaction) string {
+	switch {
+	case c.Tiered:
+		return "not compacted while it is in the bucket"
+	case c.Lingering:
+		return "tombstones stay until every replica has compacted past them"
+	}
+	return "-"
 }
 
 // offsetRange gives the first and the last offset, both inclusive.

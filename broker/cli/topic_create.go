@@ -25,7 +25,8 @@ func topicCreateCommand() *cobra.Command {
 		Short: "Create a topic",
 		Long:  "Create a topic, and print what will become of its records.\n\n" + unitsHelp,
 		Example: `  firn topic create orders --partitions 6 --retention 30d --local-retention 2h --segment-size 128MiB
-  firn topic create payments --replication-factor 3 --min-insync-replicas 2`,
+  firn topic create payments --replication-factor 3 --min-insync-replicas 2
+  firn topic create prices --cleanup compact`,
 		Args: oneTopic,
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
 			return atLeastOne(cmd, "partitions", "replication-factor")

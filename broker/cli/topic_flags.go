@@ -73,6 +73,7 @@ func (c changes) addFlags(cmd *cobra.Command) {
 		})
 	}
 	cmd.Flags().Func("tiering", "the `mode` of uploading: on, off, or paused (the bucket keeps what it has)", c.putTiering)
+	cmd.Flags().Func("cleanup", "the `policy` that removes records: delete (by age and size), compact (keep the latest of each key), or compact,delete", c.putCleanup)
 	cmd.Flags().Func("min-insync-replicas", "refuse writes with acks=all while fewer than this `number` of replicas are in sync", c.putMinISR)
 	cmd.Flags().FuncP("config", "c", "any Kafka topic setting, as `key=value` (repeatable)", c.putPair)
 }
@@ -107,6 +108,16 @@ func (c changes) putTiering(mode string) error {
 	return errors.Join(c.put(keyTiering, enable), c.put(keyPaused, pause))
 }
 
+func (c changes) putCleanup(policy string) error {
+	switch policy = strings.ToLower(strings.ReplaceAll(policy, " ", "")); policy {
+	case "default":
+		return c.put(keyCleanup, nil)
+	case "delete", "compact", "compact,delete", "delete,compact":
+		return c.put(keyCleanup, &policy)
+	}
+	return errors.New("write delete, compact, compact,delete or default")
+}
+
 func (c changes) putMinISR(text string) error {
 	if text = strings.TrimSpace(text); strings.EqualFold(text, "default") {
 		return c.put(keyMinISR, nil)
@@ -138,14 +149,14 @@ func atLeastOne(cmd *cobra.Command, names ...string) error {
 	return nil
 }
 
-// noteIdleLimits says which of the local limits just set do nothing under p.
+// noteIdleLimits says which of the limits just set do nothing under p.
 func (c changes) noteIdleLimits(log io.Writer, p policy) {
-	if p.tiering == tieringOn {
-		return
-	}
 	for _, f := range amountFlags {
-		// A negative value asks for no local limit.
-		if value := c[f.key]; (f.key == keyLocalAge || f.key == keyLocalSize) && value != nil && !strings.HasPrefix(*value, "-") {
+		switch value := c[f.key]; {
+		case value == nil || strings.HasPrefix(*value, "-"): // It asks for no limit.
+		case (f.key == keyRetentionAge || f.key == keyRetentionSize) && p.compaction != nil && p.total == noLimit:
+			fmt.Fprintf(log, "Note: --%s (%s) has no effect while the topic is only compacted; to apply it, use --cleanup compact,delete.\n", f.name, f.key)
+		case (f.key == keyLocalAge || f.key == keyLocalSize) && p.tiering != tieringOn:
 			fmt.Fprintf(log, "Note: --%s (%s) has no effect while tiering is %s; to limit the disk, use --%s.\n",
 				f.name, f.key, p.tiering, strings.TrimPrefix(f.name, "local-"))
 		}

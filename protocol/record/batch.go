@@ -42,6 +42,7 @@ const (
 	logAppendTimeBit = 0x08
 	transactionalBit = 0x10
 	controlBit       = 0x20
+	deleteHorizonBit = 0x40
 )
 
 const magic = 2
@@ -88,6 +89,20 @@ func (b Batch) Codec() Codec { return Codec(b.attributes() & codecMask) }
 
 // MaxTimestamp is the largest timestamp of any record, in milliseconds since the epoch.
 func (b Batch) MaxTimestamp() int64 { return b.int64(maxTimestampAt) }
+
+// Newest is MaxTimestamp, except that a batch which compaction has emptied has none.
+func (b Batch) Newest() int64 {
+	if b.Count() == 0 {
+		return NoTimestamp
+	}
+	return b.MaxTimestamp()
+}
+
+// DeleteHorizon is the time after which compaction may drop the batch's tombstones,
+// if it has been given one. It takes the place of the base timestamp.
+func (b Batch) DeleteHorizon() (horizon int64, ok bool) {
+	return b.int64(baseTimestampAt), b.attributes()&deleteHorizonBit != 0
+}
 
 // LogAppendTime reports whether MaxTimestamp came from the broker's clock, in which case it
 // stands in for every record's own.

@@ -11,6 +11,10 @@ import (
 type Entry struct {
 	Offset     int64
 	Key, Value []byte
+
+	attributes int8
+	timestamp  int64  // as the producer wrote it
+	rest       []byte // all that follows the timestamp, encoded
 }
 
 // Entries calls visit with each record in turn, until that fails. An entry's bytes
@@ -20,12 +24,16 @@ func (b Batch) Entries(visit func(Entry) error) error {
 	if err != nil {
 		return err
 	}
+	return b.entries(body, visit)
+}
+
+func (b Batch) entries(body []byte, visit func(Entry) error) error {
 	records := kbin.Reader{Src: body}
 	for range b.Count() {
 		fields := kbin.Reader{Src: records.VarintBytes()}
-		fields.Int8()    // attributes
-		fields.Varlong() // timestamp
-		e := Entry{Offset: b.BaseOffset() + int64(fields.Varint()), Key: fields.VarintBytes(), Value: fields.VarintBytes()}
+		e := Entry{attributes: fields.Int8(), timestamp: b.int64(baseTimestampAt) + fields.Varlong()}
+		e.rest = fields.Src
+		e.Offset, e.Key, e.Value = b.BaseOffset()+int64(fields.Varint()), fields.VarintBytes(), fields.VarintBytes()
 		if !fields.Ok() {
 			return corrupt("the batch at offset %d ends before the records that it counts", b.BaseOffset())
 		}

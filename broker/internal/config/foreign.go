@@ -42,6 +42,7 @@ var meaningless = patterns{
 
 	"log.flush.offset.checkpoint.interval.ms", "log.flush.start.offset.checkpoint.interval.ms",
 	"replica.high.watermark.checkpoint.interval.ms", "log.initial.task.delay.ms", "log.dir.failure.timeout.ms",
+	"log.cleaner.io.buffer.*",
 
 	"remote.log.storage.system.enable", "remote.log.storage.manager.*", "remote.log.metadata.*",
 	"remote.log.manager.*", "remote.log.reader.*",
@@ -59,7 +60,6 @@ var lacking = []struct {
 	{"streams groups", patterns{"group.streams.*"}},
 	{"groups that mix protocols", patterns{"group.consumer.migration.policy"}},
 	{"transactions", patterns{"transaction.*", "transactional.id.expiration.ms", "add.partitions.to.txn.*"}},
-	{"compaction", patterns{"log.cleaner.*"}},
 	{"TLS, SASL or ACLs on its listeners", patterns{
 		"ssl.*", "sasl.*", "security.*", "listener.name.*", "delegation.token.*", "principal.builder.class",
 		"connection.failed.authentication.delay.ms", "connections.max.reauth.ms",

@@ -83,7 +83,7 @@ func TestDefaults(t *testing.T) {
 		Etcd:         Etcd{Dir: dir + "/_etcd", Prefix: "/firn", SessionTimeout: 3 * time.Second},
 		Tier:         tier.Config{Dirs: []string{dir}, MinFreeBytes: 1 << 30, CacheBytes: 256 << 20, DeleteDelay: time.Minute, ProducerExpiry: 24 * time.Hour},
 		Store:        store.Config{URL: "file://" + dir + "/_bucket", StallTimeout: 10 * time.Second, MinFreeBytes: 1 << 30},
-		Retention:    retention.Config{CheckInterval: 10 * time.Second, EvictPercent: 90},
+		Retention:    retention.Config{CheckInterval: 10 * time.Second, EvictPercent: 90, Cleaner: retention.Cleaner{Threads: 1, Backoff: 15 * time.Second, KeyBytes: 128 << 20, BytesPerSecond: math.MaxFloat64}},
 		Replication: Replication{
 			Listener: "PLAINTEXT", MaxLag: 30 * time.Second, FetchWait: time.Second / 2, FetchBytes: 1 << 20, ResponseBytes: 10 << 20,
 			SocketTimeout: 30 * time.Second, ReceiveBuffer: -1, ControlledShutdown: true, AutoRebalance: true, RebalanceInterval: 5 * time.Minute,
@@ -112,6 +112,7 @@ func TestEverySettingReachesItsField(t *testing.T) {
 		remote.storage.url=s3://bucket/p remote.storage.endpoint=http://s:9000 remote.storage.region=eu remote.storage.create.bucket=true
 		remote.storage.access.key=id remote.storage.secret.key=a=${b} remote.storage.stall.timeout.ms=23
 		log.retention.check.interval.ms=24 log.dirs.evict.percent=25
+		log.cleaner.threads=51 log.cleaner.backoff.ms=52 log.cleaner.dedupe.buffer.size=5300 log.cleaner.io.max.bytes.per.second=54.5
 		auto.create.topics.enable=false num.partitions=26 default.replication.factor=27 max.request.partition.size.limit=28
 		etcd.tls.ca.file=ca etcd.tls.cert.file=cert etcd.tls.key.file=key etcd.username=u etcd.password='p#' etcd.compaction.retention.ms=129
 		replica.lag.time.max.ms=31 replica.fetch.wait.max.ms=30 replica.fetch.max.bytes=32 replica.fetch.response.max.bytes=33
@@ -147,7 +148,7 @@ func TestEverySettingReachesItsField(t *testing.T) {
 			URL: "s3://bucket/p", Endpoint: "http://s:9000", Region: "eu", AccessKey: "id", SecretKey: "a=${b}",
 			PathStyle: true, CreateBucket: true, StallTimeout: 23 * ms, MinFreeBytes: 19,
 		},
-		Retention:    retention.Config{CheckInterval: 24 * ms, EvictPercent: 25},
+		Retention:    retention.Config{CheckInterval: 24 * ms, EvictPercent: 25, Cleaner: retention.Cleaner{Threads: 51, Backoff: 52 * ms, KeyBytes: 5300, BytesPerSecond: 54.5}},
 		DeleteTopics: true, NumPartitions: 26, ReplicationFactor: 27, MaxDescribedPartitions: 28,
 	})
 	equal(t, b.Warnings, nil)

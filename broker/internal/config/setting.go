@@ -83,6 +83,15 @@ var ratio = kind{kmsg.ConfigTypeDouble, "a number from 0 to 1", func(v string) (
 	return "", errRange
 }}
 
+// rate spells an exponent as Java does.
+var rate = kind{kmsg.ConfigTypeDouble, "a number, 1 or more", func(v string) (string, error) {
+	f, err := strconv.ParseFloat(v, 64)
+	if err != nil || !(f >= 1 && f <= math.MaxFloat64) {
+		return "", errRange
+	}
+	return strings.Replace(strconv.FormatFloat(f, 'G', -1, 64), "E+", "E", 1), nil
+}}
+
 var cleanupPolicy = kind{kmsg.ConfigTypeList, "delete, compact, both or empty", func(v string) (string, error) {
 	var policies []string
 	for _, policy := range split(strings.ToLower(v)) {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/firn/firn/retention"
 	"github.com/firn/firn/tier"
 	"github.com/firn/firn/tier/store"
 )
@@ -19,6 +20,18 @@ func (l *loader) buildTier() {
 		CacheBytes:   l.get("remote.storage.cache.bytes").int64(),
 		DeleteDelay:  l.get("remote.storage.delete.delay.ms").duration(),
 	}
+}
+
+func (b *Broker) cleaner() retention.Cleaner {
+	c := retention.Cleaner{
+		Backoff:        b.get("log.cleaner.backoff.ms").duration(),
+		KeyBytes:       b.get("log.cleaner.dedupe.buffer.size").int64(),
+		BytesPerSecond: b.get("log.cleaner.io.max.bytes.per.second").float(),
+	}
+	if b.get("log.cleaner.enable").bool() {
+		c.Threads = b.get("log.cleaner.threads").int()
+	}
+	return c
 }
 
 // logDirs returns the absolute log dirs, or nil after a fault.

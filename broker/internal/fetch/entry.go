@@ -23,12 +23,12 @@ type entry struct {
 	partition Partition   // watched; nil until found, and after an error
 
 	// What the client asks for.
-	offset, localStart             int64
+	offset, localStart, compacted  int64
 	currentEpoch, lastFetchedEpoch int32
 	maxBytes                       int32
 
 	// What the client last heard.
-	toldHighWatermark, toldLogStart int64
+	toldHighWatermark, toldLogStart, toldAgreed int64
 
 	result *result // of the running request; nil if that has not read this entry
 }
@@ -47,6 +47,7 @@ func (e *entry) read(room int, atLeastOne bool) (replica.Fetched, error) {
 		Offset:           e.offset,
 		Renewed:          e.partition == nil,
 		LocalStart:       e.localStart,
+		Compacted:        e.compacted,
 		CurrentEpoch:     e.currentEpoch,
 		LastFetchedEpoch: e.lastFetchedEpoch,
 		MaxBytes:         min(room, int(e.maxBytes)),

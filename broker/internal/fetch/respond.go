@@ -41,9 +41,9 @@ func (e *entry) settle() (news bool) {
 	r := e.result
 	e.result = nil
 	repeats := r.size > 0 || r.final() // until the client asks otherwise
-	news = repeats || r.HighWatermark != e.toldHighWatermark || r.LogStart != e.toldLogStart
+	news = repeats || r.HighWatermark != e.toldHighWatermark || r.LogStart != e.toldLogStart || r.Compaction.Agreed != e.toldAgreed
 
-	e.toldHighWatermark, e.toldLogStart = r.HighWatermark, r.LogStart
+	e.toldHighWatermark, e.toldLogStart, e.toldAgreed = r.HighWatermark, r.LogStart, r.Compaction.Agreed
 	if r.err != nil {
 		e.toldHighWatermark = untold
 	}
@@ -68,7 +68,7 @@ func (r *result) answer(index int32, req *kmsg.FetchRequest) protocol.FetchParti
 		return p
 	}
 	p.HighWatermark, p.Stable, p.LogStart, p.Records = r.HighWatermark, r.Stable, r.LogStart, r.Records
-	p.ReadReplica = r.Elsewhere
+	p.ReadReplica, p.Compaction = r.Elsewhere, protocol.Compaction(r.Compaction)
 	if d := r.Diverging; d != nil {
 		p.Diverging = &protocol.EpochEnd{Epoch: d.Epoch, Offset: d.Offset}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/replica"
+	"github.com/firn/firn/protocol"
 )
 
 // entryBytes is roughly what an entry takes, with its places in the session and among watchers.
@@ -53,6 +54,7 @@ func (s *session) subscribe(topics []kmsg.FetchRequestTopic) {
 			}
 			e.offset, e.localStart, e.maxBytes = p.FetchOffset, p.LogStartOffset, max(p.PartitionMaxBytes, 0)
 			e.currentEpoch, e.lastFetchedEpoch = p.CurrentLeaderEpoch, p.LastFetchedEpoch
+			e.compacted = protocol.CompactedOf(&p)
 			e.Wake()
 		}
 	}

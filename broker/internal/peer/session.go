@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/meta"
+	"github.com/firn/firn/protocol"
 )
 
 // fetchVersion names topics by id, and the follower by its process.
@@ -21,6 +22,7 @@ type Position struct {
 	End        int64
 	LastEpoch  int32
 	LocalStart int64
+	Compacted  int64
 }
 
 // Session is a follower's side of a fetch session: it turns positions into
@@ -69,6 +71,8 @@ func (s *Session) Reset() { s.epoch, s.changed = 0, s.changed[:0] }
 func (s *Session) Next() *kmsg.FetchRequest {
 	req := s.Base
 	req.Version, req.SessionID, req.SessionEpoch = fetchVersion, s.id, s.epoch
+	var tagged int
+	var untold []meta.PartitionID // how far they are compacted, which can wait for the next request
 	for _, id := range s.due() {
 		p, wanted := s.positions[id]
 		if !wanted {
@@ -81,10 +85,17 @@ func (s *Session) Next() *kmsg.FetchRequest {
 		part := kmsg.NewFetchRequestTopicPartition()
 		part.Partition, part.PartitionMaxBytes = id.Index, s.PartitionBytes
 		part.CurrentLeaderEpoch, part.FetchOffset, part.LastFetchedEpoch, part.LogStartOffset = p.Epoch, p.End, p.LastEpoch, p.LocalStart
+		if p.Compacted > 0 {
+			if tagged++; tagged <= protocol.MaxCompacted {
+				protocol.SetCompacted(&part, p.Compacted)
+			} else {
+				untold = append(untold, id)
+			}
+		}
 		topic := &req.Topics[len(req.Topics)-1]
 		topic.Partitions = append(topic.Partitions, part)
 	}
-	s.changed = s.changed[:0]
+	s.changed = append(s.changed[:0], untold...)
 	return &req
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/peer"
+	"github.com/firn/firn/protocol"
 	"github.com/firn/firn/tier"
 )
 
@@ -21,6 +22,7 @@ type pull struct {
 	trouble    backoff
 	restsUntil time.Time
 	keptUp     time.Time // when it last reached the leader's high watermark
+	compacted  int64     // as it last reported
 }
 
 // tail returns where the log ends. A damaged one begins again, if the cluster is
@@ -82,6 +84,11 @@ func (l *puller) replicate(p *pull, answer *kmsg.FetchResponseTopicPartition) (t
 	if p.throttled() {
 		l.manager.followerThrottle.spend(len(answer.RecordBatches), time.Now())
 	}
+	if c := tier.Compaction(protocol.CompactionOf(answer)); c != (tier.Compaction{}) {
+		if err := p.log.Heed(p.epoch, c, answer.HighWatermark); err != nil {
+			return tier.Tail{}, err
+		}
+	}
 	tail, err := p.log.Replicate(p.epoch, answer.RecordBatches, answer.HighWatermark)
 	if err == nil {
 		if p.trouble = (backoff{}); tail.End >= answer.HighWatermark {
@@ -109,7 +116,10 @@ func (l *puller) resume(p *pull, tail tier.Tail, err error) {
 	}
 	if rest == 0 {
 		p.reportedIn.Store(int64(p.epoch) + 1)
-		l.session.Set(p.key(), peer.Position{Epoch: p.epoch, End: tail.End, LastEpoch: tail.Epoch, LocalStart: tail.LocalStart})
+		p.compacted = tail.Compacted
+		l.session.Set(p.key(), peer.Position{
+			Epoch: p.epoch, End: tail.End, LastEpoch: tail.Epoch, LocalStart: tail.LocalStart, Compacted: tail.Compacted,
+		})
 		return
 	}
 	p.restsUntil, l.resting[p] = time.Now().Add(rest), struct{}{}

@@ -17,6 +17,9 @@ const (
 	longestPause = 500 * time.Millisecond
 	// patience is how long a failure lasts before it is worth a line in the log.
 	patience = 10 * time.Second
+	// compactionCheck is how often a leader is told of what has been compacted here,
+	// in the partitions that get no records.
+	compactionCheck = time.Second
 )
 
 // puller copies every partition that one broker leads, over one connection.
@@ -32,6 +35,7 @@ type puller struct {
 	// resting holds the pulls that are out of the session for a while.
 	resting map[*pull]struct{}
 	link    backoff
+	checked time.Time // for compaction
 }
 
 // backoff is a run of failures. It is zero while things work.
@@ -71,6 +75,7 @@ func (l *puller) run() {
 	for l.ctx.Err() == nil {
 		leader, ordered, quiet := l.take(l.ctx)
 		l.obey(ordered)
+		l.reportCompaction()
 		wait := l.rouse(l.manager.cfg.Settings.Replication.FetchWait)
 		if l.session.Empty() {
 			l.session.Reset()
@@ -134,6 +139,20 @@ func (l *puller) rouse(limit time.Duration) time.Duration {
 		}
 	}
 	return limit
+}
+
+func (l *puller) reportCompaction() {
+	if time.Since(l.checked) < compactionCheck {
+		return
+	}
+	l.checked = time.Now()
+	for _, p := range l.pulls {
+		if _, rests := l.resting[p]; !rests && p.role.Load().settings.Log.Compact {
+			if tail, err := p.log.Tail(); err == nil && tail.Compacted != p.compacted {
+				l.resume(p, tail, nil)
+			}
+		}
+	}
 }
 
 // fetch makes one round trip, and appends what it brings.

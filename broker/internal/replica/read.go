@@ -27,8 +27,8 @@ type Read struct {
 	// CurrentEpoch is the leader epoch that the client believes in, and
 	// LastFetchedEpoch that of the record before Offset. Either may be -1.
 	CurrentEpoch, LastFetchedEpoch int32
-	// LocalStart is a follower's.
-	LocalStart int64
+	// LocalStart and Compacted are a follower's.
+	LocalStart, Compacted int64
 	// Renewed is set for the first read since the partition entered the fetch session.
 	Renewed  bool
 	MaxBytes int
@@ -48,10 +48,12 @@ type Fetched struct {
 	More bool
 	// Eager is set if a new high watermark is worth an answer by itself.
 	Eager bool
+	// Compaction is for a follower.
+	Compaction tier.Compaction
 }
 
 func fetchedOf(f tier.Fetched) Fetched {
-	return Fetched{Records: f.Records, LogStart: f.Start, Stable: f.HighWatermark, HighWatermark: f.HighWatermark, More: f.More}
+	return Fetched{Records: f.Records, LogStart: f.Start, Stable: f.HighWatermark, HighWatermark: f.HighWatermark, More: f.More, Compaction: f.Compaction}
 }
 
 // Read returns the records that are at hand. It never waits for the bucket.

@@ -52,6 +52,7 @@ func (t Term) Scan(ctx context.Context, visit func(record.Batch) error) (end int
 		return 0, err
 	}
 	var buffer []byte
+	purged := int64(-1)
 	for next := o.Start; next < o.End && ctx.Err() == nil; {
 		f, err := log.ReadUncommitted(next, scanBytes, true)
 		if err != nil {
@@ -62,9 +63,11 @@ func (t Term) Scan(ctx context.Context, visit func(record.Batch) error) (end int
 		if err != nil {
 			return 0, err
 		}
-		if len(buffer) == 0 {
+		// A tombstone that has just gone may be one that deletes a record visited already.
+		if len(buffer) == 0 || purged >= 0 && f.Compaction.Purged > max(purged, next) {
 			return 0, kerr.KafkaStorageError
 		}
+		purged = f.Compaction.Purged
 		if next, err = visitBatches(buffer, next, visit); err != nil {
 			log.Verify(next) // If this copy is damaged, another replica takes over.
 			return 0, err

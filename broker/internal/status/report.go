@@ -52,9 +52,23 @@ type Partition struct {
 	Pending   Backlog `json:"pending"`
 	LastError Fault   `json:"last_error,omitzero"`
 
+	// Compaction is nil unless the topic is compacted.
+	Compaction *Compaction `json:"compaction,omitempty"`
+
 	Epoch int32 `json:"epoch"` // the leader epoch that it leads or follows in
 	// Followers are the other replicas, on a leader.
 	Followers []Follower `json:"followers,omitempty"`
+}
+
+// Compaction is how far a replica has compacted its log.
+type Compaction struct {
+	End int64 `json:"end"` // exclusive
+	// DirtyBytes is the size of the closed segments that reach beyond End.
+	DirtyBytes int64 `json:"dirty_bytes"`
+	// Tiered is set while it is not compacted, as it is in the bucket.
+	Tiered bool `json:"tiered"`
+	// Lingering is set while an expired tombstone waits for another replica.
+	Lingering bool `json:"lingering"`
 }
 
 // Follower is how far a replica has come, as its leader knows.

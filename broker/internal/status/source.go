@@ -107,6 +107,9 @@ func describe(r replica.Report) Partition {
 	if r.Leader {
 		p.Pending = Backlog{Segments: r.Pending.Segments, Bytes: r.Pending.Bytes, Since: r.PendingSince}
 	}
+	if c := r.Compact; c != nil {
+		p.Compaction = &Compaction{End: c.End, DirtyBytes: c.Dirty.Bytes, Tiered: c.Tiered, Lingering: c.Lingering}
+	}
 	for _, f := range r.Followers {
 		p.Followers = append(p.Followers, Follower(f))
 	}

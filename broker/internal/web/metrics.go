@@ -39,6 +39,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		m.store(s.Store())
 		report := s.Status(nil)
 		m.status(report)
+		m.compaction(report)
 		m.cluster(report)
 		m.replication(report, s.Replicas())
 		m.groups(s.Groups())
@@ -92,6 +93,9 @@ func (m scrape) engine(s tier.Stats) {
 	m.counter("upload_errors_total", "Rounds of uploading and committing that failed.", s.UploadErrors, nil)
 	m.counter("evicted_segments_total", "Uploaded segments dropped from disk.", s.EvictedSegments, nil)
 	m.counter("swept_objects_total", "Objects deleted from the bucket.", s.SweptObjects, nil)
+	m.counter("compactions_total", "Compactions of a partition that finished.", s.Compactions, nil)
+	m.counter("compaction_errors_total", "Compactions of a partition that failed.", s.CompactionErrors, nil)
+	m.counter("compaction_freed_bytes_total", "Bytes by which compaction has shrunk logs.", s.CompactedBytes, nil)
 	m.gauge("cache_bytes", "Memory that holds cold blocks and indexes.", float64(s.CacheBytes), nil)
 	m.counter("cache_hits_total", "Cold reads served without a wait.", s.CacheHits, nil)
 	m.counter("cache_misses_total", "Cold reads that waited for the store.", s.CacheMisses, nil)
@@ -135,6 +139,18 @@ func (m scrape) status(r status.Report) {
 	m.gauge("upload_pending_segments", "Closed segments that await upload.", segments, nil)
 	m.gauge("upload_pending_bytes", "Bytes of closed segments that await upload.", float64(pending), nil)
 	m.gauge("upload_lag_seconds", "Age of the oldest closed segment that awaits upload.", lag.Seconds(), nil)
+}
+
+func (m scrape) compaction(r status.Report) {
+	var dirty, tiered, lingering float64
+	for _, p := range r.Partitions {
+		if c := p.Compaction; c != nil {
+			dirty, tiered, lingering = dirty+float64(c.DirtyBytes), tiered+oneIf(c.Tiered), lingering+oneIf(c.Lingering)
+		}
+	}
+	m.gauge("compaction_dirty_bytes", "Bytes of closed segments that await compaction.", dirty, nil)
+	m.gauge("compaction_blocked_partitions", "Partitions that should be compacted and are not, as they are in the bucket.", tiered, nil)
+	m.gauge("compaction_lingering_partitions", "Partitions that keep an expired tombstone until another replica has compacted past it.", lingering, nil)
 }
 
 func (m scrape) cluster(r status.Report) {

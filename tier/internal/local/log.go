@@ -2,6 +2,7 @@
 package local
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -30,6 +31,12 @@ type Log struct {
 	pool *segment.Pool
 	dir  string
 
+	// compacting is held through Compact, and taken before disk. Compactable ends
+	// once the directory is about to be closed or cut.
+	compacting    sync.Mutex
+	compactable   context.Context
+	endCompaction context.CancelFunc
+
 	// disk is held through work that waits for fsync. It is taken before mu,
 	// and appends and reads never take it.
 	disk sync.Mutex
@@ -41,6 +48,8 @@ type Log struct {
 	// halted is why the disk may no longer be touched: a failed fsync, or
 	// segment.ErrGone once the log is closed.
 	halted error
+	// swapping is a segment of the log whose files do not have their names yet.
+	swapping *segment.Draft
 
 	mu     sync.Mutex
 	limits Limits
@@ -50,6 +59,8 @@ type Log struct {
 	segments  []*segment.Segment
 	producers producer.State
 	epochs    epoch.History
+	// compaction changes under disk too.
+	compaction Compaction
 	// Invariant: synced <= flushed <= End. Either may lie among the dropped segments.
 	synced  int64 // exclusive; whole segments below it are durable, with indexes and snapshots
 	flushed int64 // exclusive; batches below it are durable
@@ -131,8 +142,21 @@ func (l *Log) Append(batch record.Batch, leaderEpoch int32, now time.Time, reser
 
 // apply takes in a batch that the active segment holds, live and at recovery.
 func (l *Log) apply(batch record.Batch, now time.Time) {
+	start := batch.BaseOffset()
+	if start < l.compaction.Gaps {
+		// The later batches of a producer that has expired may be gone, so it must
+		// expire here too.
+		if written := time.UnixMilli(batch.MaxTimestamp()); batch.MaxTimestamp() >= 0 && written.Before(now) {
+			now = written
+		}
+		// The epoch may have begun in a gap at the log's start. To date it too early
+		// only has a follower truncate what it could have kept.
+		if len(l.epochs) == 0 {
+			start = l.active().Base
+		}
+	}
 	l.producers.Apply(batch, now)
-	l.epochs = l.epochs.Extend(batch.LeaderEpoch(), batch.BaseOffset())
+	l.epochs = l.epochs.Extend(batch.LeaderEpoch(), start)
 }
 
 func (l *Log) active() *segment.Segment { return l.segments[len(l.segments)-1] }
@@ -171,7 +195,7 @@ func (l *Log) Roll(base int64) (rolled bool, err error) {
 }
 
 func (l *Log) roll() error {
-	next := segment.New(l.pool, l.dir, l.active().End)
+	next := l.newSegment(l.active().End)
 	if err := next.Create(); err != nil {
 		return fmt.Errorf("roll: %w", err)
 	}

@@ -28,6 +28,9 @@ func (l *Log) Purging() bool {
 
 // purge removes the next batch of dropped segments.
 func (l *Log) purge() error {
+	if err := l.finishSwap(); err != nil {
+		return err
+	}
 	l.mu.Lock()
 	var end int64
 	if n := len(l.dropped); n > 0 {

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,7 +19,7 @@ import (
 // is scanned, and cut at the first bad batch; closed segments among that wait
 // for Checkpoint, as after a roll. Open needs no free space.
 func Open(pool *segment.Pool, dir string, limits Limits, logger *slog.Logger) (*Log, error) {
-	found, err := list(pool.FS, dir)
+	found, err := listSwapped(pool.FS, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -26,15 +27,24 @@ func Open(pool *segment.Pool, dir string, limits Limits, logger *slog.Logger) (*
 	if err != nil {
 		return nil, err
 	}
+	compaction, err := readCompaction(pool.FS, dir)
+	if err != nil {
+		return nil, err
+	}
 	l := &Log{
 		pool: pool, dir: dir, limits: limits, luck: time.Duration(rand.Int64()),
 		listed: -1, marked: saved.Synced, epochs: saved.Epochs, snapshots: map[int64][]byte{},
-		recorded: saved.Committed, committed: saved.Committed,
+		recorded: saved.Committed, committed: saved.Committed, compaction: compaction,
 	}
+	l.compactable, l.endCompaction = context.WithCancel(context.Background())
 	r := recovery{Log: l, found: found, logger: logger}
 	if err := r.run(); err != nil {
 		l.Abandon()
 		return nil, err
+	}
+	if end := l.active().End; compaction == unknowable {
+		logger.Warn("the record of a log's compaction is damaged; it is compacted afresh", "file", filepath.Join(dir, compactionFile))
+		l.setCompaction(Compaction{Gaps: end, Purged: end})
 	}
 	return l, nil
 }
@@ -49,7 +59,7 @@ func (r *recovery) run() error {
 	mark := r.marked
 	if len(r.found.bases) == 0 && mark.End == 0 {
 		// Power failed before the directory's first sync had ended.
-		r.segments = []*segment.Segment{segment.New(r.pool, r.dir, 0)}
+		r.segments = []*segment.Segment{r.newSegment(0)}
 		return r.active().Create()
 	}
 	if len(r.found.bases) > 0 && mark.Base < r.found.bases[0] {
@@ -98,7 +108,7 @@ func (r *recovery) loadSynced(closed []int64, mark segment.Mark) error {
 }
 
 func (r *recovery) load(mark segment.Mark) (rebuilt bool, err error) {
-	s := segment.New(r.pool, r.dir, mark.Base)
+	s := r.newSegment(mark.Base)
 	r.segments = append(r.segments, s)
 	if rebuilt, err = s.Load(mark, r.limits.IndexInterval); err == nil && rebuilt {
 		r.logger.Info("Rebuilt the indexes of a segment", "file", s.Path())
@@ -118,7 +128,7 @@ func (r *recovery) scanUnsynced(later []int64) error {
 			return err
 		case len(later) > 0 && later[0] == s.End:
 			// Whatever follows the last whole batch is a failed write's, and Sync cuts it.
-			r.succeed(segment.New(r.pool, r.dir, later[0]))
+			r.succeed(r.newSegment(later[0]))
 			later = later[1:]
 		case torn != nil:
 			return r.cut(later, torn)

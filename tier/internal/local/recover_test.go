@@ -27,8 +27,8 @@ func TestStoredFormats(t *testing.T) {
 	must(t, f.Close())
 	for path, want := range map[string]string{
 		dir + "/partition.metadata": "version: 0\ntopic_id: -_8DAAAAAAAAAAAAAAAAEA",
-		checkpointPath: `{"version":1,"synced":{"segment":10,"offset":15,"logBytes":365,"indexBytes":16,"timeIndexBytes":24},` +
-			`"epochs":[{"epoch":0,"start":0},{"epoch":1,"start":4},{"epoch":2,"start":8},{"epoch":3,"start":12}],"crc32c":3285053082}`,
+		checkpointPath: `{"version":1,"crc32c":3285053082,"synced":{"segment":10,"offset":15,"logBytes":365,"indexBytes":16,"timeIndexBytes":24},` +
+			`"epochs":[{"epoch":0,"start":0},{"epoch":1,"start":4},{"epoch":2,"start":8},{"epoch":3,"start":12}]}`,
 	} {
 		if got := f.files()[path]; got != want {
 			t.Errorf("%s holds\n%s, want\n%s", path, got, want)

@@ -163,6 +163,7 @@ func (l *Log) store(segments []segment.Segment, snapshots map[int64][]byte, next
 // Close makes everything durable, so that the next Open scans nothing, and
 // closes the files. If the disk has no room for that, it still flushes.
 func (l *Log) Close() error {
+	l.stopCompacting()
 	l.mu.Lock()
 	l.closed = true
 	l.mu.Unlock()
@@ -191,6 +192,7 @@ func (l *Log) Abandon() { l.letGo((*segment.Segment).Close) }
 func (l *Log) Revoke() { l.letGo((*segment.Segment).Revoke) }
 
 func (l *Log) letGo(closeFiles func(*segment.Segment)) {
+	l.stopCompacting()
 	l.disk.Lock()
 	defer l.disk.Unlock()
 	l.halted = segment.ErrGone
@@ -200,5 +202,8 @@ func (l *Log) letGo(closeFiles func(*segment.Segment)) {
 	l.mu.Unlock()
 	for _, s := range segments {
 		closeFiles(s)
+	}
+	if l.swapping != nil {
+		l.swapping.Release()
 	}
 }

@@ -18,8 +18,13 @@ type Cut struct {
 }
 
 // Locate returns the place before the batch that holds offset, which must lie
-// within the log. Damage on the way there moves it to before the damage.
+// within the log. Damage on the way there moves it to before the damage. It
+// ends compaction, which would move the place.
 func (l *Log) Locate(offset int64) (Cut, error) {
+	l.stopCompacting()
+	if err := l.withDisk(l.finishSwap); err != nil {
+		return Cut{}, err
+	}
 	s, _ := l.Segment(offset)
 	position, err := s.Position(offset)
 	if damage, ok := errors.AsType[*segment.CorruptError](err); ok {
@@ -34,6 +39,9 @@ func (l *Log) Locate(offset int64) (Cut, error) {
 // or later, and the call can be repeated.
 func Truncate(pool *segment.Pool, dir string, cut Cut) error {
 	fsys := pool.FS
+	if err := soil(fsys, dir, cut.base); err != nil {
+		return fmt.Errorf("truncate: %w", err)
+	}
 	mark, err := retreat(fsys, dir, cut)
 	if err != nil {
 		return fmt.Errorf("truncate: %w", err)

@@ -115,6 +115,12 @@ func (p *producer) add(b Batch) {
 	p.batches, p.seen = append(p.batches, b), b.Appended
 }
 
+// Last reports whether batch is the latest of its producer.
+func (s *State) Last(batch record.Batch) bool {
+	p := s.producers[batch.ProducerID()]
+	return p != nil && len(p.batches) > 0 && p.batches[len(p.batches)-1].Base == batch.BaseOffset()
+}
+
 // Expire forgets the producers that have been silent since cutoff.
 func (s *State) Expire(cutoff time.Time) {
 	maps.DeleteFunc(s.producers, func(_ int64, p *producer) bool { return p.seen < cutoff.UnixMilli() })

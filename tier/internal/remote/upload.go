@@ -65,6 +65,7 @@ func (w *Writer) scan(s *Source, offset int64) (meta *segment.Meta, err error) {
 	if err != nil {
 		return nil, err
 	}
+	meta.Base = min(meta.Base, offset) // Compaction may have left a gap there.
 	if tiered := w.current.End; meta.End != s.End || meta.Base < tiered && tiered == offset && len(w.current.Entries) > 0 {
 		return nil, &segment.CorruptError{
 			Name: s.Path(), Err: fmt.Errorf("its batches cover [%d, %d), and should [%d, %d)", meta.Base, meta.End, offset, s.End),

@@ -40,7 +40,11 @@ func (s *Segment) Load(mark Mark, indexInterval int64) (rebuilt bool, err error)
 func (s *Segment) rebuildIndexes(mark Mark, indexInterval int64) error {
 	s.forget()
 	s.offsets.held, s.times.held = true, true
-	if err := s.scan(0, mark.Bytes, s.Base, func(batch record.Batch) { s.observe(batch, indexInterval) }); err != nil {
+	err := s.scan(0, mark.Bytes, s.Base, func(batch record.Batch) error {
+		s.observe(batch, indexInterval)
+		return nil
+	})
+	if err != nil {
 		return err
 	}
 	if s.End != mark.End {
@@ -77,6 +81,7 @@ func (s *Segment) trustIndexes(mark Mark) error {
 		if err != nil {
 			return err
 		}
+		firstNewest := first.Newest()
 		s.First = first.MaxTimestamp()
 		if newest != nil {
 			if err := s.confirm(c, newest); err != nil {
@@ -87,9 +92,9 @@ func (s *Segment) trustIndexes(mark Mark) error {
 			return err
 		}
 		s.unindexed = s.Bytes - c.position
-		end, latest := s.Base, s.First
+		end, latest := s.Base, firstNewest
 		_, err = c.skipWhile(func(h record.Batch) bool {
-			end, latest = h.NextOffset(), max(latest, h.MaxTimestamp())
+			end, latest = h.NextOffset(), max(latest, h.Newest())
 			return true
 		})
 		if err != nil || end != s.End || latest > s.Newest {
@@ -103,9 +108,10 @@ func (s *Segment) trustIndexes(mark Mark) error {
 // which has size bytes. They were never synced, so the first bad one is a torn
 // write: s ends there, and the damage is returned for the caller to Cut.
 func (s *Segment) Recover(size, indexInterval int64, visit func(record.Batch)) (torn *CorruptError, err error) {
-	err = s.scan(s.Bytes, size, s.End, func(batch record.Batch) {
+	err = s.scan(s.Bytes, size, s.End, func(batch record.Batch) error {
 		s.observe(batch, indexInterval)
 		visit(batch)
+		return nil
 	})
 	if !errors.As(err, &torn) {
 		return nil, err

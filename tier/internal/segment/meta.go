@@ -78,7 +78,7 @@ func (m *Meta) Add(batch record.Batch) {
 	}
 	last := &m.Blocks[len(m.Blocks)-1]
 	last.Length += int32(len(batch))
-	last.Newest = max(last.Newest, batch.MaxTimestamp())
+	last.Newest = max(last.Newest, batch.Newest())
 	last.Checksum = crc32.Update(last.Checksum, Castagnoli, batch)
 	m.End = batch.NextOffset()
 }

@@ -86,7 +86,28 @@ func (s *Segment) Position(offset int64) (position int64, err error) {
 	return position, err
 }
 
-// Read returns whole batches, from the one that holds offset, that end at or
+// SkipEmpty returns the offset that follows the emptied batches at offset, or offset
+// itself if there are none.
+func (s *Segment) SkipEmpty(offset int64) (next int64, err error) {
+	if next = offset; offset >= min(s.Gaps, s.End) {
+		return next, nil
+	}
+	err = s.walk(func(c *cursor) error {
+		if _, err := s.seek(c, offset); err != nil {
+			return err
+		}
+		_, err := c.skipWhile(func(h record.Batch) bool {
+			if h.Count() == 0 {
+				next = h.NextOffset()
+			}
+			return h.Count() == 0
+		})
+		return err
+	})
+	return next, err
+}
+
+// Read returns whole batches, from the first that ends above offset, that end at or
 // below limit and fit in maxBytes. With atLeastOne the first need not fit. It
 // also returns the offset that follows them.
 func (s *Segment) Read(offset, limit int64, maxBytes int, atLeastOne bool) (span record.Span, next int64, err error) {
@@ -149,6 +170,14 @@ func (s *Segment) Section(position int64, do func(*io.SectionReader) error) erro
 // Scan calls visit with each batch from the one that holds offset, after
 // checking its checksum and its place. A batch is valid only during the call.
 func (s *Segment) Scan(offset int64, visit func(record.Batch)) error {
+	return s.ScanUntil(offset, func(batch record.Batch) error {
+		visit(batch)
+		return nil
+	})
+}
+
+// ScanUntil is Scan, and stops at the first error from visit.
+func (s *Segment) ScanUntil(offset int64, visit func(record.Batch) error) error {
 	position, err := s.Position(offset)
 	if err != nil {
 		return err
@@ -160,9 +189,9 @@ func (s *Segment) Scan(offset int64, visit func(record.Batch)) error {
 	return s.scan(position, s.Bytes, next, visit)
 }
 
-// scan visits the batches between two positions. The first must begin at offset
+// scan visits the batches between two positions. The first must follow offset
 // next, unless that is -1: the checksum does not cover a batch's offset.
-func (s *Segment) scan(from, to, next int64, visit func(record.Batch)) error {
+func (s *Segment) scan(from, to, next int64, visit func(record.Batch) error) error {
 	buffer := scanBuffers.Get().(*[scanBytes]byte)
 	defer scanBuffers.Put(buffer)
 	return s.log.use(0, func(f vfs.File) error {
@@ -172,12 +201,14 @@ func (s *Segment) scan(from, to, next int64, visit func(record.Batch)) error {
 			if err != nil {
 				return err
 			}
-			if next >= 0 && batch.BaseOffset() != next {
+			if next >= 0 && !Continues(batch, next, s.Gaps) {
 				return c.damaged(fmt.Errorf("offset %d stands where %d should", batch.BaseOffset(), next))
 			}
 			next = batch.NextOffset()
 			c.position += int64(len(batch))
-			visit(batch)
+			if err := visit(batch); err != nil {
+				return err
+			}
 		}
 		return nil
 	})

@@ -46,6 +46,9 @@ type Segment struct {
 	// Begun and Written are when the first and the last batch were appended.
 	// After a restart they are estimates.
 	Begun, Written time.Time
+	// Gaps is the offset below which compaction may have removed batches. The last
+	// batch always ends at End, so no gap spans two segments.
+	Gaps int64
 
 	log            *file
 	offsets, times index
@@ -56,9 +59,11 @@ type Segment struct {
 }
 
 // New returns an empty segment, without touching the disk.
-func New(pool *Pool, dir string, base int64) *Segment {
+func New(pool *Pool, dir string, base int64) *Segment { return newSegment(pool, dir, base, "") }
+
+func newSegment(pool *Pool, dir string, base int64, ending string) *Segment {
 	named := func(suffix string) *file {
-		return &file{pool: pool, path: filepath.Join(dir, FileName(base, suffix))}
+		return &file{pool: pool, path: filepath.Join(dir, FileName(base, suffix)+ending)}
 	}
 	s := &Segment{
 		Base:    base,
@@ -98,6 +103,13 @@ func (s *Segment) Fits(batch record.Batch, maxBytes, maxIndexBytes int64) bool {
 	return !indexFull &&
 		s.Bytes+int64(len(batch)) <= min(maxBytes, math.MaxInt32) &&
 		batch.NextOffset()-s.Base <= math.MaxInt32
+}
+
+// Continues reports whether a batch can be the next after those that end at end,
+// in a log that may have gaps below the offset gaps.
+func Continues(batch record.Batch, end, gaps int64) bool {
+	base := batch.BaseOffset()
+	return base == end || end < base && base < gaps
 }
 
 // Batches yields the batches of a run that is known to hold whole ones.
@@ -142,8 +154,8 @@ func (s *Segment) observe(batch record.Batch, indexInterval int64) {
 	if s.Bytes == 0 {
 		s.First = batch.MaxTimestamp()
 	}
-	if batch.MaxTimestamp() > s.Newest {
-		s.Newest, s.newestAt = batch.MaxTimestamp(), last
+	if batch.Newest() > s.Newest {
+		s.Newest, s.newestAt = batch.Newest(), last
 	}
 	if s.unindexed > indexInterval {
 		var e [offsetWidth]byte

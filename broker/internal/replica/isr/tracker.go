@@ -38,7 +38,11 @@ type Position struct {
 	End int64 // exclusive
 	// LocalStart is -1 unless the follower has stopped evicting.
 	LocalStart int64
+	// Compacted is exclusive, and 0 until the follower says.
+	Compacted int64
 }
+
+var unheard = Position{End: unknown, LocalStart: unknown}
 
 // Tracker follows one partition through one leader epoch.
 type Tracker struct {
@@ -84,7 +88,7 @@ func (t *Tracker) Update(view View, now time.Time) {
 	t.followers = slices.DeleteFunc(t.followers, func(f follower) bool { return !slices.Contains(view.State.Replicas, f.ID) })
 	for _, id := range view.State.Replicas {
 		if id != view.State.Leader.ID && t.find(id) == nil {
-			f := follower{Process: Process{ID: id}, Position: Position{unknown, unknown}}
+			f := follower{Process: Process{ID: id}, Position: unheard}
 			if t.InSync(id) {
 				f.caughtUp = now
 			}
@@ -190,7 +194,7 @@ func (t *Tracker) End(id int32) int64 {
 // be. It stands still while anyone outside the ISR could be elected.
 func (t *Tracker) Replicas() tier.Replicas {
 	state := t.view.State
-	r := tier.Replicas{End: math.MaxInt64, TooFew: len(state.ISR) < t.view.MinISR}
+	r := tier.Replicas{End: math.MaxInt64, Compacted: math.MaxInt64, TooFew: len(state.ISR) < t.view.MinISR}
 	wait := func(p Position) {
 		r.End = min(r.End, max(p.End, 0))
 		if r.LocalStart != unknown {
@@ -205,7 +209,7 @@ func (t *Tracker) Replicas() tier.Replicas {
 			if f := t.find(m.ID); f != nil && f.incarnation == m.Incarnation {
 				wait(f.Position)
 			} else if m != state.Leader {
-				wait(Position{unknown, unknown})
+				wait(unheard)
 			}
 		}
 	}
@@ -214,12 +218,14 @@ func (t *Tracker) Replicas() tier.Replicas {
 		waitForAll(t.pending.ISR)
 	}
 	for i := range t.followers {
+		// One that is down or behind may come to lead, with the records that it has.
+		r.Compacted = min(r.Compacted, t.followers[i].Compacted)
 		if t.followers[i].joining {
 			wait(t.followers[i].Position)
 		}
 	}
 	if r.TooFew || len(state.Electable) > 0 {
-		wait(Position{unknown, unknown})
+		wait(unheard)
 	}
 	t.vouched = t.view.Discarding && (t.vouched || r.LocalStart != unknown)
 	return r

@@ -1,0 +1,49 @@
+package protocol
+
+import (
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// compactionTag is a tagged field of a partition that only Firn's brokers send each
+// other, in Fetch requests and responses. Kafka numbers its own from 0.
+const compactionTag = 10_000
+
+// MaxCompacted is the most partitions of a request that may call SetCompacted, so
+// that their tags leave most of a request's weight to the partitions themselves.
+const MaxCompacted = 1000
+
+// Compaction is what a leader tells a follower of a compacted log: three offsets.
+type Compaction struct{ Gaps, Purged, Agreed int64 }
+
+// SetCompacted has a follower's request say how far it has compacted a partition.
+func SetCompacted(p *kmsg.FetchRequestTopicPartition, offset int64) {
+	p.UnknownTags.Set(compactionTag, kbin.AppendInt64(nil, offset))
+}
+
+// CompactedOf returns what SetCompacted was given, or zero.
+func CompactedOf(p *kmsg.FetchRequestTopicPartition) int64 {
+	return compactionField(&p.UnknownTags).Int64()
+}
+
+// CompactionOf returns the [FetchPartition.Compaction] of an answer.
+func CompactionOf(p *kmsg.FetchResponseTopicPartition) Compaction {
+	r := compactionField(&p.UnknownTags)
+	return Compaction{Gaps: r.Int64(), Purged: r.Int64(), Agreed: r.Int64()}
+}
+
+// compactionField returns a reader that yields zeros if there is no such field.
+func compactionField(tags *kmsg.Tags) *kbin.Reader {
+	var r kbin.Reader
+	tags.Each(func(tag uint32, content []byte) {
+		if tag == compactionTag {
+			r.Src = content
+		}
+	})
+	return &r
+}
+
+func (c Compaction) appendTag(dst []byte) []byte {
+	dst = append(kbin.AppendUvarint(dst, compactionTag), 3*8)
+	return kbin.AppendInt64(kbin.AppendInt64(kbin.AppendInt64(dst, c.Gaps), c.Purged), c.Agreed)
+}
