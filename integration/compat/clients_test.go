@@ -32,6 +32,12 @@ type client struct {
 
 func TestClientsProduceConsumeInAGroupCommitAndResume(t *testing.T) {
 	c := startCluster(t)
+	for _, cl := range allClients(t) {
+		runOn(t, c, cl.name, cl.test)
+	}
+}
+
+func allClients(t *testing.T) []client {
 	goClients := filepath.Join(t.TempDir(), "goclients")
 	harness.Output(t, harness.Command("go", "build", "-C", "goclients", "-buildvcs=false", "-o", goClients))
 	inGo := func(library string) program {
@@ -42,7 +48,7 @@ func TestClientsProduceConsumeInAGroupCommitAndResume(t *testing.T) {
 	java, confluent := inJava(harness.KafkaVersion), inPython("with_confluent_kafka.py")
 	const strategy = "partition.assignment.strategy=org.apache.kafka.clients.consumer."
 
-	for _, cl := range []client{
+	return []client{
 		{"java-range", java, classic, "range", nil},
 		{"java-round-robin", java, classic, "roundrobin", []string{strategy + "RoundRobinAssignor"}},
 		{"java-sticky", java, classic, "sticky", []string{strategy + "StickyAssignor"}},
@@ -58,8 +64,6 @@ func TestClientsProduceConsumeInAGroupCommitAndResume(t *testing.T) {
 		{"sarama-newest-requests", inGo("sarama-newest"), classic, "range", nil},
 		{"kafka-go", inGo("kafka-go"), classic, "range", nil},
 		{"kafkajs", kafkaJS, classic, "RoundRobinAssigner", nil},
-	} {
-		runOn(t, c, cl.name, cl.test)
 	}
 }
 
