@@ -134,7 +134,7 @@ func TestKillDuringCompactionLosesNoKey(t *testing.T) {
 
 func TestATopicGoesFromTieredToCompactedAndBack(t *testing.T) {
 	t.Parallel()
-	b := harness.StartBroker(t, harness.EagerCleaner())
+	b := harness.StartBroker(t, harness.EagerCleaner(), harness.Settings{"log.cleaner.threads": "0"})
 	b.CreateTopic("prices", 1, harness.SegmentPerBatch())
 	k, producer, random := &harness.Keyed{Topic: "prices"}, b.Client(), rand.New(rand.NewPCG(3, 3))
 	for range 5 {
@@ -154,6 +154,8 @@ func TestATopicGoesFromTieredToCompactedAndBack(t *testing.T) {
 		return nil
 	})
 	b.AlterTopic(k.Topic, harness.CompactAtOnce())
+	_, err := b.Admin().AlterBrokerConfigs(harness.Context(t), []kadm.AlterConfig{{Name: "log.cleaner.threads", Value: new("2")}})
+	harness.Check(t, err)
 	b.AwaitCompacted(k, true)
 	expectMatches(t, b.CLI("", "tier", "status").Stdout, `(?m)^prices +0 +0-49 +- +-$`, 1)
 	if b.Metric("firn_compaction_freed_bytes_total") == 0 {

@@ -40,6 +40,7 @@ func (b *Broker) resolveLive() {
 		}
 	}
 	b.Tier.ProducerExpiry = b.get("producer.id.expiration.ms").duration()
+	b.Retention.Cleaner = b.cleaner()
 	b.Groups.Consumer.Assignment = b.get("group.consumer.assignment.interval.ms").duration()
 }
 

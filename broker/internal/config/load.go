@@ -123,7 +123,6 @@ func (l *loader) build() {
 	l.Retention = retention.Config{
 		CheckInterval: l.get("log.retention.check.interval.ms").duration(),
 		EvictPercent:  l.get("log.dirs.evict.percent").int(),
-		Cleaner:       l.cleaner(),
 	}
 	l.buildListeners()
 	l.buildHTTPListener()

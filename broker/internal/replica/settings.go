@@ -16,5 +16,6 @@ func (m *Manager) enforce(settings *config.Broker) {
 	leader, follower := settings.Throttles()
 	m.leaderThrottle.setRate(leader)
 	m.followerThrottle.setRate(follower)
+	m.cfg.Retention.SetCleaner(settings.Retention.Cleaner)
 	m.cfg.Engine.SetProducerExpiry(settings.Tier.ProducerExpiry)
 }

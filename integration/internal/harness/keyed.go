@@ -103,7 +103,7 @@ func (b *Broker) Compaction(topic string) (c Compaction) {
 // is set, dropped its tombstones.
 func (b *Broker) AwaitCompacted(k *Keyed, purged bool) {
 	b.t.Helper()
-	Eventually(b.t, fmt.Sprintf("broker %d has compacted %s", b.ID, k.Topic), func() error {
+	Eventually(b.t, fmt.Sprintf("the broker at %s has compacted %s", b.Addr, k.Topic), func() error {
 		if c := b.Compaction(k.Topic); c.Clean < k.End() || purged && c.Tombstone != nil {
 			return fmt.Errorf("it ends at %d, and has %+v", k.End(), c)
 		}
