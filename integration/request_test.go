@@ -55,6 +55,8 @@ var requestScripts = wireScripts{
 	"AlterReplicaLogDirs":          (*wire).checkAlterReplicaLogDirs,
 	"UnregisterBroker":             (*wire).checkUnregisterBroker,
 	"DescribeTopicPartitions":      (*wire).checkDescribeTopicPartitions,
+	"consumer protocol":            (*wire).checkConsumerGroup,
+	"consumer protocol, static":    (*wire).checkStaticConsumer,
 	"a classic group's life":       (*wire).checkClassicLife,
 	"classic static members":       (*wire).checkClassicStaticMembers,
 	"classic refusals":             (*wire).checkClassicRefusals,
@@ -82,7 +84,8 @@ func (scripts wireScripts) run(t *testing.T, settings harness.Settings, after ..
 }
 
 func TestKafkaToolBrokerAndFirnAnswerRequestsAlike(t *testing.T) {
-	requestScripts.run(t, harness.Settings{"group.initial.rebalance.delay.ms": "0"}, (*wire).checkEveryVersionWasAnswered)
+	prompt := harness.Settings{"group.initial.rebalance.delay.ms": "0", "group.consumer.assignment.interval.ms": "0"}
+	requestScripts.run(t, prompt, (*wire).checkEveryVersionWasAnswered)
 }
 
 func (w *wire) checkEveryVersionWasAnswered() {
