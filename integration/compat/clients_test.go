@@ -19,7 +19,7 @@ import (
 // all are acknowledged. consume begins where the group has committed, or else at
 // the start. It prints partition, offset, key and value, split by tabs, and
 // commits what it has printed. On SIGTERM it leaves the group.
-type program func(t *testing.T, args ...string) *exec.Cmd
+type program func(t harness.T, args ...string) *exec.Cmd
 
 // client is a program with the settings of its consumers, and how those make
 // their group look.
@@ -41,11 +41,13 @@ func allClients(t *testing.T) []client {
 	goClients := filepath.Join(t.TempDir(), "goclients")
 	harness.Output(t, harness.Command("go", "build", "-C", "goclients", "-buildvcs=false", "-o", goClients))
 	inGo := func(library string) program {
-		return func(_ *testing.T, args ...string) *exec.Cmd {
+		return func(_ harness.T, args ...string) *exec.Cmd {
 			return harness.Command(goClients, append([]string{library}, args...)...)
 		}
 	}
-	java, confluent := inJava(harness.KafkaVersion), inPython("with_confluent_kafka.py")
+	java := harness.CompileJava(t, harness.KafkaVersion, "testdata/WithJava.java")
+	oldJava := harness.CompileJava(t, oldKafka, "testdata/WithJava.java")
+	confluent := inPython("with_confluent_kafka.py")
 	const strategy = "partition.assignment.strategy=org.apache.kafka.clients.consumer."
 
 	return []client{
@@ -55,7 +57,7 @@ func allClients(t *testing.T) []client {
 		{"java-cooperative-sticky", java, classic, "cooperative-sticky", []string{strategy + "CooperativeStickyAssignor"}},
 		{"java-848-uniform", java, kip848, "uniform", []string{"group.protocol=consumer"}},
 		{"java-848-range", java, kip848, "range", []string{"group.protocol=consumer", "group.remote.assignor=range"}},
-		{"java-" + oldKafka, inJava(oldKafka), classic, "range", nil},
+		{"java-" + oldKafka, oldJava, classic, "range", nil},
 		{"kcat", kcat, classic, "range", nil},
 		{"confluent-kafka", confluent, classic, "range", nil},
 		{"confluent-kafka-848", confluent, kip848, "uniform", []string{"group.protocol=consumer"}},
@@ -97,27 +99,21 @@ func (cl client) test(t *testing.T, c *harness.Cluster) {
 	third.leave()
 }
 
-func inJava(version string) program {
-	return func(t *testing.T, args ...string) *exec.Cmd {
-		return harness.JavaOn(t, version, append([]string{"-Dfile.encoding=UTF-8", "testdata/WithJava.java"}, args...)...)
-	}
-}
-
 func inPython(script string) program {
-	return func(t *testing.T, args ...string) *exec.Cmd {
+	return func(t harness.T, args ...string) *exec.Cmd {
 		python := harness.Installed(t, "the Python clients", "python", "bin", "python")
 		return harness.Command(python, append([]string{"-I", "-X", "utf8", filepath.Join("testdata", script)}, args...)...)
 	}
 }
 
-func kafkaJS(t *testing.T, args ...string) *exec.Cmd {
+func kafkaJS(t harness.T, args ...string) *exec.Cmd {
 	cmd := harness.Command(harness.Tool(t, "node"), append([]string{"testdata/with_kafkajs.js"}, args...)...)
 	cmd.Env = append(cmd.Env, "NODE_PATH="+harness.Installed(t, "kafkajs", "node", "node_modules"))
 	return cmd
 }
 
 // kcat needs no program around it, only other words for the same arguments.
-func kcat(t *testing.T, args ...string) *exec.Cmd {
+func kcat(t harness.T, args ...string) *exec.Cmd {
 	verb, addrs, topic := args[0], args[1], args[2]
 	// -F keeps the user's own kcat.conf out of it.
 	cmd := harness.Command(harness.Tool(t, "kcat"), "-F", os.DevNull, "-b", addrs)

@@ -55,7 +55,7 @@ func TestKafkaToolsWorkOnColdData(t *testing.T) {
 }
 
 func (r release) command(t *testing.T, class string, args ...string) *exec.Cmd {
-	return harness.JavaOn(t, r.version, append([]string{"-Dfile.encoding=UTF-8", class}, args...)...)
+	return harness.JavaOn(t, r.version, append([]string{class}, args...)...)
 }
 
 // run runs a tool, which must succeed, and returns what it printed. Some tools

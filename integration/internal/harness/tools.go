@@ -63,10 +63,27 @@ func Java(t T, args ...string) *exec.Cmd {
 // JavaOn is Java on the jars of a given release of Kafka.
 func JavaOn(t T, version string, args ...string) *exec.Cmd {
 	t.Helper()
+	return java(t, classPath(t, version), args)
+}
+
+// CompileJava compiles a .java file on the jars of a release of Kafka, for a test
+// that runs it many times. The function that it returns prepares a run.
+func CompileJava(t T, version, file string) func(t T, args ...string) *exec.Cmd {
+	t.Helper()
+	classes := t.TempDir()
+	Output(t, JavaOn(t, version, "com.sun.tools.javac.Main", "-proc:none", "-d", classes, file))
+	return func(t T, args ...string) *exec.Cmd {
+		class := strings.TrimSuffix(filepath.Base(file), ".java")
+		return java(t, classes+":"+classPath(t, version), append([]string{class}, args...))
+	}
+}
+
+func java(t T, classPath string, args []string) *exec.Cmd {
+	t.Helper()
 	return Command(Tool(t, "java"), append([]string{
 		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData",
-		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-		"-cp", classPath(t, version),
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dfile.encoding=UTF-8",
+		"-cp", classPath,
 	}, args...)...)
 }
 
