@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -142,6 +143,10 @@ func TestAFullDiskRefusesProduceUntilATopicIsDeleted(t *testing.T) {
 		b.recoversByDeletion(b.NewTopic("hog", 1, harness.Settings{"remote.storage.enable": "false"}), func() {
 			term := terminal{t: t, Endpoint: &b.Endpoint, stdin: strings.Repeat("x", 1_000_000)}
 			term.fails("produce kept --timeout 2s", "line 1 was not acknowledged", "disk may be full")
+			// Consumers go on, since the groups' topic may use the reserve.
+			var read kadm.Offsets
+			read.AddOffset("hog", 0, 1, -1)
+			harness.Check(t, b.Admin().CommitAllOffsets(harness.Context(t), "readers", read))
 		})
 	})
 }

@@ -159,25 +159,3 @@ func (w *wire) checkDescribeLogDirs() {
 		w.expect("none in "+atVersion(version), sizes(version, some[:0]), "map[]")
 	}
 }
-
-func (w *wire) checkFindCoordinator() {
-	find := func(version int16, kind int8) string {
-		resp := answerTo[*kmsg.FindCoordinatorResponse](w, &kmsg.FindCoordinatorRequest{
-			Version: version, CoordinatorType: kind, CoordinatorKey: "key", CoordinatorKeys: []string{"key"},
-		})
-		if version >= 4 {
-			resp.ErrorCode, resp.NodeID = resp.Coordinators[0].ErrorCode, resp.Coordinators[0].NodeID
-		}
-		return fmt.Sprint(outcome(resp.ErrorCode, ""), " from ", resp.NodeID)
-	}
-	const none = "COORDINATOR_NOT_AVAILABLE from -1"
-	w.expect("a group, at first", find(4, 0), none)
-	if w.kafka {
-		return // which is now starting its coordinator
-	}
-	for _, version := range w.versions(kmsg.FindCoordinator) {
-		w.expect("a group in "+atVersion(version), find(version, 0), none)
-		w.expect("a transaction in "+atVersion(version), find(version, 1), none)
-	}
-	w.expect("an unknown kind", find(4, 9), "INVALID_REQUEST from -1")
-}

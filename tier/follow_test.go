@@ -188,6 +188,17 @@ func TestAFollowerRollsAtItsOwnSizeAndAge(t *testing.T) {
 	})
 }
 
+func TestAFollowerOfAnEssentialLogUsesTheReserve(t *testing.T) {
+	cfg := untiered()
+	cfg.Essential = true
+	simulatePair(t, cfg, func(t *testing.T, leader, f *rig) {
+		leader.fill(5)
+		f.disk.SetCapacity(1 << 15)
+		f.catchUp(leader)
+		f.verify()
+	})
+}
+
 func TestAFollowerWithAFullDiskTriesAgain(t *testing.T) {
 	simulatePair(t, untiered(), func(t *testing.T, leader, f *rig) {
 		leader.fill(5)

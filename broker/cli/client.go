@@ -143,7 +143,7 @@ func (c *client) topic(ctx context.Context, name string) (kadm.TopicDetail, erro
 	return topics[name], err
 }
 
-// topics looks up the named topics, which must exist, or else all of them.
+// topics looks up the named topics, which must exist, or else all but the internal ones.
 func (c *client) topics(ctx context.Context, names ...string) (topics kadm.TopicDetails, err error) {
 	var missing string
 	// The broker that is asked may not have heard yet of a topic that another has
@@ -156,8 +156,11 @@ func (c *client) topics(ctx context.Context, names ...string) (topics kadm.Topic
 		return err == nil
 	}
 	err = retry(ctx, tooNew, func() (err error) {
-		if topics, err = c.admin.ListTopics(ctx, names...); err != nil {
+		if topics, err = c.admin.ListTopicsWithInternal(ctx, names...); err != nil {
 			return err
+		}
+		if len(names) == 0 {
+			topics.FilterInternal()
 		}
 		for _, name := range names {
 			if err := topics[name].Err; err != nil {

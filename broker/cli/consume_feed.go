@@ -130,7 +130,7 @@ func (f *feed) reach(index int32, offset int64) {
 func (f *feed) checkQuiet(ctx context.Context) error {
 	ask, cancel := context.WithTimeout(ctx, min(f.client.timeout, contactTimeout))
 	defer cancel()
-	topics, err := f.client.admin.ListTopics(ask, f.topic.Topic)
+	topics, err := f.client.admin.ListTopicsWithInternal(ask, f.topic.Topic)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}

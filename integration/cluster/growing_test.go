@@ -26,6 +26,7 @@ func TestOneBrokerOnTheDefaultsGrowsToThree(t *testing.T) {
 		}
 	}
 	delete(alone, "min.insync.replicas")
+	alone["offsets.topic.num.partitions"] = "3"
 	first.Settings = alone
 	first.Start()
 	var ledgers []*harness.Ledger
@@ -35,6 +36,8 @@ func TestOneBrokerOnTheDefaultsGrowsToThree(t *testing.T) {
 		ledgers = append(ledgers, ledger)
 	}
 	first.AwaitEvicted("tiered")
+	read := ledgers[0].End()
+	harness.Check(t, commitAll(harness.Context(t), first.Admin(), "readers", ledgers[0].Topic, "", read))
 	expectFailure(t, moveMetadata(t, grown), "is in use: stop the broker")
 	first.Stop()
 
@@ -63,8 +66,8 @@ func TestOneBrokerOnTheDefaultsGrowsToThree(t *testing.T) {
 	if raised := r.CLI("", "cluster", "rebalance", "--replication-factor", "3"); raised.Code != 0 {
 		t.Fatalf("raising the replication factor: %+v", raised)
 	}
-	for _, ledger := range ledgers {
-		r.AwaitPartitions(ledger.Topic, "three replicas are in sync", func(_ int32, p harness.Partition) bool { return len(p.ISR) == 3 })
+	for _, topic := range []string{"tiered", "local", offsetsTopic} {
+		r.AwaitPartitions(topic, "three replicas are in sync", func(_ int32, p harness.Partition) bool { return len(p.ISR) == 3 })
 	}
 	load.AwaitWrites()
 	load.Finish()
@@ -74,6 +77,7 @@ func TestOneBrokerOnTheDefaultsGrowsToThree(t *testing.T) {
 
 	// Nothing depends on the first broker any more.
 	first.Stop()
+	expectCommitted(t, r.Cluster, "without the first broker", "readers", ledgers[0].Topic, read)
 	ledgers = append(ledgers, r.NewTopicOn("new", [][]int32{{2, 3}}))
 	for _, ledger := range ledgers {
 		r.write(ledger, 8)
