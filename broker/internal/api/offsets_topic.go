@@ -13,9 +13,6 @@ import (
 	"github.com/firn/firn/broker/internal/meta"
 )
 
-// offsetsCleanup keeps every record.
-const offsetsCleanup = ""
-
 // leastSegmentBytes is the least that segment.bytes may be.
 const leastSegmentBytes = 1 << 20
 
@@ -59,8 +56,6 @@ func (c *call) shapeOffsetsTopic(in kmsg.CreateTopicsRequestTopic) kmsg.CreateTo
 	}
 	// Of two values for a name, the later counts.
 	in.Configs = append([]kmsg.CreateTopicsRequestTopicConfig{
-		{Name: "cleanup.policy", Value: new(offsetsCleanup)},
-		{Name: "remote.storage.enable", Value: new("false")},
 		{Name: "compression.type", Value: new("producer")},
 		{Name: "segment.bytes", Value: new(strconv.Itoa(max(settings.SegmentBytes, leastSegmentBytes)))},
 	}, in.Configs...)
@@ -73,7 +68,7 @@ func keepOffsetsSafe(topic string, config map[string]string) (map[string]string,
 	if topic != group.Topic {
 		return config, nil
 	}
-	safe := map[string]string{"cleanup.policy": offsetsCleanup, "remote.storage.enable": "false"}
+	safe := map[string]string{"cleanup.policy": "compact", "remote.storage.enable": "false"}
 	for name, value := range safe {
 		if asked, ok := config[name]; ok && asked != value {
 			return nil, meta.Refuse(kerr.InvalidConfig, "%s must keep %s=%s, or groups could lose their offsets", topic, name, value)

@@ -169,7 +169,7 @@ func (r *rig) joinClassic(id, protocolType string, topics ...string) Commit {
 		r.join(s, classic.Client{}, req, reply)
 	}
 	joined, err := answer(r, join)
-	if errors.Is(err, errCreated) {
+	for errors.Is(err, errCreated) {
 		joined, err = answer(r, join)
 	}
 	expect(r.t, "a join", err, nil)

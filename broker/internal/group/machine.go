@@ -90,7 +90,6 @@ func (m *machine) Resume(now time.Time) {
 		}
 		g.listed = len(g.offsets) > 0
 	}
-	m.sweep.next = now.Add(m.Settings.RetentionCheck)
 	m.beginSweep() // Topics may have been deleted while nobody led.
 }
 

@@ -17,7 +17,9 @@ const maxSwept = 100
 // topics. A periodic one also removes expired offsets, and then the groups that
 // have neither offsets nor members.
 type sweep struct {
-	next     time.Time // of the next periodic one
+	// next is the time of the next periodic one. It is zero while there are no groups,
+	// so that the first to come does not meet a sweep that is overdue.
+	next     time.Time
 	periodic bool
 	// pending holds the ids that it has yet to finish with.
 	pending []string
@@ -30,18 +32,20 @@ func (m *machine) beginSweep() { m.sweep.pending = slices.Collect(maps.Keys(m.gr
 
 func (m *machine) sweepDue() time.Time {
 	switch {
-	case len(m.sweep.pending) > 0:
+	case len(m.groups) == 0:
+		m.sweep = sweep{}
+	case len(m.sweep.pending) > 0, m.sweep.next.IsZero():
 		return longAgo
-	case len(m.groups) > 0:
-		return m.sweep.next
-	default:
-		return time.Time{}
 	}
+	return m.sweep.next
 }
 
 // sweepSome goes on until it has written something.
 func (m *machine) sweepSome(s *coordinator.Step) {
 	w := &m.sweep
+	if w.next.IsZero() {
+		w.next = s.Now.Add(m.Settings.RetentionCheck)
+	}
 	if len(w.pending) == 0 {
 		if w.next.After(s.Now) {
 			return

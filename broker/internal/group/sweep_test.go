@@ -72,6 +72,7 @@ func TestAClientsRetentionAndTimestampOutrankTheBrokers(t *testing.T) {
 
 func TestAnEmptyGroupWithoutOffsetsGoesAtTheNextCheck(t *testing.T) {
 	r := newRig(t)
+	r.pass(10 * checkEvery) // No check has fallen due meanwhile.
 	r.leave(r.classicMember("left", "consumer", "a"))
 	r.classicMember("busy", "consumer", "a")
 	r.holds("at first", "left", "[]")
