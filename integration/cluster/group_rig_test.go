@@ -29,6 +29,7 @@ func startForGroups(t *testing.T, settings ...harness.Settings) *harness.Cluster
 		"group.min.session.timeout.ms":             "1000",
 		"group.consumer.session.timeout.ms":        "3000",
 		"group.consumer.min.session.timeout.ms":    "1000",
+		"group.consumer.assignment.interval.ms":    "0",
 		"group.consumer.heartbeat.interval.ms":     "100",
 		"group.consumer.min.heartbeat.interval.ms": "100",
 	}.With(settings...)})

@@ -13,6 +13,7 @@ import (
 	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/coordinator"
 	"github.com/firn/firn/broker/internal/group/classic"
+	"github.com/firn/firn/broker/internal/group/consumer"
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/meta/metatest"
 )
@@ -57,14 +58,15 @@ func (r *rig) createTopic(name string) { r.store.Create(name, []int32{1}, []int3
 func (r *rig) deleteTopic(name string) { r.store.Commit(r.store.Image.Topic(name).Delete()) }
 
 func (r *rig) load(log []coordinator.Record) *machine {
-	m := newMachine(&shared{Config: Config{
+	cfg := Config{
 		Settings: config.Groups{
 			Retention: retention, RetentionCheck: checkEvery,
 			Classic:  config.ClassicGroups{MaxSession: session, MaxSize: 10},
 			Consumer: config.ConsumerGroups{Enabled: true, Session: session, Heartbeat: time.Second, MaxSize: 10, Assignors: []string{"uniform"}},
 		},
 		Image: func() *meta.Image { return r.store.Image }, Logger: slog.New(slog.DiscardHandler),
-	}})
+	}
+	m := newMachine(&shared{Config: cfg, consumers: newConsumerConfig(cfg)})
 	for _, record := range log {
 		expect(r.t, "a load", m.Apply(record), nil)
 	}
@@ -188,10 +190,27 @@ func (r *rig) classicMember(id, protocolType string, topics ...string) Commit {
 	return who
 }
 
+// consumerMember makes a group of one under the consumer protocol.
+func (r *rig) consumerMember(id string, topics ...string) (Commit, error) {
+	who, req := outsider(id), kmsg.NewPtrConsumerGroupHeartbeatRequest()
+	req.Version, req.Group, req.MemberID, req.RebalanceTimeoutMillis = 1, id, "member", int32(session.Milliseconds())
+	req.SubscribedTopicNames, req.Topics = topics, []kmsg.ConsumerGroupHeartbeatRequestTopic{}
+	err := r.do(func(s *coordinator.Step) error {
+		members, _ := claim[*consumer.Group](r.machine, s, id, consumerKind)
+		resp, err := members.Heartbeat(s, consumer.Client{}, req)
+		who.MemberID, who.Generation = req.MemberID, resp.MemberEpoch
+		return err
+	})
+	return who, err
+}
+
 func (r *rig) leave(who Commit) {
 	r.step(func(s *coordinator.Step) {
 		if members, ok := membersOf[*classic.Group](r.machine, who.Group); ok {
 			members.Leave(s, []kmsg.LeaveGroupRequestMember{{MemberID: who.MemberID}})
+		} else if members, ok := membersOf[*consumer.Group](r.machine, who.Group); ok {
+			_, err := members.Heartbeat(s, consumer.Client{}, &kmsg.ConsumerGroupHeartbeatRequest{Version: 1, MemberID: who.MemberID, MemberEpoch: -1})
+			expect(r.t, "a leave", err, nil)
 		}
 	})
 	r.pass(0)

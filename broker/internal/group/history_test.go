@@ -65,11 +65,18 @@ func (h *history) riskRefusal(t *rapid.T, do func()) {
 
 func (h *history) JoinOrLeave(t *rapid.T) {
 	id := anyGroup.Draw(t, "group")
-	if who, ok := h.members[id]; ok {
+	switch who, ok := h.members[id]; {
+	case ok:
 		h.rig.leave(who)
 		delete(h.members, id)
-	} else {
+	case rapid.Bool().Draw(t, "classic"):
 		h.members[id] = h.rig.classicMember(id, "consumer", anyTopic.Draw(t, "topic"))
+	default:
+		h.riskRefusal(t, func() {
+			if who, err := h.rig.consumerMember(id, anyTopic.Draw(t, "topic")); err == nil {
+				h.members[id] = who
+			}
+		})
 	}
 }
 

@@ -41,6 +41,21 @@ func TestOffsetsStayWhileAMemberSubscribesAndThenAgeFromItsLeaving(t *testing.T)
 	}
 }
 
+func TestAnEmptyGroupChangesProtocolAndKeepsItsOffsets(t *testing.T) {
+	r := newRig(t)
+	first := r.classicMember("g", "consumer", "a")
+	r.commitTo(first, "a", "b")
+	r.leave(first)
+	second, err := r.consumerMember("g", "a")
+	expect(t, "a join", err, nil)
+	r.holds("under the other protocol", "g", "[a b]")
+	r.pass(2 * retention)
+	r.holds("with a member that reads a", "g", "[a]")
+	r.leave(second)
+	r.pass(checkEvery) // Under this protocol an offset ages from its commit.
+	r.holds("soon after it has left", "g", "gone")
+}
+
 func TestNothingExpiresWhileSubscriptionsAreUnknown(t *testing.T) {
 	r := newRig(t)
 	r.commitTo(r.classicMember("other protocol", "connect"), "b")
