@@ -78,6 +78,7 @@ func TestACoordinatorKilledMidRebalanceLosesNoOffset(t *testing.T) {
 		g.resume()
 	}
 
+	c.Leader(offsetsTopic, 0) // An admin client that has learnt of a dead coordinator keeps asking it.
 	if got := committedBy(t, c, "hasty", teams[0].ledger.Topic)[0]; got < acknowledged.Load() {
 		t.Errorf("offset %d was acknowledged, and the new coordinator has %d", acknowledged.Load(), got)
 	}
