@@ -28,7 +28,7 @@ type membership struct {
 	lost map[int32]error
 
 	moved    time.Time // when the group last got further
-	unjoined time.Time // since when it has failed to join; zero once records come
+	unjoined time.Time // since when it has failed to join; zero once the coordinator answers
 }
 
 // findGroup takes a group that does not exist for an empty one.
@@ -138,7 +138,10 @@ func (f *feed) checkSession(err error) error {
 // followGroup takes in how far the other members have got.
 func (f *feed) followGroup(ctx context.Context) {
 	m := f.member
-	committed, _ := f.client.admin.FetchOffsets(ctx, m.id) // The next quiet spell asks again.
+	committed, err := f.client.admin.FetchOffsets(ctx, m.id)
+	if err == nil {
+		m.unjoined = time.Time{}
+	}
 	committed.Each(func(o kadm.OffsetResponse) {
 		if b, reading := f.unread[o.Partition]; reading && o.Topic == f.topic.Topic && o.Err == nil && o.At > b.start {
 			f.reach(o.Partition, o.At)

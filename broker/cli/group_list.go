@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -33,9 +34,12 @@ func listGroups(ctx context.Context, c *client, _ []string) error {
 	if err != nil {
 		return err
 	}
+	incomplete := c.checkCoordinators(ctx)
 	if len(groups) == 0 {
-		fmt.Fprintln(c.log, "There are no groups. A consumer makes one by joining it, as with 'firn consume --group'.")
-		return nil
+		if incomplete == nil {
+			fmt.Fprintln(c.log, "There are no groups. A consumer makes one by joining it, as with 'firn consume --group'.")
+		}
+		return incomplete
 	}
 	ends, err := c.highWatermarks(ctx, slices.Collect(maps.Values(groups))...)
 	if err != nil {
@@ -47,7 +51,19 @@ func listGroups(ctx context.Context, c *client, _ []string) error {
 		g := groups[id]
 		rows.add(id, g.protocolInWords(), g.state, decimal(len(g.members)), g.lag(ends, g.partitions()...), cmp.Or(inWords(g.topics(), topicsShown), "-"))
 	}
-	return rows.write(c.out)
+	return errors.Join(rows.write(c.out), incomplete)
+}
+
+// checkCoordinators fails if some groups may have no broker to list them.
+func (c *client) checkCoordinators(ctx context.Context) error {
+	const topic = "__consumer_offsets"
+	topics, err := c.admin.ListTopicsWithInternal(ctx, topic)
+	for _, p := range topics[topic].Partitions.Sorted() {
+		if p.Leader < 0 {
+			return fmt.Errorf("groups may be missing, since partition %d of %s has no leader; see 'firn cluster status'", p.Partition, topic)
+		}
+	}
+	return err
 }
 
 func (g *groupReport) protocolInWords() string {

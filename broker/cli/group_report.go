@@ -176,7 +176,10 @@ func (c *client) highWatermarks(ctx context.Context, groups ...*groupReport) (hi
 	}
 	ends := highWatermarks{}
 	if len(topics) > 0 {
-		listed, _ := c.admin.ListEndOffsets(ctx, slices.Compact(slices.Sorted(slices.Values(topics)))...) // What fails is shown as unknown.
+		// A leader that fails, or is silent, only leaves its partitions' lag unknown.
+		ask, cancel := context.WithTimeout(ctx, min(c.timeout/2, contactTimeout))
+		defer cancel()
+		listed, _ := c.admin.ListEndOffsets(ask, slices.Compact(slices.Sorted(slices.Values(topics)))...)
 		listed.Each(func(o kadm.ListedOffset) {
 			if o.Err == nil {
 				ends[partitionID{o.Topic, o.Partition}] = o.Offset
