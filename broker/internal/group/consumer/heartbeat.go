@@ -46,7 +46,7 @@ func (g *Group) Heartbeat(s *coordinator.Step, client Client, req *kmsg.Consumer
 	aim := g.retarget(s, old, &m, timing)
 	if resubscribed := m.subscription != old.subscription; resubscribed || !m.settledAt(aim.epoch) {
 		m.holding = g.reconcile(&m, aim, req.Topics, resubscribed)
-		if !m.holding.equal(old.holding) {
+		if !m.sameHolding(old.holding) {
 			s.Write(g.holdingRecord(m.id, m.holding))
 		}
 	}

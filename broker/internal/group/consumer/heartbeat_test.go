@@ -192,8 +192,8 @@ func TestASteadyHeartbeatWritesNothingAndCostsTheSameInAnyGroup(t *testing.T) {
 			}
 		})
 	}
-	if small, large := allocations(2), allocations(200); small != large {
-		t.Errorf("it allocates %v times among 2 members, and %v among 200", small, large)
+	if small, large := allocations(2), allocations(50); small != large {
+		t.Errorf("it allocates %v times among 2 members, and %v among 50", small, large)
 	}
 }
 

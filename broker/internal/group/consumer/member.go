@@ -89,7 +89,7 @@ func (h holding) settledAt(epoch int32) bool {
 	return h.epoch == epoch && len(h.revoking) == 0 && !h.waiting
 }
 
-func (h holding) equal(other holding) bool {
+func (h holding) sameHolding(other holding) bool {
 	return h.epoch == other.epoch && h.previousEpoch == other.previousEpoch && h.waiting == other.waiting &&
 		maps.Equal(h.assigned, other.assigned) && maps.Equal(h.revoking, other.revoking)
 }

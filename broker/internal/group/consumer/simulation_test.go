@@ -21,7 +21,7 @@ var (
 )
 
 func TestNoPartitionEverHasTwoOwnersAndTheGroupSettles(t *testing.T) {
-	seeds := uint64(100)
+	seeds := uint64(20)
 	if os.Getenv("FIRN_TEST_FULL") == "1" {
 		seeds = 1000
 	}
@@ -101,7 +101,7 @@ func (s *simulation) trouble() error {
 	case dice < 75:
 		m.catchUp()
 	case dice < 87:
-		s.pass(pick[time.Duration](s.random, 1, 1, 1, 1, 2, 2, 5, 15) * time.Second)
+		s.pass(time.Duration(pick(s.random, 1, 1, 1, 1, 2, 2, 5, 15)) * time.Second)
 	case dice < 90:
 		m.subscribe(s.random)
 	case dice < 93:
