@@ -21,9 +21,11 @@ func shrink(c *Cluster, id meta.TopicID, partition int32) meta.ISRChange {
 func TestAStaleISRChangeDoesNotSinkItsBatch(t *testing.T) {
 	s := newLostAnswer(t)
 	const partitions = 2 * meta.MaxOperations
-	id, _, err := s.controller.CreateTopic(t.Context(), "wide", slices.Repeat([][]int32{{1, 2}}, partitions), nil)
+	id, _, err := s.leader.CreateTopic(t.Context(), "wide", slices.Repeat([][]int32{{1, 2}}, partitions), nil)
 	check(t, err)
 	before, err := s.leader.Sync(t.Context())
+	check(t, err)
+	_, err = s.controller.Sync(t.Context())
 	check(t, err)
 	var changes []meta.ISRChange
 	for i := range int32(partitions) {
