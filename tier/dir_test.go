@@ -138,3 +138,22 @@ func TestMetadataThatIsOlderThanTheDirectoryIsRefused(t *testing.T) {
 		})
 	}
 }
+
+func TestAStartOnRestoredMetadataDoesNotShutOutTheTrueOne(t *testing.T) {
+	simulate(t, tiered, func(t *testing.T, r *rig) {
+		truth, cfg := Revision{Topics: 5, Latest: 9}, r.engine.cfg
+		join := func() (err error) {
+			r.crash(loseAll)
+			cfg.FS = r.disk
+			r.engine, err = Open(cfg)
+			r.must(err)
+			return r.engine.Join(Cluster{ID: clusterID, Revision: truth}, r.link)
+		}
+		r.engine.Witness(truth)
+		r.must(join())
+		r.engine.Witness(Revision{Topics: 11, Latest: 12})
+		r.engine.failOn(remote.ErrRolledBack)
+		r.must(r.engine.Close(1))
+		r.must(join())
+	})
+}

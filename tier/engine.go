@@ -156,6 +156,12 @@ func (e *Engine) Close(start int64) error {
 	if e.cache != nil {
 		e.cache.Close()
 	}
+	if errors.Is(e.Err(), remote.ErrRolledBack) && e.catalog != nil {
+		// The restored etcd's revisions may have passed those of the true one,
+		// which would then be refused in its turn.
+		e.seen.Store(&e.identity.Seen)
+		e.restamp()
+	}
 	if err != nil || failed || start == 0 {
 		return err
 	}
