@@ -113,6 +113,21 @@ func TestAConsumerGetsPastALogOfWhichNothingIsLeft(t *testing.T) {
 	})
 }
 
+func TestAConsumerNeverGetsTwoEmptyBatchesInARow(t *testing.T) {
+	simulate(t, compacted, func(t *testing.T, r *rig) {
+		r.cfg.SegmentBytes = 1 << 20
+		r.configure(Keep)
+		for _, keys := range []string{"x", "xa", "x", "x", "x", "bx"} {
+			r.put(keys)
+			r.elect()
+		}
+		r.compact()
+		equal(t, "batches, with the first of each epoch", len(r.stored()), 8)
+		equal(t, "the first read", bytes.Equal(r.read(0, 1000), r.batches[2]), true)
+		equal(t, "records", r.spell(), "abx")
+	})
+}
+
 func TestOnlyCommittedRecordsReplaceOthers(t *testing.T) {
 	simulate(t, compacted, func(t *testing.T, r *rig) {
 		r.put("aabc")

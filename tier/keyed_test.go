@@ -155,6 +155,13 @@ func (r *rig) verifyCompacted() {
 	if got, want := liveKeys(got), liveKeys(appended); !maps.Equal(got, want) {
 		r.t.Fatalf("the keys have their values at %v, want %v", got, want)
 	}
+	for i := 1; i < len(got); i += 1 + len(got)/5 {
+		if offset := got[i-1].Offset + 1; offset >= o.LocalStart {
+			if next, _ := r.decode(r.read(offset, 1), offset); len(next) == 0 || next[0].Offset != got[i].Offset {
+				r.t.Fatalf("a read at %d does not return the next record, at %d", offset, got[i].Offset)
+			}
+		}
+	}
 	r.verifyLookups(got, appended)
 }
 

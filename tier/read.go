@@ -69,15 +69,16 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne, uncommitted bool) (f 
 			f.Records = l.readCold(offset, maxBytes, atLeastOne)
 			return f, nil
 		}
+		from, to := offset, limit
 		if !uncommitted {
-			// If only empty batches are left, the last takes the consumer past them.
-			// The read itself meets any fault again.
-			if next, _ := s.SkipEmpty(offset); min(next, limit-1) > offset {
-				offset = min(next, limit-1)
-				continue
-			}
+			from, to = s.Solid(offset, maxBytes)
 		}
-		span, next, err := s.Read(offset, limit, maxBytes, atLeastOne)
+		// If only empty batches are left, the last takes the consumer past them.
+		if from = min(from, limit-1); from >= s.End {
+			offset = from
+			continue
+		}
+		span, next, err := s.Read(from, min(to, limit), maxBytes, atLeastOne)
 		if err == nil {
 			f.Records, f.More = span, next < limit
 			return f, nil

@@ -86,27 +86,6 @@ func (s *Segment) Position(offset int64) (position int64, err error) {
 	return position, err
 }
 
-// SkipEmpty returns the offset that follows the emptied batches at offset, or offset
-// itself if there are none.
-func (s *Segment) SkipEmpty(offset int64) (next int64, err error) {
-	if next = offset; offset >= min(s.Gaps, s.End) {
-		return next, nil
-	}
-	err = s.walk(func(c *cursor) error {
-		if _, err := s.seek(c, offset); err != nil {
-			return err
-		}
-		_, err := c.skipWhile(func(h record.Batch) bool {
-			if h.Count() == 0 {
-				next = h.NextOffset()
-			}
-			return h.Count() == 0
-		})
-		return err
-	})
-	return next, err
-}
-
 // Read returns whole batches, from the first that ends above offset, that end at or
 // below limit and fit in maxBytes. With atLeastOne the first need not fit. It
 // also returns the offset that follows them.
