@@ -3,6 +3,7 @@ package compat
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
@@ -21,8 +22,18 @@ const franzPackage = "github.com/twmb/franz-go/pkg/kgo"
 var franzMustPass = []string{
 	"TestGroupETL/range", "TestGroupETL/cooperative-sticky", "TestGroupETL/cooperative-sticky/static",
 	"TestGroupETL/range/848", "TestGroupETL/sticky/848", "TestGroupETL/sticky/848/static",
-	"Test848RegexBrokerResolves", "TestGroupSimple",
+	"TestGroupSimple", franzRacy,
 }
+
+// franzRacy polls until it has records of any two topics, and then wants those to
+// be its own two. It also consumes __consumer_offsets, whose records may come first
+// from another broker: against three brokers of Kafka 4.4 it failed so in 5 runs of
+// 40. It is run again after that failure, and after no other.
+const (
+	franzRacy      = "Test848RegexBrokerResolves"
+	franzRaceLost  = "did not consume from"
+	franzRacyTries = 8
+)
 
 func TestClientFranzGoPassesItsOwnTests(t *testing.T) {
 	harness.OnlyFull(t)
@@ -31,16 +42,17 @@ func TestClientFranzGoPassesItsOwnTests(t *testing.T) {
 	harness.InOwnNetwork(t, func() {
 		leftOut := franzLeftOut(t)
 		// Segments leave the disk while the tests run, so consumers that lag or start late read the bucket.
-		c := startCluster(t, harness.Settings{"log.roll.ms": "2000", "log.local.retention.bytes": "0"})
-		cmd := franzTests("-json", "-count=1", "-timeout=15m", "-parallel=4", "-skip=^("+strings.Join(leftOut, "|")+")$")
-		cmd.Env = append(cmd.Env, "KGO_SEEDS="+c.Addr, "KGO_TEST_RF=3", "KGO_TEST_RECORDS=50000", "KGO_LOG_LEVEL=none")
-		report, err := cmd.CombinedOutput()
-
-		passed := judge(t, report)
-		t.Logf("%d tests and subtests passed", len(passed))
-		if err != nil {
-			t.Errorf("go test: %v", err)
+		c := startCluster(t, harness.Settings{"log.roll.ms": "10000", "log.local.retention.bytes": "0"})
+		var report []byte
+		for range franzRacyTries {
+			if report = runFranzTests(c, "-run=^"+franzRacy+"$"); !bytes.Contains(report, []byte(franzRaceLost)) {
+				break
+			}
+			t.Logf("%s lost its race", franzRacy)
 		}
+		passed := judge(t, report)
+		passed = append(passed, judge(t, runFranzTests(c, "-skip=^("+strings.Join(append(leftOut, franzRacy), "|")+")$"))...)
+		t.Logf("%d tests and subtests passed", len(passed))
 		for _, name := range franzMustPass {
 			if !slices.Contains(passed, name) {
 				t.Errorf("%s did not pass", name)
@@ -50,6 +62,17 @@ func TestClientFranzGoPassesItsOwnTests(t *testing.T) {
 			t.Errorf("nothing was read from the bucket")
 		}
 	})
+}
+
+// runFranzTests runs the tests that a flag selects, and returns a report for judge.
+func runFranzTests(c *harness.Cluster, selection string) []byte {
+	cmd := franzTests("-json", "-count=1", "-timeout=15m", "-parallel=4", selection)
+	cmd.Env = append(cmd.Env, "KGO_SEEDS="+c.Addr, "KGO_TEST_RF=3", "KGO_TEST_RECORDS=50000", "KGO_LOG_LEVEL=none")
+	report, err := cmd.CombinedOutput()
+	if err != nil {
+		report = fmt.Appendln(report, err)
+	}
+	return report
 }
 
 // franzTests prepares go test, free of any settings that the user has for that suite.
@@ -86,11 +109,12 @@ func judge(t *testing.T, report []byte) (passed []string) {
 		if json.Unmarshal(line, &event) != nil {
 			event.Output = string(line)
 		}
-		if event.Action == "pass" {
-			passed = append(passed, event.Test)
-			delete(said, event.Test)
-		} else {
+		if event.Action != "pass" {
 			said[event.Test] = append(said[event.Test], event.Output)
+			continue
+		}
+		if delete(said, event.Test); event.Test != "" {
+			passed = append(passed, event.Test)
 		}
 	}
 	for name, lines := range said {
