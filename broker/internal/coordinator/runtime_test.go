@@ -60,6 +60,7 @@ type slowLog struct {
 	batches        []record.Batch
 	end, committed int64
 	refusal        error
+	appends        int
 	moved          chan struct{}
 }
 
@@ -93,7 +94,7 @@ func (l *slowLog) Scan(_ context.Context, visit func(record.Batch) error) (int64
 func (l *slowLog) Append(b record.Batch) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.refusal == nil {
+	if l.appends++; l.refusal == nil {
 		b.Assign(l.end, 0)
 		l.batches, l.end = append(l.batches, b), b.NextOffset()
 	}
@@ -252,8 +253,15 @@ func TestTimersOutlastRefusedWrites(t *testing.T) {
 		r.put("b", "2")
 		r.commit()
 		r.change(func() { r.refusal = kerr.NotEnoughReplicas })
-		time.Sleep(2 * lifetime)
+		time.Sleep(2*lifetime + retryDelay/2)
+		var before int
+		r.change(func() { before = r.appends })
 		r.get("a").gets("1", nil)
+		r.change(func() {
+			if r.appends != before {
+				r.t.Error("a request cut the timer's rest short")
+			}
+		})
 
 		r.change(func() { r.refusal = nil })
 		time.Sleep(2 * retryDelay)

@@ -40,6 +40,7 @@ type shard[M Machine] struct {
 	end     int64 // exclusive; the machine has applied the log up to here
 	alarm   *time.Timer
 	alarmAt time.Time // zero while alarm is not set
+	retryAt time.Time // the alarm rests until then, after a refused write
 }
 
 func newShard[M Machine](ctx context.Context, cfg *Config[M], partition int32, log Log) *shard[M] {
@@ -147,15 +148,20 @@ func (s *shard[M]) expire() {
 	}
 	s.alarmAt = time.Time{}
 	if due := s.machine.Deadline(); !due.IsZero() && !due.After(time.Now()) && s.step(M.Expire) != nil {
-		s.setAlarm(time.Now().Add(retryDelay))
-		return
+		s.retryAt = time.Now().Add(retryDelay)
 	}
 	s.setAlarm(s.machine.Deadline())
 }
 
 // setAlarm only brings the alarm forward, so a heartbeat costs no timer.
 func (s *shard[M]) setAlarm(at time.Time) {
-	if !at.IsZero() && (s.alarmAt.IsZero() || at.Before(s.alarmAt)) {
+	if at.IsZero() {
+		return
+	}
+	if at.Before(s.retryAt) {
+		at = s.retryAt
+	}
+	if s.alarmAt.IsZero() || at.Before(s.alarmAt) {
 		s.alarmAt = at
 		s.alarm.Reset(time.Until(at))
 	}

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -113,4 +114,20 @@ func TestADeletedGroupLeavesNoKey(t *testing.T) {
 	if r.compact(len(r.log)); !r.Gone() || len(r.log) > 0 || len(r.statics)+len(r.holders) > 0 {
 		t.Errorf("left: %q, %+v", r.log, r.Group)
 	}
+}
+
+func TestManySilentMembersAreRemovedInStepsThatFitASegment(t *testing.T) {
+	r := newRig(t)
+	r.cfg.MaxSize = 20
+	for i := range r.cfg.MaxSize {
+		if _, err := r.send(join(strings.Repeat("x", 30_000+i), "a")); err != nil {
+			t.Fatal(err)
+		}
+	}
+	r.clock = r.clock.Add(session)
+	if err := r.step(r.Expire); err != nil || len(r.members) != 17 {
+		t.Fatalf("one step left %d members: %v", len(r.members), err)
+	}
+	r.wait(0)
+	r.expectState("Empty", 0)
 }

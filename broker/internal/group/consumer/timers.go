@@ -6,6 +6,9 @@ import (
 	"github.com/firn/firn/broker/internal/coordinator"
 )
 
+// maxRemovalBytes keeps the tombstones of one step within the smallest segment.
+const maxRemovalBytes = 256 << 10
+
 // Resume gives every member of a loaded group its full time.
 func (g *Group) Resume(now time.Time) {
 	g.now, g.deadline = now, time.Time{}
@@ -29,15 +32,18 @@ func (g *Group) Deadline() time.Time {
 // up partitions.
 func (g *Group) Expire(s *coordinator.Step) {
 	g.deadline = time.Time{}
-	late := map[*member]bool{}
+	late, bytes := map[*member]bool{}, 0
 	for _, m := range g.members {
 		due, reason := m.sessionEnds, "its session has ended"
 		if !m.revokeBy.IsZero() && m.revokeBy.Before(due) {
 			due, reason = m.revokeBy, "it has not given up its partitions within its rebalance timeout"
 		}
-		g.wakeBy(due) // for a late one too, in case the write is refused
-		if !due.After(s.Now) {
+		g.wakeBy(due) // for a late one too, which may be left or have its write refused
+		if !due.After(s.Now) && bytes < maxRemovalBytes {
 			late[m] = true
+			for _, r := range g.memberTombstones(m.id) {
+				bytes += len(r.Key)
+			}
 			g.cfg.Logger.Info("removing a group's member", "group", g.id, "member", m.id, "client", m.client.ID, "reason", reason)
 		}
 	}
