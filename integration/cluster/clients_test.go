@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -26,6 +27,37 @@ func TestClientKcatGoesOnThroughAFailover(t *testing.T) {
 		return harness.Command(kcat, append(common, "-P", "-X", "enable.idempotence=true")...),
 			harness.Command(kcat, append(common, "-C", "-u", "-o", "0", "-X", "check.crcs=true", "-X", "auto.offset.reset=error")...)
 	})
+}
+
+// librdkafka asks for metadata on whatever connection it has, and opens no other.
+func TestClientKcatLeavesTheOnlyBrokerThatItKnewOnceThatIsCutOff(t *testing.T) {
+	harness.OnlyFull(t)
+	kcat := harness.Tool(t, "kcat")
+	t.Parallel()
+	c := harness.StartCluster(t, harness.ClusterSpec{Cuttable: true})
+	c.NewTopic(linesTopic, 1)
+	leader := c.Leader(linesTopic, 0)
+	consumer := harness.Spawn(t, harness.Command(kcat, "-F", os.DevNull, "-b", leader.Addr, "-t", linesTopic, "-C", "-u", "-o", "0"))
+	send := func(line string) {
+		c.Leader(linesTopic, 0).CLI(line, "produce", linesTopic)
+		harness.Eventually(t, "kcat has read "+line, func() error {
+			if !strings.Contains(consumer.Stdout(), line) {
+				return fmt.Errorf("it says %q", consumer.Stderr())
+			}
+			return nil
+		})
+	}
+	send("before")
+	c.CutFromEtcd(leader)
+	c.AwaitInSync(linesTopic) // without it
+	harness.Eventually(t, "the old leader knows", func() error {
+		if !strings.Contains(leader.Log(), "the others can") {
+			return errors.New("it has not said so")
+		}
+		return nil
+	})
+	send("after")
+	c.Heal()
 }
 
 func TestClientJavaGoesOnThroughAFailover(t *testing.T) {

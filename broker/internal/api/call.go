@@ -40,6 +40,9 @@ type call struct {
 	host     string // the client's IP address
 	resp     kmsg.Response
 	failed   atomic.Bool
+	// parting closes the connection after the answer. librdkafka asks its way on
+	// whatever connection it has, and would never leave an isolated broker.
+	parting bool
 }
 
 // complete is part of every server.Answer that has nothing to wait for.
@@ -50,7 +53,12 @@ func (complete) Await(context.Context) {}
 
 func (c *call) Failed() bool { return c.failed.Load() }
 
-func (c *call) Send(w *protocol.Writer, to protocol.Header) error { return w.Write(to, c.resp) }
+func (c *call) Send(w *protocol.Writer, to protocol.Header) error {
+	if err := w.Write(to, c.resp); err != nil || !c.parting {
+		return err
+	}
+	return errIsolated
+}
 
 // code returns the error code for an outcome, and notes that the call failed.
 func (c *call) code(err error) int16 {

@@ -32,6 +32,7 @@ func (c *call) findCoordinator(ctx context.Context, req *kmsg.FindCoordinatorReq
 	}
 	unavailable := c.prepareCoordinators(ctx, req)
 	v := c.view(c.replicas.Image(), c.listener)
+	c.parting = v.isolated
 	for _, key := range keys {
 		out, err := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: meta.NoBroker, Port: -1}, unavailable
 		if err == nil {

@@ -34,6 +34,7 @@ func (c *call) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *km
 	}
 
 	v := c.view(c.replicas.Image(), c.listener)
+	c.parting = v.isolated
 	resp.ClusterID, resp.ControllerID = &v.image.Cluster.ID, v.controller()
 	for _, b := range v.image.Brokers() {
 		if at, ok := b.Endpoints[c.listener]; ok && v.up(b.ID) {

@@ -17,7 +17,7 @@ type view struct {
 
 	// isolated is set once the cluster has gone on without this broker. It then
 	// shows itself as down and describes no topic, which sends clients to the
-	// others. Hanging up would not: franz-go takes that as fatal to its records.
+	// others. It hangs up only after such an answer: franz-go takes silence as fatal.
 	isolated bool
 }
 
