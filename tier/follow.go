@@ -217,8 +217,7 @@ func (l *Log) Truncate(leaderEpoch, lastEpoch int32, end int64) error {
 	}
 	l.logger.Info("truncating to where the leader's log agrees", "from", l.end, "to", end, "epoch", leaderEpoch)
 	l.engine.truncations.Add(1)
-	done := l.hot.Compaction()
-	if l.committed = min(l.committed, end); end < max(l.state.Start, l.hot.Bounds().Start, done.Gaps, done.Clean) {
+	if l.committed = min(l.committed, end); end < max(l.state.Start, l.hot.Bounds().Start, l.hot.Compaction().Settled()) {
 		l.repair.wipe = true
 	} else {
 		l.repair.cutAt = new(end)

@@ -87,7 +87,10 @@ func (l *Log) closeStale() error {
 		if err != nil {
 			return err
 		}
-		r.cut = &cut
+		// Compaction went on until Locate, and may have passed the cut.
+		if r.wipe = r.wipe || *r.cutAt < r.stale.Compaction().Settled(); !r.wipe {
+			r.cut = &cut
+		}
 	}
 	// A clean stop vouches for every log, even one that is still offline then.
 	if !r.wipe {
@@ -100,6 +103,7 @@ func (l *Log) closeStale() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.repair.stale, l.repair.cutAt, l.repair.cut = nil, nil, r.cut
+	l.repair.wipe = l.repair.wipe || r.wipe
 	return nil
 }
 

@@ -61,7 +61,7 @@ func Validate(records []byte, rules Rules, now time.Time) (Batch, error) {
 		return nil, err
 	}
 
-	attributes := b.attributes() &^ logAppendTimeBit
+	attributes := b.attributes() &^ (logAppendTimeBit | deleteHorizonBit)
 	if rules.LogAppendTime {
 		attributes, newest = attributes|logAppendTimeBit, now.UnixMilli()
 	}

@@ -267,3 +267,16 @@ func BenchmarkValidate(b *testing.B) {
 		}
 	}
 }
+
+func TestAProducerCannotDateItsTombstones(t *testing.T) {
+	sent := Build(None, nil, Record{Timestamp: 1, Key: []byte("k")})
+	sent.setAttributes(deleteHorizonBit)
+	sent.seal()
+	stored, err := Validate(sent, Rules{MaxBytes: len(sent)}, time.UnixMilli(1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, dated := stored.DeleteHorizon(); dated || stored.Verify() != nil {
+		t.Errorf("the stored batch is dated (%v), or does not match its checksum", dated)
+	}
+}

@@ -20,6 +20,9 @@ type Sieve struct {
 	Agreed int64
 	// TombstoneAge is how long a tombstone stays after it is first sifted.
 	TombstoneAge time.Duration
+	// Partial is set once a part of the log has been passed over. What a later
+	// tombstone deletes may still be there, so its time does not begin.
+	Partial bool
 
 	// Purged is one past the last tombstone that was dropped for its age, or zero.
 	Purged int64
@@ -61,10 +64,10 @@ func (s *Sieve) Sift(batch record.Batch, now time.Time) (record.Batch, error) {
 	horizon, dated := batch.DeleteHorizon()
 	switch {
 	case dated:
-	case batch.NextOffset() <= s.Learned:
+	case batch.NextOffset() <= s.Learned && !s.Partial:
 		horizon = now.Add(s.TombstoneAge).UnixMilli()
 	default:
-		horizon = record.NoTimestamp // The next pass sees the rest of it.
+		horizon = record.NoTimestamp // A later pass dates it.
 	}
 	expired := dated && horizon <= now.UnixMilli()
 	return batch.Filter(func(e record.Entry) bool {

@@ -26,6 +26,10 @@ type Compaction struct {
 	Tombstone *compact.Tombstone `json:"tombstone,omitempty"`
 }
 
+// Settled is the offset below which the log cannot be truncated: records before a
+// cut may have given way to some after it.
+func (c Compaction) Settled() int64 { return max(c.Gaps, c.Clean) }
+
 type storedCompaction struct {
 	seal
 	Compaction

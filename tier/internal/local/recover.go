@@ -45,6 +45,7 @@ func Open(pool *segment.Pool, dir string, limits Limits, logger *slog.Logger) (*
 	if end := l.active().End; compaction == unknowable {
 		logger.Warn("the record of a log's compaction is damaged; it is compacted afresh", "file", filepath.Join(dir, compactionFile))
 		l.setCompaction(Compaction{Gaps: end, Purged: end})
+		_ = writeCompaction(pool.FS, dir, l.compaction) // If not, the next start does the same.
 	}
 	return l, nil
 }

@@ -60,6 +60,7 @@ func (p *pass) rewrite(first *segment.Segment) (int64, error) {
 	}
 	// Later segments may shrink to less, and make room for the next try.
 	p.cramped = fmt.Errorf("no room to compact %s: %w", first.Path(), err)
+	p.sieve.Partial = true
 	return first.End, nil
 }
 
@@ -86,7 +87,8 @@ func (p *pass) replace(first *segment.Segment) (end int64, err error) {
 		replaced, err = p.fill(d, first)
 	}
 	if err == nil {
-		err = p.Admit(d.End, p.sieve.Purged)
+		// No truncation may take a record that one of these has given way to.
+		err = p.Admit(max(d.End, p.sieve.Learned), p.sieve.Purged)
 	}
 	var taken bool
 	if err == nil {

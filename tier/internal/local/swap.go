@@ -37,7 +37,7 @@ func (l *Log) install(d *segment.Draft) (taken bool, err error) {
 	err = l.withDisk(func() error {
 		l.mu.Lock()
 		from, to := l.find(d.Base), l.find(d.End)
-		if taken = l.segments[from].Base == d.Base; !taken {
+		if taken = l.segments[from].Base == d.Base && l.segments[to].Base == d.End; !taken {
 			l.mu.Unlock()
 			return nil
 		}

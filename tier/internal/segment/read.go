@@ -165,7 +165,14 @@ func (s *Segment) ScanUntil(offset int64, visit func(record.Batch) error) error 
 	if position > 0 {
 		next = -1
 	}
-	return s.scan(position, s.Bytes, next, visit)
+	// Among gaps, only the segment's end shows that the last batch's offset is right.
+	return s.scan(position, s.Bytes, next, func(batch record.Batch) error {
+		if end, last := batch.NextOffset(), position+int64(len(batch)) == s.Bytes; end > s.End || last && end != s.End {
+			return &CorruptError{Name: s.Path(), Position: position, Err: fmt.Errorf("a batch ends at offset %d, and its segment at %d", end, s.End)}
+		}
+		position += int64(len(batch))
+		return visit(batch)
+	})
 }
 
 // scan visits the batches between two positions. The first must follow offset
