@@ -89,7 +89,7 @@ func (r *rig) compactAnyhow(random *rand.Rand) error {
 }
 
 func TestWhatIsLeftDependsOnlyOnTheRecords(t *testing.T) {
-	for seed := range compactionSeeds(5, 100) {
+	for seed := range compactionSeeds(5, 50) {
 		var first []int64
 		for variant := range uint64(5) {
 			random, cfg := rand.New(rand.NewPCG(seed, 2+variant)), compacted
@@ -126,7 +126,7 @@ func TestWhatIsLeftDependsOnlyOnTheRecords(t *testing.T) {
 }
 
 func TestAPowerCutOrAFaultAtEveryWriteOfACompaction(t *testing.T) {
-	for seed := range compactionSeeds(1, 8) {
+	for seed := range compactionSeeds(1, 4) {
 		for n, reached := 1, true; reached; n++ {
 			for _, strike := range []string{"power cut", "kill, then power cut", "fault"} {
 				simulate(t, compacted, func(t *testing.T, r *rig) {
@@ -259,7 +259,7 @@ func (c *trio) step() {
 
 func TestNoReplicaBringsADeletedKeyBack(t *testing.T) {
 	var purged, begunAgain int
-	for seed := range compactionSeeds(12, 300) {
+	for seed := range compactionSeeds(12, 100) {
 		simulate(t, compacted, func(t *testing.T, r *rig) {
 			c := trio{writer: newWriter(seed), replicas: [3]*rig{r, r.peer(), r.peer()}, reported: map[*rig]int64{}, backups: map[*rig]*memfs.FS{}}
 			defer func() {

@@ -3,10 +3,12 @@ package tier
 import (
 	"bytes"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -174,6 +176,33 @@ func TestAppendsAndReadsGoOnAtEveryWriteOfACompaction(t *testing.T) {
 		r.must(r.log.Compact(context.Background(), c))
 		r.disk.Intercept(nil)
 		r.verifyCompacted()
+	})
+}
+
+func TestReadersThatRaceWithCompactionGetWholeBatches(t *testing.T) {
+	simulate(t, compacted, func(t *testing.T, r *rig) {
+		r.engine.pool.Limit = 8 // Files are closed, and opened again by name.
+		r.put("ab")
+		for range 30 {
+			r.put("abcabdabeab")
+			r.roll()
+			c, end := r.cleaning(), r.end()
+			var reading sync.WaitGroup
+			reading.Go(func() {
+				for i := range int64(200) {
+					f, err := r.log.Read(i%end, 1, true)
+					data, copyErr := f.Records.AppendTo(nil)
+					f.Records.Release()
+					// A span that could not hold its file fails, and the client asks again.
+					if err != nil || !errors.Is(copyErr, segment.ErrGone) && !bytes.Equal(data, r.batches[record.Batch(data).BaseOffset()]) {
+						t.Errorf("a read at %d returns %x: %v", i%end, data, err)
+					}
+				}
+			})
+			err := r.log.Compact(t.Context(), c)
+			reading.Wait()
+			r.must(err)
+		}
 	})
 }
 

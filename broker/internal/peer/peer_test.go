@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/meta"
+	"github.com/firn/firn/protocol"
 )
 
 func describe(req *kmsg.FetchRequest) string {
@@ -104,5 +105,23 @@ func TestAWaitForAnAnswerCanBeGivenUp(t *testing.T) {
 	defer cancel()
 	if err := conn.Do(ctx, new(ProbeRequest), new(ProbeResponse)); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestManyCompactedPartitionsAreReportedOverSeveralRequests(t *testing.T) {
+	var s Session
+	for index := range int32(protocol.MaxCompacted + 5) {
+		s.Set(meta.PartitionID{Index: index}, Position{Compacted: 9})
+	}
+	for _, want := range []int{protocol.MaxCompacted, 5, 0} {
+		var told int
+		for _, topic := range s.Next().Topics {
+			for _, p := range topic.Partitions {
+				told += int(protocol.CompactedOf(&p) / 9)
+			}
+		}
+		if err := s.Answered(&kmsg.FetchResponse{SessionID: 7}); told != want || err != nil {
+			t.Fatalf("a request tells of %d partitions, want %d: %v", told, want, err)
+		}
 	}
 }

@@ -41,7 +41,7 @@ func TestKeysAreExactWithinTheirBudget(t *testing.T) {
 }
 
 func TestNoTwoMapsHashAlike(t *testing.T) {
-	if key := []byte("key"); NewKeys(0).digest(key) == NewKeys(0).digest(key) {
+	if one, other := NewKeys(0), NewKeys(0); one.digest(nil) == other.digest(nil) {
 		t.Error("a client could work out a key's digest")
 	}
 }

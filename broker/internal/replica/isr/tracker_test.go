@@ -156,3 +156,21 @@ func TestWithoutTheBucketOnlyAWholeReplicaJoins(t *testing.T) {
 		}
 	}
 }
+
+func TestCompactionWaitsEvenForAReplicaThatIsOutOfSync(t *testing.T) {
+	l := newLeader(2)
+	l.append(10)
+	l.drop(3)
+	l.see(l.etcd.Image)
+	report := func(id int32, compacted, want int64) {
+		t.Helper()
+		err := l.Fetched(l.process(id), Position{End: compacted, Compacted: compacted}, l.log.End, l.now)
+		if got := l.Replicas().Compacted; got != want || err != nil {
+			t.Fatalf("all have compacted to %d, want %d: %v", got, want, err)
+		}
+	}
+	report(2, 10, 0)
+	report(3, 4, 4)
+	l.etcd.Start(3, false)
+	report(3, 0, 0)
+}
