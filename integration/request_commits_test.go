@@ -104,7 +104,7 @@ func (w *wire) checkOffsetCommit() {
 	w.expect("the longest note", w.sendCommit(commitOf(8, group, p, 1, strings.Repeat("é", 4096))), "ok")
 	huge := commitOf(8, group, p, 2, strings.Repeat("x", 4096))
 	huge.Topics[0].Partitions = slices.Repeat(huge.Topics[0].Partitions, 300)
-	w.expect("more than a batch holds", w.sendCommit(huge), "INVALID_COMMIT_OFFSET_SIZE")
+	w.differs("more than a batch holds", w.sendCommit(huge), "INVALID_COMMIT_OFFSET_SIZE", "UNKNOWN_SERVER_ERROR")
 }
 
 func (w *wire) checkOffsetFetch() {

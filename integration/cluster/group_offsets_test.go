@@ -18,7 +18,7 @@ import (
 
 func TestOffsetsSurviveCompactionAndARestartOfAll(t *testing.T) {
 	t.Parallel()
-	c := startForGroups(t, harness.Settings{"offsets.topic.segment.bytes": "1048576", "log.cleaner.backoff.ms": "100"})
+	c := startForGroups(t, harness.EagerCleaner(), harness.Settings{"offsets.topic.segment.bytes": "1048576"})
 	c.NewTopic("orders", 20)
 	c.NewTopic("replaced", 1)
 	one, latest := harness.Offsets{0: 1}, harness.Offsets{}

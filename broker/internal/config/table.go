@@ -139,7 +139,7 @@ var table = []section{
 		{broker: "log.dirs.evict.percent", kind: between(0, 100), def: "90",
 			doc: "On a disk fuller than this, or near `log.dirs.min.free.bytes`, uploaded segments are evicted early, oldest first."},
 		{broker: "log.dirs.min.free.bytes", kind: longFrom(0), def: "1073741824",
-			doc: "With less than this free on a disk, produce to it gets a retriable error. The rest is kept for metadata."},
+			doc: "With less than this free on a disk, produce to it gets a retriable error. The rest is kept for metadata and groups' offsets."},
 		{broker: "log.retention.check.interval.ms", kind: longFrom(1), def: "10000",
 			doc: "How often the limits that depend on time are checked. An upload follows a roll, and eviction an upload, at once. Kafka's default is 300000."},
 		{broker: "producer.id.expiration.ms", kind: intFrom(1), def: "86400000", live: true,

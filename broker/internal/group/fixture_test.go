@@ -153,7 +153,7 @@ func (r *rig) deleteOffsetsOf(id string, partitions ...Partition) (spared []stri
 
 func answer[T any](r *rig, handle func(*coordinator.Step, *coordinator.Reply[T])) (value T, err error) {
 	reply := coordinator.NewReply[T]()
-	r.step(func(s *coordinator.Step) { handle(s, reply) })
+	_ = r.step(func(s *coordinator.Step) { handle(s, reply) }) // The reply carries the error.
 	r.pass(0)
 	value, _, err = reply.Take()
 	return value, err
@@ -205,7 +205,7 @@ func (r *rig) consumerMember(id string, topics ...string) (Commit, error) {
 }
 
 func (r *rig) leave(who Commit) {
-	r.step(func(s *coordinator.Step) {
+	err := r.step(func(s *coordinator.Step) {
 		if members, ok := membersOf[*classic.Group](r.machine, who.Group); ok {
 			members.Leave(s, []kmsg.LeaveGroupRequestMember{{MemberID: who.MemberID}})
 		} else if members, ok := membersOf[*consumer.Group](r.machine, who.Group); ok {
@@ -213,6 +213,7 @@ func (r *rig) leave(who Commit) {
 			expect(r.t, "a leave", err, nil)
 		}
 	})
+	expect(r.t, "the write of a leave", err, nil)
 	r.pass(0)
 }
 
