@@ -95,7 +95,8 @@ func (m *committer) commit(w *wire, until time.Time) (commits int64, err error) 
 			Topic: m.topic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: marker, LeaderEpoch: -1, Metadata: new("")}},
 		}},
 	})
-	offset := frame[bytes.Index(frame, binary.BigEndian.AppendUint64(nil, marker)):]
+	before, _, _ := bytes.Cut(frame, binary.BigEndian.AppendUint64(nil, marker))
+	offset := frame[len(before):]
 
 	for resp := (&kmsg.OffsetCommitResponse{Version: commitVersion}); commits == 0 || time.Now().Before(until); commits++ {
 		binary.BigEndian.PutUint64(offset, uint64(m.offset+1))
