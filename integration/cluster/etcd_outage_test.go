@@ -130,18 +130,15 @@ func (r *tieredRig) outliveLeases() {
 	})
 }
 
-// noteRoles returns a check that the controller and a topic's leaders, epochs and
-// ISRs are as they are now.
+// noteRoles returns a check that a topic's leaders, epochs and ISRs are as they are
+// now. The controller may change, since an etcd that lingers can end every lease.
 func (r *tieredRig) noteRoles(topic string) (expectUnmoved func()) {
 	r.t.Helper()
-	partitions, controller := r.AwaitInSync(topic), r.Controller()
+	partitions := r.AwaitInSync(topic)
 	return func() {
 		r.t.Helper()
 		if now := r.Partitions(topic); !slices.EqualFunc(now, partitions, harness.Partition.Equal) {
 			r.t.Fatalf("the partitions were %v, and are %v", partitions, now)
-		}
-		if now := r.Controller(); now != controller {
-			r.t.Fatalf("the controller was broker %d, and is broker %d", controller.ID, now.ID)
 		}
 	}
 }
