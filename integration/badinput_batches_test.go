@@ -39,7 +39,7 @@ var batchFaults = []batchFault{
 	{what: "two batches", encoded: func(b []byte) []byte { return slices.Concat(b, b) }, want: invalidRecord},
 	{what: "a negative length", encoded: func(b []byte) []byte { b[8] = 0x80; return b }, want: corruptMessage},
 	{what: "a length within the header", encoded: func(b []byte) []byte { binary.BigEndian.PutUint32(b[8:], 20); return b[:32] },
-		want: corruptMessage, kafka: serverError},
+		want: invalidRecord, kafka: serverError},
 	{what: "format 1", draft: func(d *draftBatch) { d.Magic = 1 }, want: invalidRecord},
 	{what: "format 3", draft: func(d *draftBatch) { d.Magic = 3 }, want: corruptMessage},
 	{what: "a base offset", draft: func(d *draftBatch) { d.FirstOffset = 5 }, want: invalidRecord},

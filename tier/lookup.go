@@ -125,7 +125,7 @@ func (l *Log) EpochAt(offset int64) int32 {
 // after its last record. Both are -1 for an epoch that has not begun.
 func (l *Log) EpochEnd(asked int32) (leaderEpoch int32, end int64, err error) {
 	history, logEnd, err := l.epochs()
-	if asked < 0 || asked > history.Last() {
+	if asked == epoch.None || asked > history.Last() {
 		return epoch.None, -1, err
 	}
 	leaderEpoch, end = history.End(asked, logEnd)

@@ -91,13 +91,15 @@ func (c askedCluster) checkEpochsAndHints() {
 	hint := fmt.Sprintf(", ask 2 in epoch %d, 2 is at %s in east", epoch, c.Broker(2).Addr)
 	for _, b := range []*kgo.Broker{former, outsider} {
 		c.expect("a produce elsewhere", c.produce(b, topic), "NOT_LEADER_FOR_PARTITION"+hint)
-		c.expect("a fetch elsewhere", c.fetch(b, topic, epoch), "NOT_LEADER_FOR_PARTITION"+hint)
 	}
+	c.expect("a fetch elsewhere", c.fetch(outsider, topic, epoch), "NOT_LEADER_FOR_PARTITION"+hint)
+	c.expect("a fetch from a follower", c.fetch(former, topic, epoch), "1")
 	c.expect("a stale fetch from the former leader", c.fetch(former, topic, epoch-1), "FENCED_LEADER_EPOCH"+hint)
 	c.expect("a produce by name", c.produce(c.at(1, kgo.MaxVersions(kversion.V3_7_0())), topic), "NOT_LEADER_FOR_PARTITION"+hint)
 	old := c.at(1, kgo.MaxVersions(kversion.V3_6_0()))
 	c.expect("a produce from before hints", c.produce(old, topic), "NOT_LEADER_FOR_PARTITION")
-	c.expect("a fetch from before hints", c.fetch(old, topic, epoch), "NOT_LEADER_FOR_PARTITION")
+	c.expect("a fetch from before hints", c.fetch(old, topic, epoch-1), "FENCED_LEADER_EPOCH")
+	c.expect("a fetch from before reads from followers", c.fetch(c.at(1, kgo.MaxVersions(kversion.V2_2_0())), topic, epoch), "NOT_LEADER_FOR_PARTITION")
 
 	c.expect("the hinted leader", c.produce(leader, topic), "1")
 	for given, want := range map[int32]string{-1: "2", epoch - 1: "FENCED_LEADER_EPOCH", epoch: "2", epoch + 1: "UNKNOWN_LEADER_EPOCH"} {

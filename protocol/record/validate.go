@@ -49,7 +49,7 @@ type Rules struct {
 // records itself, with its largest timestamp and timestamp type set, unless it was recompressed.
 // A refused batch is left as it was.
 func Validate(records []byte, rules Rules, now time.Time) (Batch, error) {
-	b, err := soleBatch(records)
+	b, err := SoleBatch(records)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func Validate(records []byte, rules Rules, now time.Time) (Batch, error) {
 		if b, err = rules.recompress(b); err != nil {
 			return nil, err
 		}
-		attributes = attributes&^codecMask | uint16(rules.Codec)
+		attributes = attributes&(logAppendTimeBit|transactionalBit) | uint16(rules.Codec)
 	}
 	if attributes != b.attributes() || newest != b.MaxTimestamp() {
 		b.setAttributes(attributes)
@@ -79,21 +79,30 @@ func Validate(records []byte, rules Rules, now time.Time) (Batch, error) {
 	return b, nil
 }
 
-// soleBatch checks that records are one whole batch of the current format.
-func soleBatch(records []byte) (Batch, error) {
+// leastEntry is the size of the smallest entry of any format. Kafka takes a
+// shorter one for damage in transit, which is worth a retry.
+const leastEntry = 26
+
+// SoleBatch checks that records are one whole batch of the current format, and
+// looks no further than its header. If more follows one, it returns that with the error.
+func SoleBatch(records []byte) (Batch, error) {
 	if len(records) <= magicAt {
 		return nil, invalid("%d bytes hold no record batch", len(records))
 	}
 	b := Batch(records)
 	switch version := b[magicAt]; {
+	case b.Size() < leastEntry:
+		return nil, corrupt("batch claims to have %d bytes, fewer than its header", b.Size())
 	case version < magic:
 		return nil, invalid("batch has format version %d; only %d is accepted", version, magic)
 	case version > magic:
 		return nil, corrupt("batch has unknown format version %d", version)
 	case b.Size() < HeaderSize:
-		return nil, corrupt("batch claims to have %d bytes, fewer than its header", b.Size())
-	case b.Size() != len(b):
-		return nil, invalid("a partition takes exactly one batch, but the first has %d bytes of %d", b.Size(), len(b))
+		return nil, invalid("batch claims to have %d bytes, fewer than its header", b.Size())
+	case b.Size() > len(b):
+		return nil, invalid("batch has %d bytes of %d", len(b), b.Size())
+	case b.Size() < len(b):
+		return b[:b.Size()], invalid("a partition takes exactly one batch, but the first has %d bytes of %d", b.Size(), len(b))
 	}
 	return b, nil
 }

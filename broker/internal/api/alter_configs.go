@@ -86,12 +86,19 @@ func (c *call) alterTopic(ctx context.Context, name string, wanted wish, validat
 	if err != nil {
 		return err
 	}
-	t, err := findLegalTopic(im, name)
-	if err != nil {
-		return err
-	}
 	defaults := c.settings.At(im)
 	change := wanted(rules{defaults.CheckTopic, defaults.AlterTopic})
+	t, err := findLegalTopic(im, name)
+	switch {
+	case name == "":
+		return meta.Refuse(kerr.InvalidRequest, "name a topic; the defaults of all topics are settings of the brokers")
+	case unknown(err):
+		// As in Kafka, a change that no retry can make good is refused as such.
+		_, invalid := change(map[string]string{})
+		return cmp.Or(invalid, err)
+	case err != nil:
+		return err
+	}
 	safely := func(old map[string]string) (map[string]string, error) {
 		next, err := change(old)
 		if err == nil && t.Cold() {

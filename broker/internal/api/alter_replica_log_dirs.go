@@ -31,7 +31,9 @@ func (c *call) alterReplicaLogDirs(ctx context.Context, req *kmsg.AlterReplicaLo
 			for _, index := range t.Partitions {
 				name := topicPartition{t.Topic, index}
 				var err error = kerr.LogDirNotFound
-				if known {
+				if len(t.Topic) > meta.MaxNameLength {
+					err = kerr.InvalidTopicException
+				} else if known {
 					err = checkHome(im, name, homes[name], path)
 				}
 				out.Partitions = append(out.Partitions, kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: index, ErrorCode: c.code(err)})

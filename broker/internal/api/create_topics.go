@@ -3,9 +3,7 @@
 package api
 
 import (
-	"cmp"
 	"context"
-	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -36,7 +34,7 @@ func (c *call) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest, 
 	excess := c.checkTotalPartitions(req.Topics)
 	for in, repeated := range distinct(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {
 		out := kmsg.NewCreateTopicsResponseTopic()
-		out.Topic = in.Topic
+		out.Topic, out.Configs = in.Topic, []kmsg.CreateTopicsResponseTopicConfig{}
 		var t newTopic
 		err := excess
 		if repeated {
@@ -83,13 +81,14 @@ func (c *call) createTopic(ctx context.Context, in kmsg.CreateTopicsRequestTopic
 		return t, err
 	}
 	// As in Kafka, a fault of the name outranks one of the settings, and that one of the replicas.
-	var misplaced error
-	t.replicas, misplaced = c.placeTopic(im, in)
-	if errors.Is(misplaced, kerr.InvalidTopicException) || errors.Is(misplaced, kerr.TopicAlreadyExists) {
-		return t, misplaced
+	if err := im.CheckNewName(in.Topic); err != nil {
+		return t, err
 	}
-	if t.config, err = c.newTopicConfig(in.Configs); err != nil || misplaced != nil {
-		return t, cmp.Or(err, misplaced)
+	if t.config, err = c.newTopicConfig(in.Configs); err != nil {
+		return t, err
+	}
+	if t.replicas, err = c.placeTopic(im, in); err != nil {
+		return t, err
 	}
 	if t.config, err = keepOffsetsSafe(in.Topic, t.config); err != nil {
 		return t, err

@@ -9,15 +9,22 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/meta"
-	"github.com/firn/firn/broker/internal/replica"
 )
 
 func (c *call) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequest, resp *kmsg.DeleteRecordsResponse) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout(req.TimeoutMillis))
 	defer cancel()
+	// Of two offsets for one partition the last counts, as in Kafka.
+	last := make(map[topicPartition]int64)
+	for _, t := range req.Topics {
+		for _, in := range t.Partitions {
+			last[topicPartition{t.Topic, in.Partition}] = in.Offset
+		}
+	}
 	for _, t := range req.Topics {
 		out := kmsg.DeleteRecordsResponseTopic{Topic: t.Topic}
 		for _, in := range t.Partitions {
+			in.Offset = last[topicPartition{t.Topic, in.Partition}]
 			start, err := c.deleteBefore(ctx, t.Topic, in)
 			if err != nil {
 				start = -1
@@ -31,15 +38,12 @@ func (c *call) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequest
 }
 
 func (c *call) deleteBefore(ctx context.Context, topic string, in kmsg.DeleteRecordsRequestTopicPartition) (logStart int64, err error) {
-	if meta.Internal(topic) {
+	p, err := c.replicas.Partition(topic, in.Partition)
+	if meta.Internal(topic) && !unknown(err) {
 		return 0, kerr.InvalidTopicException
 	}
-	p, err := c.replicas.Partition(topic, in.Partition)
 	if err != nil {
 		return 0, err
-	}
-	if in.Offset < replica.Latest {
-		return 0, kerr.OffsetOutOfRange
 	}
 	return p.DeleteRecords(ctx, in.Offset)
 }

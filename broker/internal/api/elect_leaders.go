@@ -19,6 +19,8 @@ const (
 	uncleanElection   = 1
 )
 
+func knownElection(kind int8) bool { return kind == preferredElection || kind == uncleanElection }
+
 // electLeaders takes a null list for all partitions, and then leaves out of the
 // answer those that needed no election.
 func (c *call) electLeaders(ctx context.Context, req *kmsg.ElectLeadersRequest, resp *kmsg.ElectLeadersResponse) {
@@ -28,7 +30,7 @@ func (c *call) electLeaders(ctx context.Context, req *kmsg.ElectLeadersRequest, 
 	im, err := c.currentImage(ctx)
 	var outcomes map[topicPartition]error
 	if err == nil {
-		if topics == nil {
+		if topics == nil && knownElection(req.ElectionType) {
 			topics = allPartitions(im)
 		}
 		outcomes, err = c.elect(ctx, im, req.ElectionType, topics)
@@ -64,7 +66,7 @@ func allPartitions(im *meta.Image) (topics []kmsg.ElectLeadersRequestTopic) {
 // elect holds one election for each partition, however often it is named, and
 // returns once this broker's partitions have their new roles.
 func (c *call) elect(ctx context.Context, im *meta.Image, kind int8, topics []kmsg.ElectLeadersRequestTopic) (map[topicPartition]error, error) {
-	if kind != preferredElection && kind != uncleanElection {
+	if !knownElection(kind) {
 		return nil, meta.Refuse(kerr.InvalidRequest, "there is no election type %d", kind)
 	}
 	outcomes := make(map[topicPartition]error)

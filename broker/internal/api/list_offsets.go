@@ -54,11 +54,11 @@ func (c *call) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest, re
 				out.ErrorCode = c.code(kerr.InvalidRequest)
 			case in.Timestamp >= 0 || in.Timestamp == replica.Newest:
 				searches.Go(func() error {
-					out.ErrorCode = c.code(c.listOffset(ctx, t.Topic, in, out))
+					out.ErrorCode = c.code(c.listOffset(ctx, req.ReplicaID, t.Topic, in, out))
 					return nil
 				})
 			default:
-				out.ErrorCode = c.code(c.listOffset(ctx, t.Topic, in, out))
+				out.ErrorCode = c.code(c.listOffset(ctx, req.ReplicaID, t.Topic, in, out))
 			}
 		}
 		resp.Topics = append(resp.Topics, kmsg.ListOffsetsResponseTopic{Topic: t.Topic, Partitions: outs})
@@ -66,7 +66,7 @@ func (c *call) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest, re
 	_ = searches.Wait() // each search has put its error in its own answer
 }
 
-func (c *call) listOffset(ctx context.Context, topic string, in kmsg.ListOffsetsRequestTopicPartition, out *kmsg.ListOffsetsResponseTopicPartition) error {
+func (c *call) listOffset(ctx context.Context, asker int32, topic string, in kmsg.ListOffsetsRequestTopicPartition, out *kmsg.ListOffsetsResponseTopicPartition) error {
 	if since, known := placeSince[in.Timestamp]; in.Timestamp < 0 && (!known || c.header.Version < since) {
 		return kerr.UnsupportedVersion
 	}
@@ -74,7 +74,7 @@ func (c *call) listOffset(ctx context.Context, topic string, in kmsg.ListOffsets
 	if err != nil {
 		return err
 	}
-	found, err := p.ListOffset(ctx, in.Timestamp, in.CurrentLeaderEpoch)
+	found, err := p.ListOffsetFor(ctx, asker, in.Timestamp, in.CurrentLeaderEpoch)
 	if err != nil {
 		return searchError(err, c.header.Version)
 	}

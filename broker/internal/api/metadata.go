@@ -3,6 +3,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -28,6 +29,10 @@ const autoCreateTimeout = 2 * time.Second
 
 func (c *call) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) {
 	wanted := wantedTopics(req)
+	if req.Version < metadataTopicIDs && slices.ContainsFunc(wanted, func(ref topicRef) bool { return !ref.named }) {
+		c.refuseMetadata(req, resp)
+		return
+	}
 	var uncreated map[string]error
 	if c.settings.AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < metadataCreationFlag) {
 		uncreated = c.autoCreate(ctx, wanted)
@@ -55,8 +60,19 @@ func (c *call) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *km
 	}
 	if req.IncludeTopicAuthorizedOperations {
 		for i := range resp.Topics {
-			resp.Topics[i].AuthorizedOperations = topicOperations
+			if t := &resp.Topics[i]; t.Topic != nil {
+				t.AuthorizedOperations = topicOperations
+			}
 		}
+	}
+}
+
+// refuseMetadata answers a request that has topic ids before its version allows them.
+func (c *call) refuseMetadata(req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) {
+	for _, in := range req.Topics {
+		out := kmsg.NewMetadataResponseTopic()
+		out.Topic, out.TopicID, out.ErrorCode = cmp.Or(in.Topic, new("")), in.TopicID, c.code(kerr.InvalidRequest)
+		resp.Topics = append(resp.Topics, out)
 	}
 }
 
@@ -102,8 +118,6 @@ func (c *call) autoCreate(ctx context.Context, wanted []topicRef) map[string]err
 func (c *call) wantedMetadata(v view, ref topicRef, uncreated error) kmsg.MetadataResponseTopic {
 	t, err := ref.find(v.image)
 	switch {
-	case !ref.named && c.header.Version < metadataTopicIDs:
-		ref.named, err = true, kerr.InvalidRequest // these versions have no null name
 	case v.isolated:
 		err = v.vouch()
 	case err == nil:

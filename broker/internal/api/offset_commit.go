@@ -70,7 +70,7 @@ func (c *call) findOffsetTopic(im *meta.Image, name string, id meta.TopicID) (*m
 func committed(t *meta.Topic, p kmsg.OffsetCommitRequestTopicPartition) group.Offset {
 	o := group.Offset{
 		Partition: group.Partition{Topic: t.Name, Index: p.Partition}, TopicID: t.ID,
-		Offset: p.Offset, LeaderEpoch: max(p.LeaderEpoch, -1), Committed: p.Timestamp,
+		Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Committed: p.Timestamp,
 	}
 	if p.Metadata != nil {
 		o.Metadata = *p.Metadata

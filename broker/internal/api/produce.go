@@ -3,6 +3,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,15 +35,23 @@ func (h *Handler) produce(_ context.Context, r server.Request) (server.Answer, e
 	req := r.Body.(*kmsg.ProduceRequest)
 	a := newProduced(req)
 	a.handler, a.listener = h, r.Listener
+	refusal := checkProduce(req)
 	for i := range req.Topics {
 		topic := &req.Topics[i]
 		topic.Topic = producedTopic(h.replicas.Image(), req, topic)
 		for j := range topic.Partitions {
 			out := &a.resp.Topics[i].Partitions[j]
+			if refusal != nil {
+				a.fail(out, refusal)
+				continue
+			}
 			p, appended, err := h.appendBatch(req, topic, &topic.Partitions[j])
 			switch {
 			case err != nil:
 				a.fail(out, err)
+				if p != nil && tellsLogStart(err) {
+					out.LogStartOffset = p.LogStart()
+				}
 			case appended.Pending && !a.silent:
 				a.waits = append(a.waits, produceWait{p, appended, out})
 			default:
@@ -70,44 +79,72 @@ func producedTopic(im *meta.Image, req *kmsg.ProduceRequest, topic *kmsg.Produce
 	return topic.Topic
 }
 
+// appendBatch looks for faults in Kafka's order, since some are retriable and
+// some are not. It returns the partition if the batch got as far as its log.
 func (h *Handler) appendBatch(req *kmsg.ProduceRequest, topic *kmsg.ProduceRequestTopic, in *kmsg.ProduceRequestTopicPartition) (p *replica.Partition, appended replica.Appended, err error) {
-	if err := checkProduce(req, topic.Topic, in.Records); err != nil {
-		return nil, appended, err
-	}
 	if req.Version >= produceTopicIDs {
 		p, err = h.replicas.PartitionByID(topic.TopicID, in.Partition)
 	} else {
 		p, err = h.replicas.Partition(topic.Topic, in.Partition)
 	}
-	if err == nil {
-		appended, err = p.Append(in.Records, req.Acks)
+	if !unknown(err) {
+		err = cmp.Or(checkBatch(req, topic.Topic, in.Records), err)
 	}
+	if err != nil {
+		return nil, appended, err
+	}
+	appended, err = p.Append(in.Records, req.Acks)
 	return p, appended, err
 }
 
-// checkProduce refuses what is wrong only in the light of the request. The
-// batch as such is for the partition to validate.
-func checkProduce(req *kmsg.ProduceRequest, topic string, records []byte) error {
-	switch {
-	case req.Version < produceBatches:
+// unknown reports whether err says that a partition is nowhere in the cluster.
+func unknown(err error) bool {
+	return errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID)
+}
+
+// checkProduce finds the faults for which Kafka refuses every batch of a request.
+func checkProduce(req *kmsg.ProduceRequest) error {
+	if req.Version < produceBatches {
 		return meta.Refuse(kerr.UnsupportedVersion, "Produce version %d carries a record format older than Kafka 0.11's", req.Version)
+	}
+	for _, t := range req.Topics {
+		for _, p := range t.Partitions {
+			switch batch, err := record.SoleBatch(p.Records); {
+			case errors.Is(err, kerr.CorruptMessage):
+				return err
+			case batch != nil && batch.Transactional() && req.TransactionID == nil:
+				return meta.Refuse(kerr.TransactionalIDAuthorizationFailed, "a transactional batch needs a transactional id")
+			}
+		}
+	}
+	return nil
+}
+
+// checkBatch refuses what any broker can tell is wrong. The rest is for the
+// partition's leader to validate.
+func checkBatch(req *kmsg.ProduceRequest, topic string, records []byte) error {
+	switch batch, err := record.SoleBatch(records); {
+	case batch != nil && batch.Codec() == record.Zstd && req.Version < produceZstd:
+		return meta.Refuse(kerr.UnsupportedCompressionType, "zstd needs Produce version %d or later", produceZstd)
+	case err != nil:
+		return err
 	case req.Acks < -1 || req.Acks > 1:
 		return meta.Refuse(kerr.InvalidRequiredAcks, "acks must be 0, 1 or -1, not %d", req.Acks)
 	case meta.Internal(topic):
 		return meta.Refuse(kerr.InvalidTopicException, "clients cannot write to the internal topic %s", topic)
-	}
-	batch, unreadable := record.ParseHeader(records)
-	switch {
-	case unreadable != nil:
-		return nil
-	case batch.Codec() == record.Zstd && req.Version < produceZstd:
-		return meta.Refuse(kerr.UnsupportedCompressionType, "zstd needs Produce version %d or later", produceZstd)
-	case batch.Transactional() && req.TransactionID == nil:
-		return meta.Refuse(kerr.TransactionalIDAuthorizationFailed, "a transactional batch needs a transactional id")
 	case batch.Transactional():
 		return meta.Refuse(kerr.InvalidTxnState, "no transaction is open, as this broker has no transaction coordinator")
 	}
 	return nil
+}
+
+// tellsLogStart reports whether Kafka gives the log start with a log's refusal.
+func tellsLogStart(err error) bool {
+	switch kafkaError(err, kerr.KafkaStorageError) {
+	case kerr.KafkaStorageError, kerr.NotLeaderForPartition, kerr.CorruptMessage, kerr.MessageTooLarge, kerr.RecordListTooLarge:
+		return false
+	}
+	return true
 }
 
 // produced is the answer to a produce request. Answers are pooled, with their

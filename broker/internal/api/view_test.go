@@ -96,9 +96,10 @@ func TestHintsNameEachLeaderOnceAndNeverThisBroker(t *testing.T) {
 func TestProduceByIDCannotReachAnInternalTopic(t *testing.T) {
 	s := crashAndStart(metatest.New(), 1)
 	req := &kmsg.ProduceRequest{Version: produceTopicIDs}
+	batch := (&kmsg.RecordBatch{Length: 49, Magic: 2}).AppendTo(nil)
 	for name, want := range map[string]error{"__consumer_offsets": kerr.InvalidTopicException, "orders": nil} {
 		topic := &kmsg.ProduceRequestTopic{TopicID: s.Create(name, []int32{1}).ID}
-		if err := checkProduce(req, producedTopic(s.Image, req, topic), nil); !errors.Is(err, want) {
+		if err := checkBatch(req, producedTopic(s.Image, req, topic), batch); !errors.Is(err, want) {
 			t.Errorf("%s: got %v, want %v", name, err, want)
 		}
 	}

@@ -30,7 +30,7 @@ func (b *Broker) AlterTopic(old map[string]string, changes []Change) (map[string
 	return b.CheckTopic(old, next.own)
 }
 
-// applyOnce applies changes in order, and refuses two to one setting.
+// applyOnce applies changes in order, unless one is malformed or two are to one setting.
 func applyOnce(changes []Change, apply func(Change) error) error {
 	seen := map[string]bool{}
 	for _, c := range changes {
@@ -38,6 +38,11 @@ func applyOnce(changes []Change, apply func(Change) error) error {
 			return refusal{kerr.InvalidRequest, fmt.Sprintf("%.100q is changed twice", c.Name)}
 		}
 		seen[c.Name] = true
+		if c.Value == nil && c.Op != kmsg.IncrementalAlterConfigOpDelete {
+			return refusal{kerr.InvalidRequest, fmt.Sprintf("%.100q has a null value", c.Name)}
+		}
+	}
+	for _, c := range changes {
 		if err := apply(c); err != nil {
 			return err
 		}
@@ -68,8 +73,6 @@ func (v topicView) apply(c Change) error {
 // check refuses a change, other than a deletion, that cannot be made to s.
 func (c Change) check(s *setting) error {
 	switch {
-	case c.Value == nil:
-		return refusal{kerr.InvalidRequest, c.Name + " has a null value"}
 	case c.Op == kmsg.IncrementalAlterConfigOpSet:
 	case c.Op != kmsg.IncrementalAlterConfigOpAppend && c.Op != kmsg.IncrementalAlterConfigOpSubtract:
 		return refusal{kerr.InvalidRequest, fmt.Sprintf("%d is not an operation on a setting", c.Op)}

@@ -24,6 +24,7 @@ const (
 )
 
 const (
+	firstVersionWithRack    = 11
 	firstVersionByID        = 13
 	firstVersionWithProcess = 15
 )
@@ -83,7 +84,7 @@ func (f *Fetcher) Close() { f.sessions.clear() }
 
 // readerOf takes only the newest way of naming a follower, which names its process too.
 func readerOf(req *kmsg.FetchRequest) replica.Reader {
-	r := replica.Reader{Rack: req.Rack}
+	r := replica.Reader{Rack: req.Rack, AnyReplica: req.Version >= firstVersionWithRack}
 	if state := req.ReplicaState; req.Version >= firstVersionWithProcess && state.ID >= 0 {
 		r.Follower.ID, r.Follower.Start = state.ID, state.Epoch
 	}
@@ -95,7 +96,7 @@ func (f *Fetcher) full(ctx context.Context, req *kmsg.FetchRequest) *protocol.Fe
 	s := newSession(f.find, req.Version >= firstVersionByID, readerOf(req))
 	s.subscribe(req.Topics)
 	resp := f.poll(ctx, s, req)
-	if req.SessionEpoch == epochOpen && len(s.entries) > 0 && ctx.Err() == nil {
+	if req.SessionEpoch == epochOpen && ctx.Err() == nil {
 		resp.SessionID = f.sessions.admit(s, time.Now())
 	}
 	if resp.SessionID == 0 {
@@ -109,7 +110,7 @@ func (f *Fetcher) incremental(ctx context.Context, req *kmsg.FetchRequest) *prot
 	if refusal != nil {
 		return &protocol.FetchResponse{ErrorCode: refusal.Code}
 	}
-	s.reader.Rack = req.Rack
+	s.reader.Rack, s.reader.AnyReplica = req.Rack, req.Version >= firstVersionWithRack
 	s.subscribe(req.Topics)
 	s.forget(req.ForgottenTopics)
 	resp := f.poll(ctx, s, req)

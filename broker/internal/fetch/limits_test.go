@@ -62,7 +62,7 @@ func TestEpochsGoDownAndDivergenceComesBackAtOnce(t *testing.T) {
 		req.Topics[0].Partitions[0].CurrentLeaderEpoch, req.Topics[0].Partitions[0].LastFetchedEpoch = 5, 3
 		got := r.fetch(req)
 		expect(t, got, "[0:0]", 0)
-		equal(t, "read", r.parts[0].last, replica.Read{CurrentEpoch: 5, LastFetchedEpoch: 3, LocalStart: -1, Renewed: true, MaxBytes: 1000, AtLeastOne: true})
+		equal(t, "read", r.parts[0].last, replica.Read{Reader: replica.Reader{AnyReplica: true}, CurrentEpoch: 5, LastFetchedEpoch: 3, LocalStart: -1, Renewed: true, MaxBytes: 1000, AtLeastOne: true})
 		equal(t, "diverging", *got.parts[0].Diverging, protocol.EpochEnd{Epoch: 2, Offset: 40})
 	})
 }

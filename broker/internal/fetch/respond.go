@@ -60,7 +60,8 @@ func (e *entry) settle() (news bool) {
 
 func (r *result) answer(index int32, req *kmsg.FetchRequest) protocol.FetchPartition {
 	p := protocol.FetchPartition{Index: index, HighWatermark: -1, Stable: -1, LogStart: -1}
-	if req.IsolationLevel == readCommitted {
+	// Kafka's list is null unless a log was read for committed records, or there is no such log.
+	if r.err == nil && req.IsolationLevel == readCommitted || errors.Is(r.err, kerr.UnknownTopicOrPartition) || errors.Is(r.err, kerr.UnknownTopicID) {
 		p.Aborted = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 	}
 	if r.err != nil {

@@ -53,7 +53,7 @@ func (s *session) subscribe(topics []kmsg.FetchRequestTopic) {
 				s.bytes += entryBytes + len(k.name)
 			}
 			e.offset, e.localStart, e.maxBytes = p.FetchOffset, p.LogStartOffset, max(p.PartitionMaxBytes, 0)
-			e.currentEpoch, e.lastFetchedEpoch = p.CurrentLeaderEpoch, p.LastFetchedEpoch
+			e.currentEpoch, e.lastFetchedEpoch = max(p.CurrentLeaderEpoch, -1), max(p.LastFetchedEpoch, -1)
 			e.compacted = protocol.CompactedOf(&p)
 			e.Wake()
 		}

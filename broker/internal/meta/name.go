@@ -7,8 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// maxNameLength leaves room in a 255-byte file name for a dash and a partition.
-const maxNameLength = 249
+// MaxNameLength leaves room in a 255-byte file name for a dash and a partition.
+const MaxNameLength = 249
 
 // CheckName refuses, with Kafka's error, a name that no topic may have.
 func CheckName(name string) error {
@@ -17,8 +17,8 @@ func CheckName(name string) error {
 		return Refuse(kerr.InvalidTopicException, "a topic's name must not be empty")
 	case name == "." || name == "..":
 		return Refuse(kerr.InvalidTopicException, "a topic cannot be named %q", name)
-	case len(name) > maxNameLength:
-		return Refuse(kerr.InvalidTopicException, "a topic's name may have %d characters, not %d", maxNameLength, len(name))
+	case len(name) > MaxNameLength:
+		return Refuse(kerr.InvalidTopicException, "a topic's name may have %d characters, not %d", MaxNameLength, len(name))
 	case strings.ContainsFunc(name, illegalInName):
 		return Refuse(kerr.InvalidTopicException, "topic name %q may hold only ASCII letters, digits, '.', '_' and '-'", name)
 	}

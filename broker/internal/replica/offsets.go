@@ -23,9 +23,24 @@ var notFound = tier.Hit{Offset: -1, Timestamp: record.NoTimestamp, Epoch: anyEpo
 // ListOffset finds a place in the log, or the first record that is no older than
 // timestamp. If there is none, all that it returns is -1.
 func (p *Partition) ListOffset(ctx context.Context, timestamp int64, currentEpoch int32) (tier.Hit, error) {
-	r, err := p.lead(currentEpoch)
-	if err != nil {
+	return p.ListOffsetFor(ctx, Consumer, timestamp, currentEpoch)
+}
+
+// The ids by which those ask for offsets who are not brokers.
+const (
+	Consumer = -1
+	Debugger = -2 // may ask any replica
+)
+
+// ListOffsetFor is ListOffset for an asker. To any but a Consumer, Latest is the
+// log's end.
+func (p *Partition) ListOffsetFor(ctx context.Context, asker int32, timestamp int64, currentEpoch int32) (tier.Hit, error) {
+	r := p.role.Load()
+	if err := r.check(currentEpoch); err != nil {
 		return notFound, err
+	}
+	if !r.leads() && asker != Debugger {
+		return notFound, kerr.NotLeaderForPartition
 	}
 	o, err := p.log.Offsets()
 	if err != nil {
@@ -49,6 +64,9 @@ func (p *Partition) ListOffset(ctx context.Context, timestamp int64, currentEpoc
 		return notFound, nil
 	case Latest:
 		hit, found = tier.Hit{Offset: o.HighWatermark, Timestamp: record.NoTimestamp, Epoch: r.state.Epoch}, true
+		if asker != Consumer {
+			hit.Offset = o.End
+		}
 	case Newest:
 		hit, found, err = p.log.FindNewest(ctx)
 	default:
@@ -57,13 +75,22 @@ func (p *Partition) ListOffset(ctx context.Context, timestamp int64, currentEpoc
 	switch {
 	case err != nil:
 		return notFound, err
-	case (timestamp < 0 || !found) && o.HighWatermark < o.EpochStart:
+	case asker == Consumer && (timestamp < 0 || !found) && o.HighWatermark < o.EpochStart:
 		// The last leader may have answered with more than this one can yet.
 		return notFound, kerr.OffsetNotAvailable
 	case !found:
 		return notFound, nil
 	}
 	return hit, nil
+}
+
+// LogStart returns the first offset of the log, or -1 if it is offline.
+func (p *Partition) LogStart() int64 {
+	o, err := p.log.Offsets()
+	if err != nil {
+		return -1
+	}
+	return o.Start
 }
 
 // EpochEnd is a leader epoch, and the offset after its last record.
@@ -78,6 +105,9 @@ func (p *Partition) EpochEnd(currentEpoch, asked int32) (EpochEnd, error) {
 		return EpochEnd{}, err
 	}
 	epoch, offset, err := p.log.EpochEnd(asked)
+	if offset >= 0 {
+		offset = max(offset, p.LogStart())
+	}
 	return EpochEnd{epoch, offset}, err
 }
 
@@ -90,6 +120,9 @@ func (p *Partition) DeleteRecords(ctx context.Context, offset int64) (int64, err
 	}
 	if r.settings.CompactOnly {
 		return 0, kerr.PolicyViolation
+	}
+	if offset < Latest {
+		return 0, kerr.OffsetOutOfRange
 	}
 	if offset == Latest {
 		o, err := p.log.Offsets()

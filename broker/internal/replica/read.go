@@ -15,6 +15,8 @@ import (
 type Reader struct {
 	Follower isr.Process
 	Rack     string
+	// AnyReplica is set for a consumer that knows of reads from followers.
+	AnyReplica bool
 }
 
 // Follows reports whether the reader is another replica.
@@ -73,6 +75,8 @@ func (p *Partition) Read(r Read) (Fetched, error) {
 		}
 	case byRack && role.source() != meta.NoBroker:
 		return p.readAsFollower(role, r)
+	case r.AnyReplica && role.source() != meta.NoBroker && role.inSync():
+		// It has every record that a consumer can have seen.
 	case !role.leads():
 		return Fetched{}, kerr.NotLeaderForPartition
 	}

@@ -8,8 +8,7 @@ type Description struct {
 	Members                       []kmsg.DescribeGroupsResponseGroupMember
 }
 
-// Describe leaves out the protocol, the metadata and the assignments unless the
-// group is stable.
+// Describe leaves out the protocol and the members' metadata unless the group is stable.
 func (g *Group) Describe() Description {
 	d := Description{State: g.State(), ProtocolType: g.protocolType}
 	if g.state == stable {
@@ -17,8 +16,9 @@ func (g *Group) Describe() Description {
 	}
 	for _, m := range g.byAge() {
 		out := kmsg.DescribeGroupsResponseGroupMember{MemberID: m.id, InstanceID: m.instance, ClientID: m.client.ID, ClientHost: m.client.Host}
+		out.MemberAssignment = m.assignment
 		if g.state == stable {
-			out.ProtocolMetadata, out.MemberAssignment = m.metadata(g.protocol), m.assignment
+			out.ProtocolMetadata = m.metadata(g.protocol)
 		}
 		d.Members = append(d.Members, out)
 	}

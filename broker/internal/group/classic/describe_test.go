@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func TestOnlyAStableGroupShowsAssignments(t *testing.T) {
+func TestOnlyAStableGroupShowsItsProtocol(t *testing.T) {
 	r := newRig(t)
 	r.form(r.static("a"))
 	d := r.Describe()
@@ -15,7 +15,8 @@ func TestOnlyAStableGroupShowsAssignments(t *testing.T) {
 	r.dynamic("b").join()
 	d = r.Describe()
 	equal(t, d.ProtocolType, "consumer")
-	equal(t, d.Protocol+string(d.Members[0].ProtocolMetadata)+string(d.Members[0].MemberAssignment), "")
+	equal(t, d.Protocol+string(d.Members[0].ProtocolMetadata), "")
+	equal(t, string(d.Members[0].MemberAssignment), "a")
 }
 
 func TestAGroupSubscribesToWhatItsMembersReadOrMight(t *testing.T) {
