@@ -154,7 +154,7 @@ func (w *wire) expect(what, got, want string) {
 	}
 }
 
-// differs is expect for one of the differences in docs/protocol.md.
+// differs is expect for one of the differences in docs/compatibility.md.
 func (w *wire) differs(what, got, firn, kafka string) {
 	w.t.Helper()
 	if w.kafka {

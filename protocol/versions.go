@@ -10,6 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+//go:generate go test -run TestManualListsExactlyTheTable -update .
+
 // API is one kind of request that the broker takes.
 type API struct {
 	Key      int16

@@ -1,31 +1,50 @@
 package protocol
 
 import (
+	"cmp"
+	"flag"
 	"fmt"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+var update = flag.Bool("update", false, "rewrite the requests in docs/compatibility.md")
+
+// requestRow captures a request's name and its notes, which are written by hand.
+var requestRow = regexp.MustCompile(`(?m)^\| (\w+) \| \d+ \|[^|]*\|[^|]*\|(.*)\n`)
+
 func TestManualListsExactlyTheTable(t *testing.T) {
-	manual, err := os.ReadFile("../docs/protocol.md")
+	const path = "../docs/compatibility.md"
+	file, err := os.ReadFile(path)
 	must(t, err)
-	var want []string
+	page, notes := string(file), map[string]string{}
+	for _, row := range requestRow.FindAllStringSubmatch(page, -1) {
+		notes[row[1]] = row[2]
+	}
+	rows := requestRow.FindAllStringIndex(page, -1)
+	want := page[:rows[0][0]] + requestRows(notes) + page[rows[len(rows)-1][1]:]
+	if *update {
+		must(t, os.WriteFile(path, []byte(want), 0o644))
+	} else if page != want {
+		t.Error("docs/compatibility.md is stale; run: go generate ./protocol")
+	}
+}
+
+func requestRows(notes map[string]string) string {
+	var rows strings.Builder
 	for _, api := range kafkaAPIs {
-		limit := fmt.Sprintf("%d KiB", api.MaxFrame>>10)
+		name, limit := kmsg.NameForKey(api.Key), fmt.Sprintf("%d KiB", api.MaxFrame>>10)
 		switch {
 		case api.MaxFrame == carriesRecords:
 			limit = "`socket.request.max.bytes`"
 		case api.MaxFrame >= 1<<20:
 			limit = fmt.Sprintf("%d MiB", api.MaxFrame>>20)
 		}
-		want = append(want, fmt.Sprintf("| %s | %d | %d-%d | %s |", kmsg.NameForKey(api.Key), api.Key, api.Min, api.Max, limit))
+		fmt.Fprintf(&rows, "| %s | %d | %d-%d | %s |%s\n", name, api.Key, api.Min, api.Max, limit, cmp.Or(notes[name], " |"))
 	}
-	if got := regexp.MustCompile(`(?m)^\| \w+ \| \d+ \|[^|]*\|[^|]*\|`).FindAllString(string(manual), -1); !slices.Equal(got, want) {
-		t.Errorf("the rows of docs/protocol.md should start:\n%s", strings.Join(want, "\n"))
-	}
+	return rows.String()
 }

@@ -1,0 +1,74 @@
+package differential
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/integration/internal/harness"
+)
+
+// playDepartures sends what generators keep clear of: requests that Kafka fails
+// on, and those after which the two sides hold different things. Their topics
+// are deleted afterwards.
+func (h *history) playDepartures() {
+	names := []string{"spoiled", "x.y", "x_y"}
+	t := h.create(names[0], [][]int32{{1}, {1}, {1}, {1}}, untiered)
+	h.failKafka(t.partitions[0])
+
+	twice := produceOf(12, t.partitions[0], h.soundBatch(today).encode(h.t))
+	twice.Topics = append(twice.Topics, twice.Topics[0])
+	h.depart(producedTwice, twice)
+
+	skipping := h.soundBatch(today)
+	skipping.Attributes, skipping.records[0].OffsetDelta = 0, 7
+	h.depart(skippingOffsets, produceOf(12, t.partitions[1], skipping.encode(h.t)))
+	h.depart(trailingBytes, produceOf(12, t.partitions[2], append(h.soundBatch(today).encode(h.t), 0, 0, 0)))
+
+	p := t.partitions[3]
+	h.write(p, h.soundBatch(today+2000))
+	h.write(p, h.soundBatch(today))
+	h.settleLogs()
+	h.deleteBefore(p, p.end-1)
+	h.depart(deletedMatch, &kmsg.ListOffsetsRequest{Version: 7, ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{
+		{Topic: t.name, Partitions: []kmsg.ListOffsetsRequestTopicPartition{{Partition: p.index, CurrentLeaderEpoch: -1, Timestamp: harness.Newest}}},
+	}})
+
+	h.depart(namesBesideIDs, &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{TopicID: t.id}, {Topic: new("orders")}}})
+
+	creation := func(name string) kmsg.CreateTopicsRequestTopic {
+		return kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: 1, ReplicationFactor: 1}
+	}
+	shouted := creation("shouted")
+	shouted.Configs = []kmsg.CreateTopicsRequestTopicConfig{{Name: "compression.type", Value: new("GZIP")}}
+	h.depart(letterCase, &kmsg.CreateTopicsRequest{Version: 4, TimeoutMillis: patience, ValidateOnly: true, Topics: []kmsg.CreateTopicsRequestTopic{shouted}})
+	h.depart(collidingNames, &kmsg.CreateTopicsRequest{Version: 4, TimeoutMillis: patience, Topics: []kmsg.CreateTopicsRequestTopic{creation(names[1]), creation(names[2])}})
+
+	for _, s := range []*side{h.firn, h.kafka} {
+		_, err := query[*kmsg.DeleteTopicsResponse](s, 1, &kmsg.DeleteTopicsRequest{Version: 5, TimeoutMillis: patience, TopicNames: names})
+		harness.Check(h.t, err)
+	}
+	h.settleMetadata()
+	h.deadIDs = nil // of which Firn never had one
+}
+
+func (h *history) depart(difference string, req kmsg.Request) {
+	h.provoke(difference)
+	h.send(1, req)
+}
+
+func (h *history) failKafka(empty *partition) {
+	for _, ruin := range ruins {
+		b := h.soundBatch(today)
+		ruin(b)
+		h.depart(kafkaFails, produceOf(12, empty, b.encode(h.t)))
+	}
+	negative := fetchOf(12, h.topics["untiered"].partitions[1], 0)
+	negative.Topics[0].Partitions[0].PartitionMaxBytes = -1
+	h.depart(kafkaFails, negative)
+	h.depart(kafkaFails, fetchOf(13, &partition{topic: new(topic)}, 0))
+	h.depart(kafkaFails, &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{}}})
+	h.depart(kafkaFails, &kmsg.DescribeTopicPartitionsRequest{ResponsePartitionLimit: 1, Topics: []kmsg.DescribeTopicPartitionsRequestTopic{{}}})
+	h.depart(kafkaFails, &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+		ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: empty.topic.name,
+		Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "retention.ms", Op: 9, Value: new("1")}},
+	}}})
+}
