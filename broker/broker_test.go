@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/goleak"
 
@@ -54,6 +55,20 @@ func produce(t *testing.T, b *broker.Broker) (offset int64) {
 	return r.Offset
 }
 
+func commit(t *testing.T, b *broker.Broker) {
+	t.Helper()
+	admin, err := kadm.NewOptClient(kgo.SeedBrokers(b.Addrs()...))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer admin.Close()
+	var offsets kadm.Offsets
+	offsets.AddOffset("orders", 0, 0, -1)
+	if err := admin.CommitAllOffsets(t.Context(), "billing", offsets); err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestBrokersShareAProcessAndRestartInIt(t *testing.T) {
 	dir := t.TempDir()
 	first, other := start(t, options(dir)), start(t, options(t.TempDir(), "http.listener="))
@@ -94,8 +109,11 @@ func TestAStartThatFailsFreesWhatItTook(t *testing.T) {
 }
 
 func TestTheManualListsExactlyTheMetrics(t *testing.T) {
+	b := start(t, options(t.TempDir(), "offsets.topic.num.partitions=1"))
+	produce(t, b)
+	commit(t, b) // Some metrics have no series without a group.
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	response, err := client.Get("http://" + start(t, options(t.TempDir())).HTTPAddr() + "/metrics")
+	response, err := client.Get("http://" + b.HTTPAddr() + "/metrics")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -48,7 +48,7 @@ func TestKafkaToolBrokersAndFirnAnswerSeededRequestsAlike(t *testing.T) {
 			h.play(w.begin(t, h.name))
 		})
 	}
-	if played == len(histories) && !t.Failed() {
+	if played == len(histories) {
 		w.checkCoverage(t)
 	}
 }

@@ -125,8 +125,6 @@ func (r *Rules) checkHeader(b Batch) error {
 		return invalid("clients may not write control batches")
 	case b.ProducerID() >= 0 && b.BaseSequence() < 0:
 		return invalid("batch of producer %d has sequence %d", b.ProducerID(), b.BaseSequence())
-	case b.LogAppendTime() && r.LogAppendTime:
-		return refuse(kerr.InvalidTimestamp, "a producer may not set the timestamp type to LogAppendTime")
 	}
 	return nil
 }
@@ -156,6 +154,8 @@ func (r *Rules) checkRecords(b Batch, now int64) (newest int64, err error) {
 			flaws = append(flaws, Flaw{i, invalid("offset delta is %d", offsetDelta)})
 		case s.keyless && r.NeedKeys:
 			flaws = append(flaws, Flaw{i, invalid("a compacted topic takes no record without a key")})
+		case r.LogAppendTime && b.LogAppendTime():
+			flaws = append(flaws, Flaw{i, refuse(kerr.InvalidTimestamp, "a producer may not set the timestamp type to LogAppendTime")})
 		case (ts < earliest || ts > latest) && ts != NoTimestamp:
 			flaws = append(flaws, Flaw{i, refuse(kerr.InvalidTimestamp, "timestamp %d is not between %d and %d", ts, earliest, latest)})
 		}

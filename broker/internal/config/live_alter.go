@@ -39,12 +39,23 @@ func (sc LiveScope) Check(old, next map[string]string) (map[string]string, error
 // Alter applies changes to the scope's settings, and checks them as Check does. It
 // leaves old as it is.
 func (sc LiveScope) Alter(old map[string]string, changes []Change) (map[string]string, error) {
+	// As in Kafka, a wrong operation outranks a wrong setting or value.
+	if err := applyOnce(changes, checkOperation); err != nil {
+		return nil, err
+	}
 	own := map[string]string{}
 	maps.Copy(own, old)
 	if err := applyOnce(changes, func(c Change) error { return sc.apply(own, c) }); err != nil {
 		return nil, err
 	}
 	return own, sc.checkAfter(sc.holding(old), sc.holding(own))
+}
+
+func checkOperation(c Change) error {
+	if s, known := brokerSettings[c.Name]; known && c.Op != kmsg.IncrementalAlterConfigOpDelete {
+		return c.check(s)
+	}
+	return nil
 }
 
 // holding returns the broker's settings as they are while the scope holds own.
@@ -69,9 +80,6 @@ func (sc LiveScope) apply(own map[string]string, c Change) error {
 	}
 	if reason := agreed[c.Name]; reason != "" && !sc.cluster {
 		return invalid("%s cannot be changed for one broker, since %s: change it for all, with --entity-default", c.Name, reason)
-	}
-	if err := c.check(s); err != nil {
-		return err
 	}
 	text := *c.Value
 	if c.Op != kmsg.IncrementalAlterConfigOpSet {
