@@ -117,6 +117,13 @@ var oddities = []func(*history, *batch){
 	func(h *history, b *batch) { b.encoded = pick(h, flipByte(17), flipByte(34), flipByte(-2)) },
 	func(h *history, b *batch) { b.encoded = pick(h, cutTo(0), cutTo(11), cutTo(30), cutTo(-1)) },
 	func(_ *history, b *batch) { b.encoded = func(data []byte) []byte { return slices.Concat(data, data) } },
+	func(h *history, b *batch) {
+		n := pick(h, 3, 14, 40)
+		b.encoded = func(data []byte) []byte { return slices.Concat(data, data[:n]) }
+	},
+	func(_ *history, b *batch) {
+		b.encoded = func(data []byte) []byte { return append(data, make([]byte, 12)...) }
+	},
 	func(_ *history, b *batch) { b.encoded = func(data []byte) []byte { data[8] = 0x80; return data } },
 	func(_ *history, b *batch) {
 		b.Attributes, b.ProducerID, b.ProducerEpoch, b.FirstSequence = transactionalBit, 1, 0, 0

@@ -11,19 +11,14 @@ import (
 // are deleted afterwards.
 func (h *history) playDepartures() {
 	names := []string{"spoiled", "x.y", "x_y"}
-	t := h.create(names[0], [][]int32{{1}, {1}, {1}, {1}}, untiered)
+	t := h.create(names[0], [][]int32{{1}, {1}, {1}}, untiered)
 	h.failKafka(t.partitions[0])
-
-	twice := produceOf(12, t.partitions[0], h.soundBatch(today).encode(h.t))
-	twice.Topics = append(twice.Topics, twice.Topics[0])
-	h.depart(producedTwice, twice)
 
 	skipping := h.soundBatch(today)
 	skipping.Attributes, skipping.records[0].OffsetDelta = 0, 7
 	h.depart(skippingOffsets, produceOf(12, t.partitions[1], skipping.encode(h.t)))
-	h.depart(trailingBytes, produceOf(12, t.partitions[2], append(h.soundBatch(today).encode(h.t), 0, 0, 0)))
 
-	p := t.partitions[3]
+	p := t.partitions[2]
 	h.write(p, h.soundBatch(today+2000))
 	h.write(p, h.soundBatch(today))
 	h.settleLogs()
@@ -32,11 +27,19 @@ func (h *history) playDepartures() {
 		{Topic: t.name, Partitions: []kmsg.ListOffsetsRequestTopicPartition{{Partition: p.index, CurrentLeaderEpoch: -1, Timestamp: harness.Newest}}},
 	}})
 
+	reelected := h.topics["events"].partitions[0]
+	stale := fetchOf(16, reelected, 0)
+	stale.Topics[0].Partitions[0].CurrentLeaderEpoch = 0
+	h.send(reelected.leader, stale)
+	h.depart(transactions, &kmsg.InitProducerIDRequest{Version: 4, TransactionalID: new("payments"), TransactionTimeoutMillis: -1, ProducerID: -1, ProducerEpoch: -1})
+
 	h.depart(namesBesideIDs, &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{TopicID: t.id}, {Topic: new("orders")}}})
 
 	creation := func(name string) kmsg.CreateTopicsRequestTopic {
 		return kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: 1, ReplicationFactor: 1}
 	}
+	h.provoke(clusterMinISR)
+	h.depart(dryRunID, &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: patience, ValidateOnly: true, Topics: []kmsg.CreateTopicsRequestTopic{creation("tried")}})
 	shouted := creation("shouted")
 	shouted.Configs = []kmsg.CreateTopicsRequestTopicConfig{{Name: "compression.type", Value: new("GZIP")}}
 	h.depart(letterCase, &kmsg.CreateTopicsRequest{Version: 4, TimeoutMillis: patience, ValidateOnly: true, Topics: []kmsg.CreateTopicsRequestTopic{shouted}})

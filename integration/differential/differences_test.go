@@ -17,9 +17,7 @@ const (
 	oldProduce       = "Produce 0-2"
 	kafkaFails       = "A request that Kafka fails on"
 	transactions     = "A transactional id"
-	producedTwice    = "A Produce that names a partition twice"
 	skippingOffsets  = "Uncompressed records whose offsets skip or repeat"
-	trailingBytes    = "Part of a second batch after a whole one"
 	deletedMatch     = "ListOffsets by time, or -3, whose match lies below the log start"
 	retriedBatch     = "The append time of a retried batch under `CreateTime`"
 	creatingMetadata = "Metadata that creates a topic"
@@ -51,9 +49,7 @@ var differences = []difference{
 		path: errorCode, firn: anything, kafka: `UNKNOWN_SERVER_ERROR`},
 	{name: kafkaFails, provoked: true, keys: on(kmsg.Metadata), path: `\.(Brokers.*|ClusterID|ControllerID)`, firn: anything, kafka: `absent|null|-1`},
 	{name: transactions, provoked: true, keys: on(kmsg.InitProducerID), path: errorCode, firn: `NOT_COORDINATOR`, kafka: `INVALID_TRANSACTION_TIMEOUT`},
-	{name: producedTwice, provoked: true, keys: on(kmsg.Produce), path: `.*Partitions\[0\]'`, firn: anything, kafka: absent},
 	{name: skippingOffsets, provoked: true, keys: on(kmsg.Produce), path: errorCode, firn: `INVALID_RECORD`, kafka: noErr},
-	{name: trailingBytes, provoked: true, keys: on(kmsg.Produce), path: errorCode, firn: `INVALID_RECORD`, kafka: noErr},
 	{name: deletedMatch, provoked: true, keys: on(kmsg.ListOffsets), path: `.*\.(Offset|Timestamp|LeaderEpoch)`, firn: `\d+`, kafka: anything},
 	{name: retriedBatch, provoked: true, keys: on(kmsg.Produce), path: `.*\.LogAppendTime`, firn: `-1`, kafka: `\d+`},
 	{name: "A leader hint that would name the answering broker", keys: on(kmsg.Fetch), path: `\.Brokers\[\d\]|.*\.CurrentLeader\.\w+`, firn: `absent|-1`, kafka: anything},

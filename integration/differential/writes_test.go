@@ -41,6 +41,8 @@ func (h *history) playWrites() {
 		h.play(16, h.fetch, h.fetch, h.listOffsets, h.offsetForLeaderEpoch)
 	}
 	h.play(40, h.initProducerID)
+	h.play(4, h.produceTwice)
+	h.settleLogs()
 	for _, name := range h.subjects {
 		for _, p := range h.topics[name].partitions {
 			h.readThrough(p)
@@ -80,6 +82,19 @@ func (h *history) produce(known producers) {
 		req.Topics = append(req.Topics, t)
 	}
 	h.send(broker, req)
+}
+
+// produceTwice names one partition twice, in one topic or in two of one name.
+func (h *history) produceTwice() {
+	p := h.topics["ledger"].partitions[0]
+	req := produceOf(pick[int16](h, 9, 13), p, h.soundBatch(today).encode(h.t))
+	again := produceOf(req.Version, p, h.soundBatch(today).encode(h.t)).Topics[0]
+	if h.oneIn(2) {
+		req.Topics = append(req.Topics, again)
+	} else {
+		req.Topics[0].Partitions = append(req.Topics[0].Partitions, again.Partitions...)
+	}
+	h.send(p.leader, req)
 }
 
 // producers holds the headers that an idempotent producer has sent to each partition.

@@ -1,7 +1,6 @@
 package record
 
 import (
-	"bytes"
 	"math"
 	"time"
 
@@ -66,7 +65,7 @@ func Validate(records []byte, rules Rules, now time.Time) (Batch, error) {
 		attributes, newest = attributes|logAppendTimeBit, now.UnixMilli()
 	}
 	if rules.Recompress && rules.Codec != b.Codec() {
-		if b, err = rules.recompress(b); err != nil {
+		if b, err = rules.recompress(b, newest); err != nil {
 			return nil, err
 		}
 		attributes = attributes&(logAppendTimeBit|transactionalBit) | uint16(rules.Codec)
@@ -83,28 +82,41 @@ func Validate(records []byte, rules Rules, now time.Time) (Batch, error) {
 // shorter one for damage in transit, which is worth a retry.
 const leastEntry = 26
 
-// SoleBatch checks that records are one whole batch of the current format, and
-// looks no further than its header. If more follows one, it returns that with the error.
+// SoleBatch checks that records hold one whole batch of the current format, and
+// looks no further than its header. Like Kafka, it ignores an unfinished entry
+// after it. If anything else follows, it returns the batch with the error.
 func SoleBatch(records []byte) (Batch, error) {
-	if len(records) <= magicAt {
-		return nil, invalid("%d bytes hold no record batch", len(records))
+	b, err := firstEntry(records)
+	switch {
+	case err != nil:
+		return nil, err
+	case b == nil:
+		return nil, invalid("%d bytes hold no whole record batch", len(records))
+	case b[magicAt] < magic:
+		return nil, invalid("batch has format version %d; only %d is accepted", b[magicAt], magic)
+	case len(b) < HeaderSize:
+		return nil, invalid("batch claims to have %d bytes, fewer than its header", len(b))
 	}
-	b := Batch(records)
-	switch version := b[magicAt]; {
+	second, err := firstEntry(records[len(b):])
+	if second != nil {
+		err = invalid("a partition takes exactly one batch, but the first has %d bytes of %d", len(b), len(records))
+	}
+	return b, err
+}
+
+// firstEntry returns the entry, of any known format, that b starts with, or nil if b ends before it does.
+func firstEntry(b Batch) (Batch, error) {
+	switch {
+	case len(b) < leaderEpochAt:
+		return nil, nil
 	case b.Size() < leastEntry:
 		return nil, corrupt("batch claims to have %d bytes, fewer than its header", b.Size())
-	case version < magic:
-		return nil, invalid("batch has format version %d; only %d is accepted", version, magic)
-	case version > magic:
-		return nil, corrupt("batch has unknown format version %d", version)
-	case b.Size() < HeaderSize:
-		return nil, invalid("batch claims to have %d bytes, fewer than its header", b.Size())
-	case b.Size() > len(b):
-		return nil, invalid("batch has %d bytes of %d", len(b), b.Size())
-	case b.Size() < len(b):
-		return b[:b.Size()], invalid("a partition takes exactly one batch, but the first has %d bytes of %d", b.Size(), len(b))
+	case len(b) > magicAt && b[magicAt] > magic:
+		return nil, corrupt("batch has unknown format version %d", b[magicAt])
+	case len(b) < b.Size():
+		return nil, nil
 	}
-	return b, nil
+	return b[:b.Size()], nil
 }
 
 // checkHeader keeps Kafka's order, so that a batch with two faults gets the same code.
@@ -187,36 +199,4 @@ func (r *Rules) decompressedLimit(b Batch) int64 {
 		return int64(r.MaxDecompressedBytes)
 	}
 	return max(defaultMaxDecompressed, defaultMaxExpansion*int64(len(b)))
-}
-
-// recompress returns b's header, unchanged, before its records in the rules' codec. The records
-// stream from one codec to the other, and stop once the result is too large.
-func (r *Rules) recompress(b Batch) (Batch, error) {
-	s, err := openScanner(b, r.decompressedLimit(b))
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
-	out := &cappedBuffer{limit: r.MaxBytes}
-	out.buf.Grow(len(b))
-	out.buf.Write(b[:HeaderSize])
-	err = r.Codec.compress(out, &s, r.Level)
-	if out.overflowed {
-		return nil, refuse(kerr.MessageTooLarge, "batch is over max.message.bytes (%d) once its compression is %v", r.MaxBytes, r.Codec)
-	}
-	return out.buf.Bytes(), err
-}
-
-type cappedBuffer struct {
-	buf        bytes.Buffer
-	limit      int
-	overflowed bool
-}
-
-func (c *cappedBuffer) Write(p []byte) (int, error) {
-	if c.buf.Len()+len(p) > c.limit {
-		c.overflowed = true
-		return 0, bytes.ErrTooLarge
-	}
-	return c.buf.Write(p)
 }

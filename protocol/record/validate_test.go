@@ -79,6 +79,7 @@ func TestHeaderFaultsGetKafkasCodes(t *testing.T) {
 		"no batch":       {func(Batch) []byte { return nil }, kerr.InvalidRecord},
 		"cut short":      {func(b Batch) []byte { return b[:len(b)-1] }, kerr.InvalidRecord},
 		"two batches":    {func(b Batch) []byte { return append(b, b...) }, kerr.InvalidRecord},
+		"then zeroes":    {func(b Batch) []byte { return append(b, make([]byte, 12)...) }, kerr.CorruptMessage},
 		"tiny length":    {func(b Batch) []byte { b.putInt32(lengthAt, 8); return b[:20] }, kerr.CorruptMessage},
 		"checksum":       {func(b Batch) []byte { b[len(b)-1]++; return b }, kerr.CorruptMessage},
 		"old format":     {sealed(func(b Batch) { b[magicAt] = 1 }), kerr.InvalidRecord},
@@ -95,6 +96,33 @@ func TestHeaderFaultsGetKafkasCodes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			expectCode(t, c.spoil(Build(None, nil, Record{}, Record{})), lenient, c.want)
 		})
+	}
+}
+
+func TestRecompressionGivesABatchMarkedLogAppendTimeOneTime(t *testing.T) {
+	for _, from := range codecs {
+		records := []Record{{Timestamp: 5, Key: []byte("k")}, {Timestamp: 900, Value: make([]byte, 300_000)}, {Timestamp: 7}}
+		sent := Build(from, nil, records...)
+		sent.setAttributes(sent.attributes() | logAppendTimeBit)
+		sent.seal()
+		rules := lenient
+		rules.Recompress, rules.Codec = true, (from+1)%Codec(len(codecs))
+		b, err := Validate(sent, rules, now)
+		if err != nil || b.LogAppendTime() || b.Verify() != nil {
+			t.Fatalf("from %v: %v, or a batch that is still marked or not sealed", from, err)
+		}
+		records[0].Timestamp, records[2].Timestamp = 900, 900
+		expectRecords(t, b, records)
+	}
+}
+
+func TestAnUnfinishedSecondBatchIsNotStored(t *testing.T) {
+	b := Build(None, nil, Record{Value: []byte("whole")})
+	for n := range len(b) {
+		got, err := Validate(slices.Concat(b, b[:n]), lenient, now)
+		if err != nil || !bytes.Equal(got, b) {
+			t.Fatalf("with %d bytes more: stored %d bytes of %d, %v", n, len(got), len(b), err)
+		}
 	}
 }
 

@@ -29,13 +29,13 @@ const (
 	produceTopicIDs     = 13
 )
 
-// produce appends each partition's batch in the order of the request. One that
-// names a partition twice gets two appends and two answers.
+// produce appends each partition's batch in the order of the request.
 func (h *Handler) produce(_ context.Context, r server.Request) (server.Answer, error) {
 	req := r.Body.(*kmsg.ProduceRequest)
+	refusal := checkProduce(req)
+	keepLastBatches(req)
 	a := newProduced(req)
 	a.handler, a.listener = h, r.Listener
-	refusal := checkProduce(req)
 	for i := range req.Topics {
 		topic := &req.Topics[i]
 		topic.Topic = producedTopic(h.replicas.Image(), req, topic)
@@ -67,6 +67,33 @@ func (h *Handler) produce(_ context.Context, r server.Request) (server.Answer, e
 		a.deadline = time.Now().Add(timeout(req.TimeoutMillis))
 	}
 	return a, nil
+}
+
+// keepLastBatches leaves a request one batch for each partition. As in Kafka, that
+// is the last, and the others are neither appended nor answered.
+func keepLastBatches(req *kmsg.ProduceRequest) {
+	if len(req.Topics) == 1 && len(req.Topics[0].Partitions) == 1 {
+		return
+	}
+	type key struct {
+		name      string
+		id        meta.TopicID
+		partition int32
+	}
+	left := map[key]int{}
+	for _, t := range req.Topics {
+		for _, p := range t.Partitions {
+			left[key{t.Topic, t.TopicID, p.Partition}]++
+		}
+	}
+	for i := range req.Topics {
+		t := &req.Topics[i]
+		t.Partitions = slices.DeleteFunc(t.Partitions, func(p kmsg.ProduceRequestTopicPartition) bool {
+			k := key{t.Topic, t.TopicID, p.Partition}
+			left[k]--
+			return left[k] > 0
+		})
+	}
 }
 
 // producedTopic returns a topic's name, even from the versions that give its id.
@@ -110,7 +137,7 @@ func checkProduce(req *kmsg.ProduceRequest) error {
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
 			switch batch, err := record.SoleBatch(p.Records); {
-			case errors.Is(err, kerr.CorruptMessage):
+			case batch == nil && errors.Is(err, kerr.CorruptMessage):
 				return err
 			case batch != nil && batch.Transactional() && req.TransactionID == nil:
 				return meta.Refuse(kerr.TransactionalIDAuthorizationFailed, "a transactional batch needs a transactional id")
