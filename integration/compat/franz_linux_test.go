@@ -28,12 +28,8 @@ var franzMustPass = []string{
 // franzRacy polls until it has records of any two topics, and then wants those to
 // be its own two. It also consumes __consumer_offsets, whose records may come first
 // from another broker: against three brokers of Kafka 4.4 it failed so in 5 runs of
-// 40. It is run again after that failure, and after no other.
-const (
-	franzRacy      = "Test848RegexBrokerResolves"
-	franzRaceLost  = "did not consume from"
-	franzRacyTries = 8
-)
+// 40. So it gets a single broker, which answers for all three topics at once.
+const franzRacy = "Test848RegexBrokerResolves"
 
 func TestClientFranzGoPassesItsOwnTests(t *testing.T) {
 	harness.OnlyFull(t)
@@ -41,17 +37,11 @@ func TestClientFranzGoPassesItsOwnTests(t *testing.T) {
 	// Some of its tests dial fixed ports, where they expect to find nobody.
 	harness.InOwnNetwork(t, func() {
 		leftOut := franzLeftOut(t)
+		single := harness.StartBroker(t)
+		passed := judge(t, runFranzTests(single.Addr, 1, "-run=^"+franzRacy+"$"))
 		// Segments leave the disk while the tests run, so consumers that lag or start late read the bucket.
 		c := startCluster(t, harness.Settings{"log.roll.ms": "10000", "log.local.retention.bytes": "0"})
-		var report []byte
-		for range franzRacyTries {
-			if report = runFranzTests(c, "-run=^"+franzRacy+"$"); !bytes.Contains(report, []byte(franzRaceLost)) {
-				break
-			}
-			t.Logf("%s lost its race", franzRacy)
-		}
-		passed := judge(t, report)
-		passed = append(passed, judge(t, runFranzTests(c, "-skip=^("+strings.Join(append(leftOut, franzRacy), "|")+")$"))...)
+		passed = append(passed, judge(t, runFranzTests(c.Addr, 3, "-skip=^("+strings.Join(append(leftOut, franzRacy), "|")+")$"))...)
 		t.Logf("%d tests and subtests passed", len(passed))
 		for _, name := range franzMustPass {
 			if !slices.Contains(passed, name) {
@@ -65,9 +55,9 @@ func TestClientFranzGoPassesItsOwnTests(t *testing.T) {
 }
 
 // runFranzTests runs the tests that a flag selects, and returns a report for judge.
-func runFranzTests(c *harness.Cluster, selection string) []byte {
+func runFranzTests(seeds string, replicas int, selection string) []byte {
 	cmd := franzTests("-json", "-count=1", "-timeout=15m", "-parallel=4", selection)
-	cmd.Env = append(cmd.Env, "KGO_SEEDS="+c.Addr, "KGO_TEST_RF=3", "KGO_TEST_RECORDS=50000", "KGO_LOG_LEVEL=none")
+	cmd.Env = append(cmd.Env, "KGO_SEEDS="+seeds, fmt.Sprint("KGO_TEST_RF=", replicas), "KGO_TEST_RECORDS=50000", "KGO_LOG_LEVEL=none")
 	report, err := cmd.CombinedOutput()
 	if err != nil {
 		report = fmt.Appendln(report, err)
