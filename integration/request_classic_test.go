@@ -104,12 +104,14 @@ func (w *wire) checkClassicLife() {
 	for _, version := range w.versions(kmsg.JoinGroup) {
 		m, at := w.newClassicMember(), " with JoinGroup "+atVersion(version)
 		sync, heartbeat, leave, describe := min(version, 5), min(version, 4), min(version, 5), min(version, 6)
+		// Kafka answers a first join before it has committed the group, which it does not describe until then.
+		described := func() string { return m.describe(describe) }
 		if version >= 4 {
 			w.expect("a join without an id"+at, m.join(version), "MEMBER_ID_REQUIRED")
-			w.expect("a group that awaits it"+at, m.describe(describe), "Empty [] []")
+			w.await("a group that awaits it"+at, described, "Empty [] []")
 		}
 		w.expect("a join"+at, m.join(version), "plain in 1, leads wish")
-		w.expect("the group after it"+at, m.describe(describe), "CompletingRebalance [connect] [wire/127.0.0.1]")
+		w.await("the group after it"+at, described, "CompletingRebalance [connect] [wire/127.0.0.1]")
 		w.expect("a sync"+at, m.sync(sync), "task")
 		w.expect("a heartbeat"+at, m.heartbeat(heartbeat), "ok")
 		w.expect("the stable group"+at, m.describe(describe), "Stable [connect plain] [wire/127.0.0.1 wish task]")
