@@ -108,10 +108,10 @@ func (w *wire) checkClassicLife() {
 		described := func() string { return m.describe(describe) }
 		if version >= 4 {
 			w.expect("a join without an id"+at, m.join(version), "MEMBER_ID_REQUIRED")
-			w.await("a group that awaits it"+at, described, "Empty [] []")
+			w.shows("a group that awaits it"+at, described, "Empty [] []")
 		}
 		w.expect("a join"+at, m.join(version), "plain in 1, leads wish")
-		w.await("the group after it"+at, described, "CompletingRebalance [connect] [wire/127.0.0.1]")
+		w.shows("the group after it"+at, described, "CompletingRebalance [connect] [wire/127.0.0.1]")
 		w.expect("a sync"+at, m.sync(sync), "task")
 		w.expect("a heartbeat"+at, m.heartbeat(heartbeat), "ok")
 		w.expect("the stable group"+at, m.describe(describe), "Stable [connect plain] [wire/127.0.0.1 wish task]")
@@ -159,7 +159,7 @@ func (w *wire) checkClassicRefusals() {
 	hasty.SessionTimeoutMillis, vague.Protocols = 5999, nil
 	w.expect("a short session", m.joinWith(hasty), "INVALID_SESSION_TIMEOUT")
 	w.expect("no protocols", m.joinWith(vague), "INCONSISTENT_GROUP_PROTOCOL")
-	w.expect("the group after that", m.describe(6), "Empty [] []")
+	w.shows("the group after that", func() string { return m.describe(6) }, "Empty [] []")
 	w.expect("a join", m.join(3), "plain in 1, leads wish")
 	unnamed := m.syncRequest(5)
 	unnamed.Protocol = nil

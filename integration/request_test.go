@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"maps"
+	"slices"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -72,8 +74,8 @@ func (scripts wireScripts) run(t *testing.T, settings harness.Settings, after ..
 	t.Parallel()
 	play := func(t *testing.T, server *wireServer) {
 		ran := 0
-		for name, script := range scripts {
-			t.Run(name, func(t *testing.T) { ran++; script(server.dial(t)) })
+		for _, name := range slices.Sorted(maps.Keys(scripts)) {
+			t.Run(name, func(t *testing.T) { ran++; scripts[name](server.dial(t)) })
 		}
 		if ran == len(scripts) { // and not just those that -run picks
 			for _, check := range after {
@@ -83,6 +85,8 @@ func (scripts wireScripts) run(t *testing.T, settings harness.Settings, after ..
 	}
 	t.Run("firn", func(t *testing.T) { play(t, &wireServer{addr: harness.StartBroker(t, settings).Addr}) })
 	if harness.Full() {
+		// With a log that it cannot create, Kafka has no transaction coordinator either.
+		settings := settings.With(harness.Settings{"transaction.state.log.replication.factor": "2"})
 		t.Run("kafka", func(t *testing.T) { play(t, &wireServer{addr: harness.StartKafka(t, settings).Addr, kafka: true}) })
 	}
 }
