@@ -137,7 +137,7 @@ func TestCLIConsumerOutlastsARestartButNeverSkips(t *testing.T) {
 	awaitPrinted(t, tail.Stdout, "a\nb\n")
 
 	// The restart ends the fetch that the frozen consumer has in flight.
-	tail.Signal(syscall.SIGSTOP)
+	tail.Freeze()
 	b.Restart()
 	term.typing("c\nd\n").succeeds("produce orders")
 	var before kadm.Offsets
@@ -172,12 +172,12 @@ func startProducer(t *testing.T, b *harness.Broker, flags ...string) (*harness.P
 
 func TestCLIProducerFailsWhenARecordIsNotAcknowledged(t *testing.T) {
 	t.Parallel()
-	for name, fault := range map[string]syscall.Signal{"dead": syscall.SIGKILL, "frozen": syscall.SIGSTOP} {
+	for name, fault := range map[string]func(*harness.Process){"dead": (*harness.Process).Kill, "frozen": (*harness.Process).Freeze} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			b := harness.StartBroker(t)
 			producer, typist := startProducer(t, b, "--timeout", "3s")
-			b.Process().Signal(fault)
+			fault(b.Process())
 			fmt.Fprint(typist, strings.Repeat("more\n", 1000))
 			if result := producer.Wait(t); result.Code != 1 || !strings.Contains(result.Stderr, "was not acknowledged") {
 				t.Errorf("the producer ended with %+v", result)
@@ -192,7 +192,7 @@ func TestCLISecondSignalEndsACommandAtOnce(t *testing.T) {
 	t.Parallel()
 	b := harness.StartBroker(t)
 	producer, typist := startProducer(t, b, "--timeout", "1h")
-	b.Process().Signal(syscall.SIGSTOP)
+	b.Process().Freeze()
 	defer b.Process().Signal(syscall.SIGCONT)
 	// This is more than a pipe holds, so when it returns records are in flight.
 	fmt.Fprint(typist, strings.Repeat(strings.Repeat("x", 1000)+"\n", 2000))

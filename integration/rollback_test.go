@@ -54,7 +54,7 @@ func TestEtcdFromAnOldCopyStopsTheBrokerAndDeletesNothing(t *testing.T) {
 				b.CreateTopic("brief", 1, harness.SegmentPerBatch(), harness.Settings{"retention.ms": anHour})
 				etcd := filepath.Join(b.LogDirs()[0], "_etcd")
 				// A snapshot of a running broker's disk, which leaves the leader epoch as it is.
-				b.Process().Signal(syscall.SIGSTOP)
+				b.Process().Freeze()
 				rollBack := harness.BackUp(t, etcd)
 				b.Process().Signal(syscall.SIGCONT)
 

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net"
 	"slices"
@@ -80,6 +81,18 @@ func (c askedCluster) connect(addr string, opts ...kgo.Opt) *kgo.Broker {
 
 func (c askedCluster) at(id int32, opts ...kgo.Opt) *kgo.Broker {
 	return c.connect(c.Broker(id).Addr, opts...)
+}
+
+// redialing sends each request to one broker on a new connection.
+type redialing struct {
+	cluster askedCluster
+	id      int32
+}
+
+func (r redialing) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
+	client := r.cluster.Broker(r.id).Client()
+	defer client.Close()
+	return client.SeedBrokers()[0].Request(ctx, req)
 }
 
 // leaderAckAt is at for a producer with acks=1.

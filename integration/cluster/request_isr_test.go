@@ -154,7 +154,7 @@ func (c askedCluster) checkIsolatedBrokerSendsClientsAway(topic string) {
 	b.Settings["broker.session.timeout.ms"] = "2000"
 	c.Start(b)
 	c.AwaitInSync(topic)
-	via := c.at(b.ID)
+	via := redialing{c, b.ID} // It hangs up on whom it sends away.
 	told := func(topic string) func() string {
 		return func() string {
 			resp := c.metadata(via, topic)

@@ -178,7 +178,7 @@ func (b *Broker) awaitEnd(sig syscall.Signal) {
 // Freeze suspends the broker. Its connections stay open and silent.
 func (b *Broker) Freeze() {
 	b.frozen = true
-	b.Process().Signal(syscall.SIGSTOP)
+	b.Process().Freeze()
 }
 
 // Thaw lets a frozen broker go on.

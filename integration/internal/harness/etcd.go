@@ -270,7 +270,7 @@ func (m *EtcdMember) Kill() {
 // Freeze suspends the member. Its connections stay open and silent.
 func (m *EtcdMember) Freeze() {
 	m.frozen = true
-	m.process.Signal(syscall.SIGSTOP)
+	m.process.Freeze()
 }
 
 // Thaw lets a frozen member go on.

@@ -85,6 +85,17 @@ func (p *Process) Running() bool {
 // Signal sends sig, unless the process has exited.
 func (p *Process) Signal(sig syscall.Signal) { _ = p.cmd.Process.Signal(sig) }
 
+// Freeze sends SIGSTOP and waits for it to take effect, which on a busy machine
+// comes late enough for the process to answer another request.
+func (p *Process) Freeze() {
+	p.Signal(syscall.SIGSTOP)
+	for {
+		if _, err := syscall.Wait4(p.cmd.Process.Pid, nil, syscall.WUNTRACED, nil); !errors.Is(err, syscall.EINTR) {
+			return
+		}
+	}
+}
+
 // Kill sends SIGKILL and waits for the process to go.
 func (p *Process) Kill() {
 	p.Signal(syscall.SIGKILL)
