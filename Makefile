@@ -39,6 +39,8 @@ compat: tools compat-tools
 bench: tools
 	go run ./integration/bench $(BENCHFLAGS)
 
+# As in build, so that the two share what they compile.
+lint: export CGO_ENABLED := 0
 lint:
 	go vet ./...
 	env golangci-lint run ./...

@@ -165,8 +165,8 @@ func (s *side) agreedBounds(p *partition) (start, end int64, err error) {
 			start, end = got.LogStartOffset, logEnd
 		}
 		if got.ErrorCode != 0 || got.LogStartOffset != start || got.HighWatermark != end || logEnd != end {
-			return 0, 0, fmt.Errorf("broker %d has %d to %d of %d (%v), and the first %d to %d",
-				broker, got.LogStartOffset, got.HighWatermark, logEnd, kerr.ErrorForCode(got.ErrorCode), start, end)
+			return 0, 0, fmt.Errorf("broker %d has %d to %d of %d (%s), and the first %d to %d",
+				broker, got.LogStartOffset, got.HighWatermark, logEnd, fmt.Sprint(kerr.ErrorForCode(got.ErrorCode)), start, end)
 		}
 	}
 	return start, end, nil

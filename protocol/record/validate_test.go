@@ -118,7 +118,7 @@ func TestRecompressionGivesABatchMarkedLogAppendTimeOneTime(t *testing.T) {
 
 func TestAnUnfinishedSecondBatchIsNotStored(t *testing.T) {
 	b := Build(None, nil, Record{Value: []byte("whole")})
-	for n := range len(b) {
+	for n := range b {
 		got, err := Validate(slices.Concat(b, b[:n]), lenient, now)
 		if err != nil || !bytes.Equal(got, b) {
 			t.Fatalf("with %d bytes more: stored %d bytes of %d, %v", n, len(got), len(b), err)
