@@ -123,8 +123,13 @@ func TestKillDuringCompactionLosesNoKey(t *testing.T) {
 		})
 		b.Kill()
 		producer.Close()
+		// With the cleaner on, a tombstone could go after the value that it deletes was read.
+		b.Settings["log.cleaner.threads"] = "0"
 		b.Start()
 		b.VerifyKeys(k)
+		b.Kill()
+		delete(b.Settings, "log.cleaner.threads")
+		b.Start()
 	}
 	b.AwaitCompacted(k, true)
 	if read := b.VerifyKeys(k); read != len(k.Latest()) || b.Metric("firn_compaction_errors_total") > 0 {

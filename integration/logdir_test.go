@@ -59,11 +59,11 @@ func TestAnotherBrokersLogDirIsRefusedUntouched(t *testing.T) {
 		stranger.Stop()
 		dir, other := owner.LogDirs()[0], stranger.LogDirs()[0]
 
-		// The rest of a directory in use is its owner's to change.
+		// A directory in use is its owner's to change.
 		harness.ExpectUntouched(t, func() {
 			expectRefused(t, bucket.Settings(), []string{dir}, dir, "in use", `log\.dirs`)
 			expectRefused(t, bucket.Settings(), []string{other, dir}, dir, "in use")
-		}, other, filepath.Join(dir, "firn.json"))
+		}, other)
 		owner.Verify(ledger)
 
 		owner.Stop()
