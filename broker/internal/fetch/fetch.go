@@ -86,7 +86,7 @@ func (f *Fetcher) Close() { f.sessions.clear() }
 func readerOf(req *kmsg.FetchRequest) replica.Reader {
 	r := replica.Reader{Rack: req.Rack, AnyReplica: req.Version >= firstVersionWithRack}
 	if state := req.ReplicaState; req.Version >= firstVersionWithProcess && state.ID >= 0 {
-		r.Follower.ID, r.Follower.Start = state.ID, state.Epoch
+		r.Follower.ID, r.Follower.Start, r.Connection = state.ID, state.Epoch, protocol.ConnectionOf(req)
 	}
 	return r
 }

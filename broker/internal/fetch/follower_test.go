@@ -6,11 +6,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/replica/isr"
+	"github.com/firn/firn/protocol"
 )
 
 func asFollower(req *kmsg.FetchRequest) *kmsg.FetchRequest {
 	byID(req, topicID).Version = firstVersionWithProcess
 	req.ReplicaState.ID, req.ReplicaState.Epoch = 2, 9
+	protocol.SetConnection(req, 4)
 	return req
 }
 
@@ -20,6 +22,7 @@ func TestAFollowerGetsASessionWhenConsumersHaveTakenThemAll(t *testing.T) {
 		equal(t, "a second consumer's session", r.open(at{0, 0}), 0)
 		equal(t, "the follower has a session", r.fetch(asFollower(inSession(0, epochOpen, at{0, 0}))).SessionID != 0, true)
 		equal(t, "who read", r.parts[0].last.Follower, isr.Process{ID: 2, Start: 9})
+		equal(t, "on which connection", r.parts[0].last.Connection, 4)
 	})
 }
 

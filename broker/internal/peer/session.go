@@ -31,6 +31,8 @@ type Session struct {
 	// Base gives each request its limits and the follower's identity.
 	Base           kmsg.FetchRequest
 	PartitionBytes int32
+	// Connection numbers the one that requests go out on. Reset when it changes.
+	Connection int64
 
 	positions map[meta.PartitionID]Position
 	changed   []meta.PartitionID // set or removed since the last request
@@ -71,6 +73,9 @@ func (s *Session) Reset() { s.epoch, s.changed = 0, s.changed[:0] }
 func (s *Session) Next() *kmsg.FetchRequest {
 	req := s.Base
 	req.Version, req.SessionID, req.SessionEpoch = fetchVersion, s.id, s.epoch
+	if s.epoch == 0 {
+		protocol.SetConnection(&req, s.Connection)
+	}
 	var tagged int
 	var untold []meta.PartitionID // how far they are compacted, which can wait for the next request
 	for _, id := range s.due() {

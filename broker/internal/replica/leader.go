@@ -137,7 +137,8 @@ func (p *Partition) hear(r Read) (f Fetched, throttled bool, err error) {
 		return divergence(o, anyEpoch, o.End), false, nil
 	}
 	now := time.Now()
-	if err := p.tracker.Fetched(r.Follower, isr.Position{End: r.Offset, LocalStart: r.LocalStart, Compacted: r.Compacted}, o.End, now); err != nil {
+	at := isr.Position{End: r.Offset, LocalStart: r.LocalStart, Compacted: r.Compacted, Connection: r.Connection}
+	if err := p.tracker.Fetched(r.Follower, at, o.End, now); err != nil {
 		return f, false, err
 	}
 	p.review(r.CurrentEpoch, now)

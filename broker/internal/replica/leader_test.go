@@ -160,3 +160,21 @@ func TestAThrottleSparesAFollowerThatProducersWaitFor(t *testing.T) {
 		}
 	}
 }
+
+func TestALeaderDisregardsWhatAFollowerSaidOnAnEarlierConnection(t *testing.T) {
+	n := newNode(t)
+	p := n.create("orders", []int32{1, 2})
+	report := func(connection, localStart, compacted int64) {
+		f := must(p.Read(Read{
+			Reader:       Reader{Follower: isr.Process{ID: 2, Start: n.Image().Broker(2).Start}, Connection: connection},
+			CurrentEpoch: 0, LastFetchedEpoch: anyEpoch, LocalStart: localStart, Compacted: compacted,
+		}))
+		f.Records.Release()
+	}
+	report(1, -1, 0)
+	report(2, 5, 3)
+	report(1, -1, 0) // The long poll that it left is woken once more.
+	if got := p.tracker.Replicas(); got.LocalStart != 5 || got.Compacted != 3 {
+		t.Errorf("the leader takes the follower to hold %+v", got)
+	}
+}

@@ -48,6 +48,7 @@ type Manager struct {
 	reapply    chan struct{}
 
 	pullers                          pullers
+	dialed                           atomic.Int64 // connections, by all pullers
 	proposer                         proposer
 	leaderThrottle, followerThrottle throttle
 	shrinks, expands                 atomic.Int64

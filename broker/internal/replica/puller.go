@@ -161,6 +161,7 @@ func (l *puller) fetch(quiet context.Context, leader *meta.Broker, wait time.Dur
 		if l.conn, err = l.manager.peers.Dial(l.ctx, leader); err != nil {
 			return err
 		}
+		l.session.Connection = l.manager.dialed.Add(1)
 	}
 	req := l.session.Next()
 	req.MaxWaitMillis = int32((wait + time.Millisecond - 1).Milliseconds())

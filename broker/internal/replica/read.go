@@ -13,8 +13,9 @@ import (
 
 // Reader is who fetches. The zero value is a consumer that names no rack.
 type Reader struct {
-	Follower isr.Process
-	Rack     string
+	Follower   isr.Process
+	Connection int64 // a follower's, as it numbers them
+	Rack       string
 	// AnyReplica is set for a consumer that knows of reads from followers.
 	AnyReplica bool
 }

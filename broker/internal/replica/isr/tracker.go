@@ -40,6 +40,8 @@ type Position struct {
 	LocalStart int64
 	// Compacted is exclusive, and 0 until the follower says.
 	Compacted int64
+	// Connection is the one that it said so on. A process numbers them in order.
+	Connection int64
 }
 
 var unheard = Position{End: unknown, LocalStart: unknown}
@@ -115,8 +117,10 @@ func (t *Tracker) Fetched(by Process, at Position, logEnd int64, now time.Time) 
 			next.caughtUp = f.caughtUp
 		}
 		*f = next
-	case at.End < f.End && t.InSync(by.ID):
-		return nil // A late request, from a connection that it has given up.
+	case at.Connection < f.Connection, at.End < f.End && t.InSync(by.ID):
+		// A late request or a long poll's last read, on a connection that it has given
+		// up. The follower says a thing once, so it would never correct this.
+		return nil
 	}
 	switch {
 	case at.End >= logEnd:

@@ -5,9 +5,23 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// compactionTag is a tagged field of a partition that only Firn's brokers send each
-// other, in Fetch requests and responses. Kafka numbers its own from 0.
-const compactionTag = 10_000
+// The tagged fields of Fetch that only Firn's brokers send each other. Kafka
+// numbers its own from 0.
+const (
+	compactionTag = 10_000 // of a partition, in requests and responses
+	connectionTag = 10_001 // of a request
+)
+
+// SetConnection has a follower's request say which of its connections it is on.
+// A later one has a higher number.
+func SetConnection(req *kmsg.FetchRequest, number int64) {
+	req.UnknownTags.Set(connectionTag, kbin.AppendInt64(nil, number))
+}
+
+// ConnectionOf returns what SetConnection was given, or zero.
+func ConnectionOf(req *kmsg.FetchRequest) int64 {
+	return taggedField(&req.UnknownTags, connectionTag).Int64()
+}
 
 // MaxCompacted is the most partitions of a request that may call SetCompacted, so
 // that their tags leave most of a request's weight to the partitions themselves.
@@ -23,20 +37,20 @@ func SetCompacted(p *kmsg.FetchRequestTopicPartition, offset int64) {
 
 // CompactedOf returns what SetCompacted was given, or zero.
 func CompactedOf(p *kmsg.FetchRequestTopicPartition) int64 {
-	return compactionField(&p.UnknownTags).Int64()
+	return taggedField(&p.UnknownTags, compactionTag).Int64()
 }
 
 // CompactionOf returns the [FetchPartition.Compaction] of an answer.
 func CompactionOf(p *kmsg.FetchResponseTopicPartition) Compaction {
-	r := compactionField(&p.UnknownTags)
+	r := taggedField(&p.UnknownTags, compactionTag)
 	return Compaction{Gaps: r.Int64(), Purged: r.Int64(), Agreed: r.Int64()}
 }
 
-// compactionField returns a reader that yields zeros if there is no such field.
-func compactionField(tags *kmsg.Tags) *kbin.Reader {
+// taggedField returns a reader that yields zeros if there is no such field.
+func taggedField(tags *kmsg.Tags, wanted uint32) *kbin.Reader {
 	var r kbin.Reader
 	tags.Each(func(tag uint32, content []byte) {
-		if tag == compactionTag {
+		if tag == wanted {
 			r.Src = content
 		}
 	})
