@@ -1,6 +1,12 @@
 package record
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
+
+// usualFraming is enough for all of most records but their keys and values.
+const usualFraming = 16
 
 // Record is one record to put in a batch. A nil Key or Value is null, which differs from empty.
 type Record struct {
@@ -31,15 +37,22 @@ func Build(codec Codec, producer *Producer, records ...Record) Batch {
 	if producer == nil {
 		producer = &Producer{ID: -1, Epoch: -1, Sequence: -1}
 	}
+	size := HeaderSize
+	for _, r := range records {
+		size += usualFraming + len(r.Key) + len(r.Value)
+	}
+	b := make(Batch, HeaderSize, size)
 	base, newest := records[0].Timestamp, int64(NoTimestamp)
-	var body, fields []byte
+	fields := make([]byte, 0, 256)
 	for i, r := range records {
 		newest = max(newest, r.Timestamp)
 		fields = r.appendFields(fields[:0], r.Timestamp-base, i)
-		body = append(binary.AppendVarint(body, int64(len(fields))), fields...)
+		b = append(binary.AppendVarint(b, int64(len(fields))), fields...)
+	}
+	if codec != None {
+		b = codec.appendCompressed(slices.Clone(b[:HeaderSize]), b[HeaderSize:])
 	}
 
-	b := make(Batch, HeaderSize, HeaderSize+len(body))
 	b.Assign(0, -1)
 	b[magicAt] = magic
 	b.setAttributes(uint16(codec))
@@ -50,7 +63,6 @@ func Build(codec Codec, producer *Producer, records ...Record) Batch {
 	binary.BigEndian.PutUint16(b[producerEpochAt:], uint16(producer.Epoch))
 	b.putInt32(baseSequenceAt, producer.Sequence)
 	b.putInt32(countAt, int32(len(records)))
-	b = codec.appendCompressed(b, body)
 	b.seal()
 	return b
 }

@@ -65,6 +65,13 @@ func (s *Step) Finish(m interface{ Apply(Record) error }, failure error) error {
 	return nil
 }
 
+// reset empties the step, and keeps its room for the next.
+func (s *Step) reset() {
+	clear(s.records)
+	clear(s.replies)
+	s.records, s.replies = s.records[:0], s.replies[:0]
+}
+
 func (s *Step) release(v verdict) {
 	for _, reply := range s.replies {
 		reply(v)

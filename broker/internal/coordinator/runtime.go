@@ -19,8 +19,9 @@ import (
 type Log interface {
 	// Scan visits every batch, committed or not, and returns the log's end.
 	Scan(ctx context.Context, visit func(record.Batch) error) (end int64, err error)
-	// Append gives the batch its offsets, in place. After an error the log lacks it.
-	Append(record.Batch) error
+	// Append gives the batch its offsets, in place, and reports whether the high
+	// watermark has passed it already. After an error the log lacks it.
+	Append(record.Batch) (committed bool, err error)
 	// Await returns once the high watermark has reached end.
 	Await(ctx context.Context, end int64) error
 }

@@ -91,14 +91,14 @@ func (l *slowLog) Scan(_ context.Context, visit func(record.Batch) error) (int64
 	return l.end, nil
 }
 
-func (l *slowLog) Append(b record.Batch) error {
+func (l *slowLog) Append(b record.Batch) (bool, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.appends++; l.refusal == nil {
 		b.Assign(l.end, 0)
 		l.batches, l.end = append(l.batches, b), b.NextOffset()
 	}
-	return l.refusal
+	return false, l.refusal
 }
 
 func (l *slowLog) Await(ctx context.Context, end int64) error {

@@ -37,6 +37,7 @@ type shard[M Machine] struct {
 
 	mu      sync.Mutex
 	machine M
+	current Step
 	end     int64 // exclusive; the machine has applied the log up to here
 	alarm   *time.Timer
 	alarmAt time.Time // zero while alarm is not set
@@ -169,9 +170,11 @@ func (s *shard[M]) setAlarm(at time.Time) {
 
 // step returns the error that kept its records from the log. The caller holds mu.
 func (s *shard[M]) step(handle func(M, *Step)) error {
-	step := Step{Now: time.Now()}
-	handle(s.machine, &step)
-	if err := s.write(&step); err != nil {
+	step := &s.current
+	defer step.reset()
+	step.Now = time.Now()
+	handle(s.machine, step)
+	if err := s.write(step); err != nil {
 		step.release(verdict{err: clientError(err)})
 		return err
 	}
@@ -183,15 +186,19 @@ func (s *shard[M]) write(step *Step) error {
 	if len(step.records) == 0 {
 		return nil
 	}
-	records := make([]record.Record, len(step.records))
-	for i, r := range step.records {
-		records[i] = record.Record{Timestamp: step.Now.UnixMilli(), Key: r.Key, Value: r.Value}
+	var few [4]record.Record // which is most steps, and costs no allocation
+	records := few[:0]
+	for _, r := range step.records {
+		records = append(records, record.Record{Timestamp: step.Now.UnixMilli(), Key: r.Key, Value: r.Value})
 	}
 	batch := record.Build(s.cfg.Codec, nil, records...)
-	if err := s.log.Append(batch); err != nil {
+	committed, err := s.log.Append(batch)
+	if err != nil {
 		return err
 	}
-	s.end = batch.NextOffset()
+	if s.end = batch.NextOffset(); committed {
+		s.committed.Store(s.end)
+	}
 	for _, r := range step.records {
 		if err := s.machine.Apply(r); err != nil {
 			panic(fmt.Sprintf("coordinator: %s-%d cannot apply what it wrote before offset %d: %v", s.cfg.Topic, s.partition, s.end, err))

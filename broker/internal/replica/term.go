@@ -98,18 +98,19 @@ func visitBatches(batches []byte, next int64, visit func(record.Batch) error) (i
 	return next, nil
 }
 
-// Append writes a batch that the broker has built, as acks=all would.
-func (t Term) Append(batch record.Batch) error {
+// Append writes a batch that the broker has built, as acks=all would, and reports
+// whether it is committed already.
+func (t Term) Append(batch record.Batch) (committed bool, err error) {
 	r, err := t.role()
 	if err != nil {
-		return err
+		return false, err
 	}
 	p := t.partition
 	if err := cmp.Or(p.checkInSync(r, acksAll), r.checkFits(batch)); err != nil {
-		return err
+		return false, err
 	}
-	_, err = p.unlessHeld(func() (tier.Appended, error) { return p.log.AppendOwn(batch, t.epoch, time.Now()) })
-	return err
+	a, err := p.unlessHeld(func() (tier.Appended, error) { return p.log.AppendOwn(batch, t.epoch, time.Now()) })
+	return a.Committed, err
 }
 
 // Await returns once the high watermark has reached end.

@@ -16,12 +16,16 @@ func TestATermReadsPastTheHighWatermarkAndEndsWithItsEpoch(t *testing.T) {
 	if !leads || len(terms) != 1 {
 		t.Fatalf("got terms for %v, want partition 0 alone", terms)
 	}
-	n.is(first.Append(oneRecord()), nil)
-	n.is(first.Append(oneRecord()), nil)
+	for range 2 {
+		if must(first.Append(oneRecord())) {
+			t.Fatal("a batch is committed that the follower lacks")
+		}
+	}
 
 	n.elect(n.self, n.self, n.Image().Broker(2).Member())
 	<-changed
-	n.is(first.Append(oneRecord()), kerr.NotLeaderForPartition)
+	_, err := first.Append(oneRecord())
+	n.is(err, kerr.NotLeaderForPartition)
 	n.is(first.Await(t.Context(), 2), kerr.NotLeaderForPartition)
 
 	terms, _ = n.Terms("orders")
