@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -107,7 +108,7 @@ func (r *Runtime[M]) Visit(look func(M)) {
 	for _, s := range *r.shards.Load() {
 		select {
 		case <-s.loaded:
-			_ = s.serve(s.ctx, func(m M, _ *Step) { look(m) }) // It fails only if the term is over.
+			_, _ = s.serve(s.ctx, func(m M, _ *Step) { look(m) }) // It fails only if the term is over.
 		default:
 		}
 	}
@@ -120,10 +121,20 @@ func (r *Runtime[M]) Visit(look func(M)) {
 // COORDINATOR_NOT_AVAILABLE, after which the step may still take effect, and
 // MESSAGE_TOO_LARGE for records that no segment can hold.
 func Call[M Machine, T any](ctx context.Context, r *Runtime[M], partition int32, handle func(M, *Step) (T, error)) (T, error) {
-	return Ask(ctx, r, partition, func(m M, s *Step, reply *Reply[T]) {
-		value, err := handle(m, s)
-		reply.Send(s, value, err)
-	})
+	var none, value T
+	var refusal error
+	s := (*r.shards.Load())[partition]
+	if s == nil {
+		return none, kerr.NotCoordinator
+	}
+	v, err := s.serve(ctx, func(m M, step *Step) { value, refusal = handle(m, step) })
+	if err := cmp.Or(err, v.err); err != nil {
+		return none, err
+	}
+	if err := s.awaitCommit(ctx, v.end); err != nil {
+		return none, err
+	}
+	return value, refusal
 }
 
 // Ask is Call for a request whose answer may come from a later step.
@@ -134,7 +145,7 @@ func Ask[M Machine, T any](ctx context.Context, r *Runtime[M], partition int32, 
 		return none, kerr.NotCoordinator
 	}
 	reply := NewReply[T]()
-	if err := s.serve(ctx, func(m M, step *Step) { handle(m, step, reply) }); err != nil {
+	if _, err := s.serve(ctx, func(m M, step *Step) { handle(m, step, reply) }); err != nil {
 		return none, err
 	}
 	select {

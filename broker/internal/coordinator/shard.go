@@ -109,19 +109,19 @@ func applyBatch(m Machine, b record.Batch) error {
 	})
 }
 
-// serve runs a request's step.
-func (s *shard[M]) serve(ctx context.Context, handle func(M, *Step)) error {
+// serve runs a request's step, or returns why it cannot.
+func (s *shard[M]) serve(ctx context.Context, handle func(M, *Step)) (verdict, error) {
 	if err := s.awaitLoad(ctx); err != nil {
-		return err
+		return verdict{}, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {
-		return kerr.NotCoordinator
+		return verdict{}, kerr.NotCoordinator
 	}
-	_ = s.step(handle) // Its replies carry the error.
+	v := s.step(handle)
 	s.setAlarm(s.machine.Deadline())
-	return nil
+	return v, nil
 }
 
 func (s *shard[M]) awaitLoad(ctx context.Context) error {
@@ -148,7 +148,7 @@ func (s *shard[M]) expire() {
 		return
 	}
 	s.alarmAt = time.Time{}
-	if due := s.machine.Deadline(); !due.IsZero() && !due.After(time.Now()) && s.step(M.Expire) != nil {
+	if due := s.machine.Deadline(); !due.IsZero() && !due.After(time.Now()) && s.step(M.Expire).err != nil {
 		s.retryAt = time.Now().Add(retryDelay)
 	}
 	s.setAlarm(s.machine.Deadline())
@@ -168,18 +168,19 @@ func (s *shard[M]) setAlarm(at time.Time) {
 	}
 }
 
-// step returns the error that kept its records from the log. The caller holds mu.
-func (s *shard[M]) step(handle func(M, *Step)) error {
+// step returns what became of its records, as its replies hear it. The caller holds mu.
+func (s *shard[M]) step(handle func(M, *Step)) (v verdict) {
 	step := &s.current
 	defer step.reset()
 	step.Now = time.Now()
 	handle(s.machine, step)
 	if err := s.write(step); err != nil {
-		step.release(verdict{err: clientError(err)})
-		return err
+		v.err = clientError(err)
+	} else {
+		v.end = s.end
 	}
-	step.release(verdict{end: s.end})
-	return nil
+	step.release(v)
+	return v
 }
 
 func (s *shard[M]) write(step *Step) error {

@@ -91,21 +91,30 @@ func PartitionOf(id string, partitions int) int32 {
 }
 
 // call runs handle on the machine that holds a group, as coordinator.Call does.
-func call[T any](ctx context.Context, c *Coordinator, id string, handle func(*machine, *coordinator.Step) (T, error)) (T, error) {
-	return ask(ctx, c, id, func(m *machine, s *coordinator.Step, reply *coordinator.Reply[T]) {
-		value, err := handle(m, s)
-		reply.Send(s, value, err)
-	})
+func call[T any](ctx context.Context, c *Coordinator, id string, handle func(*machine, *coordinator.Step) (T, error)) (none T, err error) {
+	partition, err := c.locate(id)
+	if err != nil {
+		return none, err
+	}
+	return coordinator.Call(ctx, c.runtime, partition, handle)
 }
 
 // ask is call for a request whose answer may come from a later step.
 func ask[T any](ctx context.Context, c *Coordinator, id string, handle func(*machine, *coordinator.Step, *coordinator.Reply[T])) (none T, err error) {
+	partition, err := c.locate(id)
+	if err != nil {
+		return none, err
+	}
+	return coordinator.Ask(ctx, c.runtime, partition, handle)
+}
+
+func (c *Coordinator) locate(id string) (partition int32, err error) {
 	if len(id) > math.MaxInt16 { // no record's key could hold it
-		return none, kerr.InvalidGroupID
+		return 0, kerr.InvalidGroupID
 	}
 	t := c.Image().Topic(Topic)
 	if t == nil {
-		return none, kerr.NotCoordinator
+		return 0, kerr.NotCoordinator
 	}
-	return coordinator.Ask(ctx, c.runtime, PartitionOf(id, len(t.Partitions)), handle)
+	return PartitionOf(id, len(t.Partitions)), nil
 }
