@@ -8,6 +8,12 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+// Kafka's rate climbs for half a minute of load, and a short turn is mostly noise.
+const (
+	commitPrimings = 8
+	commitTurns    = 4
+)
+
 // commits has every group's one member commit as fast as it is answered.
 func (b *bench) commits(t *scope) {
 	name := fmt.Sprintf("Commits of %d groups", b.groups)
@@ -15,9 +21,9 @@ func (b *bench) commits(t *scope) {
 	var entries []*entry
 	for _, c := range f.brokers() {
 		members := joinGroups(t, c, c.newTopic(t), b.groups)
-		entries = append(entries, &entry{load: name, server: c, turn: func(t *scope) sample { return b.commitTurn(t, c, members, b.turn) }})
+		entries = append(entries, &entry{load: name, server: c, turn: func(t *scope) sample { return b.commitTurn(t, c, members, commitTurns*b.turn) }})
 		if c == f.kafka {
-			t.within(func(t *scope) { b.commitTurn(t, c, members, 2*b.priming) }) // for the JVM to compile its coordinator
+			t.within(func(t *scope) { b.commitTurn(t, c, members, commitPrimings*b.priming) }) // for the JVM to compile its coordinator
 		}
 	}
 	b.alternate(t, entries)

@@ -1,6 +1,9 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // produceTargets are the batch sizes, and how many times Kafka's rate Firn is to reach.
 var produceTargets = []struct {
@@ -17,7 +20,7 @@ func (b *bench) produce(t *scope) {
 		for _, c := range f.all() {
 			entries = append(entries, &entry{
 				load: produceLoad(target.kilobytes), server: c,
-				turn: func(t *scope) sample { return b.produceTurn(t, c, newLoad(c.newTopic(t), target.kilobytes)) },
+				turn: func(t *scope) sample { return b.produceTurn(t, c, newLoad(c.newTopic(t), target.kilobytes), b.turn) },
 			})
 		}
 	}
@@ -31,11 +34,11 @@ func (b *bench) produce(t *scope) {
 
 func produceLoad(kilobytes int) string { return fmt.Sprintf("Produce, %d KB batches", kilobytes) }
 
-func (b *bench) produceTurn(t *scope, c *contestant, l load) sample {
+func (b *bench) produceTurn(t *scope, c *contestant, l load, turn time.Duration) sample {
 	w := dial(t, c.addr)
 	var batches int64
 	s := b.timed(t, c, func() (_ int64, err error) {
-		batches, err = l.produce(w, b.turnBytes/int64(len(c.dataDirs)), b.turn)
+		batches, err = l.produce(w, b.turnBytes/int64(len(c.dataDirs)), turn)
 		return l.bytes(batches), err
 	})
 	t.must("read back from "+c.name, l.consume(w, batches, inFlight))

@@ -7,6 +7,8 @@ import (
 const (
 	replicatedKilobytes = 16
 	replicatedFactor    = 1.3 // times Kafka's rate
+	// replicatedTurns lengthens a turn: a new topic sets three JVMs compiling again.
+	replicatedTurns = 6
 )
 
 // replicated is the produce scenario with three replicas.
@@ -19,7 +21,7 @@ func (b *bench) replicated(t *scope) {
 			load: fmt.Sprintf("Produce to 3 replicas, %d KB batches", replicatedKilobytes), server: &c.contestant,
 			turn: func(t *scope) sample {
 				l := c.followedLoad(t, replicatedKilobytes)
-				s := b.produceTurn(t, &c.contestant, l)
+				s := b.produceTurn(t, &c.contestant, l, replicatedTurns*b.turn)
 				_, err := c.checkLevel(t, l.topic)
 				t.must(c.name+" kept all three replicas in sync", err)
 				return s
