@@ -61,7 +61,7 @@ func must[T any](value T, err error) T {
 }
 
 func (n *node) start() {
-	settings := must(config.Load("", nil, []string{"log.dirs=" + n.dir, "log.dirs.min.free.bytes=0"}))
+	settings := must(config.Load("", nil, []string{"log.dirs=" + n.dir, "log.dirs.min.free.bytes=0", "log.cleaner.threads=0"}))
 	cfg := settings.Tier
 	cfg.NodeID, cfg.Store = 1, must(store.Open(settings.Store))
 	engine := must(tier.Open(cfg))

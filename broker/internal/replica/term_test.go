@@ -1,11 +1,14 @@
 package replica
 
 import (
+	"context"
+	"runtime"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/firn/firn/protocol/record"
+	"github.com/firn/firn/tier"
 )
 
 func TestATermReadsPastTheHighWatermarkAndEndsWithItsEpoch(t *testing.T) {
@@ -36,5 +39,47 @@ func TestATermReadsPastTheHighWatermarkAndEndsWithItsEpoch(t *testing.T) {
 	}))
 	if batches != 2 || end != 2 {
 		t.Fatalf("the next term read %d batches, to offset %d; want 2 and 2", batches, end)
+	}
+}
+
+func TestAScanFailsIfATombstoneGoesBeforeItGetsThere(t *testing.T) {
+	n := newNode(t)
+	log := n.create("offsets", []int32{1}).log
+	n.etcd.Commit(must(n.Image().Topic("offsets").Configure(map[string]string{"cleanup.policy": "compact"})))
+	n.catchUp()
+	terms, _ := n.Terms("offsets")
+	written := []record.Record{
+		{Key: []byte("deleted"), Value: []byte("v")},
+		{Key: []byte("a"), Value: make([]byte, scanBytes*2/3)},
+		{Key: []byte("b"), Value: make([]byte, scanBytes*2/3)}, // begins the second read
+		{Key: []byte("deleted")},
+		{Key: []byte("c"), Value: []byte("v")},
+	}
+	for _, r := range written {
+		must(terms[0].Append(record.Build(record.None, nil, r)))
+	}
+	n.is(log.Roll(0), nil)
+	for log.Layout().Compactable == 0 {
+		runtime.Gosched()
+	}
+
+	cleaning := tier.Cleaning{End: int64(len(written)), KeyBytes: 1 << 20, Pace: func(context.Context, int) error { return nil }}
+	_, err := terms[0].Scan(t.Context(), func(record.Batch) error {
+		for must(log.ReadUncommitted(0, 0, false)).Compaction.Purged == 0 {
+			n.is(log.Compact(t.Context(), cleaning), nil)
+		}
+		return nil
+	})
+	n.is(err, kerr.KafkaStorageError)
+
+	var keys string
+	must(terms[0].Scan(t.Context(), func(b record.Batch) error {
+		return b.Entries(func(e record.Entry) error {
+			keys += string(e.Key)
+			return nil
+		})
+	}))
+	if keys != "abc" {
+		t.Fatalf("the next scan read the keys %q, want abc", keys)
 	}
 }
