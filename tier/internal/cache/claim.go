@@ -55,6 +55,7 @@ func (r *Reader) claim(m *manifest.Manifest, offset int64) error {
 	}
 	c := &claim{collected: make(chan time.Duration, 1)}
 	if !r.cache.crew.start(func() { r.pursue(c, m, offset) }) {
+		r.cache.claims.Add(-1)
 		return ErrClosed
 	}
 	r.claims[offset] = c
@@ -104,7 +105,7 @@ func (r *Reader) pursue(c *claim, m *manifest.Manifest, offset int64) {
 	c.settled, c.block, c.err = true, b, err
 	r.mu.Unlock()
 
-	if r.ctx.Err() == nil {
+	if !r.closed() {
 		r.wake()
 		c.wait(r.ctx)
 	}

@@ -67,7 +67,7 @@ type progress struct {
 func (a *readAhead) follow(r *Reader, m *manifest.Manifest, p progress) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.closed || r.ctx.Err() != nil {
+	if a.closed || r.closed() {
 		return
 	}
 	c, twins := a.match(r, p.from)

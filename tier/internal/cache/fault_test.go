@@ -262,6 +262,23 @@ func TestCloseAtAnyMomentLeavesNothingButLiveSpans(t *testing.T) {
 	}
 }
 
+func TestAReaderIsClosedWithItsCacheBeforeItsOwnContextSaysSo(t *testing.T) {
+	simulate(t, defaultBudget, func(t *testing.T, r *rig) {
+		l := r.evenLog(1, 2, kib)
+		l.reader.ctx = context.WithoutCancel(l.reader.ctx)
+		r.store.inject(stall)
+		var lookup error
+		go func() { _, _, lookup = l.reader.FindTime(t.Context(), l.manifest, 0, 0) }()
+		synctest.Wait()
+		r.cache.Close()
+		synctest.Wait()
+		_, fault := l.reader.LastError()
+		if claim := l.reader.claim(l.manifest, 0); !errors.Is(lookup, ErrClosed) || !errors.Is(claim, ErrClosed) || fault != nil {
+			t.Errorf("a lookup ended with %v, a claim with %v, and the last error is %v", lookup, claim, fault)
+		}
+	})
+}
+
 func TestClosedReaderGivesUpItsClaimsAndReadAhead(t *testing.T) {
 	simulate(t, defaultBudget, func(t *testing.T, r *rig) {
 		l := r.evenLog(1, 400, 256*kib)

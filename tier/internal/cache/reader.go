@@ -39,6 +39,12 @@ func (r *Reader) Close() {
 	r.cache.ahead.leave(r)
 }
 
+// closed asks the crew too: a cancellation reaches its downloads and its Readers
+// one by one, so a download can fail of it while r.ctx still looks alive.
+func (r *Reader) closed() bool {
+	return r.ctx.Err() != nil || r.cache.crew.ctx.Err() != nil
+}
+
 // LastError returns the latest fault that a read or lookup met and when, or
 // nil if a read has since got the block that it waited for.
 func (r *Reader) LastError() (at time.Time, err error) {
@@ -49,7 +55,7 @@ func (r *Reader) LastError() (at time.Time, err error) {
 
 // note records how a wait for the store ended, unless the caller cut it short.
 func (r *Reader) note(ctx context.Context, err error) {
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || r.closed() {
 		return
 	}
 	r.mu.Lock()
@@ -67,7 +73,7 @@ func (r *Reader) note(ctx context.Context, err error) {
 // Read never waits. It returns ErrPending while the first batch is on its way.
 // Any other error is the store's latest fault, and a later Read tries again.
 func (r *Reader) Read(m *manifest.Manifest, offset int64, maxBytes int, atLeastOne bool) (record.Span, error) {
-	if r.ctx.Err() != nil {
+	if r.closed() {
 		return record.Span{}, ErrClosed
 	}
 	g := gathering{pool: r.cache.pool, next: offset, room: maxBytes, atLeastOne: atLeastOne}

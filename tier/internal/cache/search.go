@@ -62,7 +62,7 @@ type lead struct {
 }
 
 func (s *search) run(ctx context.Context, m *manifest.Manifest) (segment.Hit, bool, error) {
-	if s.reader.ctx.Err() != nil {
+	if s.reader.closed() {
 		return segment.Hit{}, false, ErrClosed
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -70,7 +70,7 @@ func (s *search) run(ctx context.Context, m *manifest.Manifest) (segment.Hit, bo
 	defer context.AfterFunc(s.reader.ctx, func() { cancel(ErrClosed) })()
 
 	if err := s.entries(ctx, m.Entries); err != nil {
-		if s.reader.ctx.Err() != nil {
+		if s.reader.closed() {
 			err = ErrClosed // Closing also fails the downloads, and either may show first.
 		}
 		s.reader.note(ctx, err)
