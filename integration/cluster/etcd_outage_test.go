@@ -81,7 +81,7 @@ func TestUploadsBeginUnaidedAfterAStartWithoutEtcdOrTheStore(t *testing.T) {
 	ledger := r.topic("late", ledInTurn(0), harness.EvictAtOnce())
 	r.write(ledger, 8)
 	r.AwaitUploaded("late")
-	tiered, long := r.tieredEnds("late"), harness.Size(time.Second, 30*time.Second)
+	long := harness.Size(time.Second, 30*time.Second)
 	r.Stop()
 	r.Etcd.Stop(t)
 	minio.Stop()
@@ -103,6 +103,12 @@ func TestUploadsBeginUnaidedAfterAStartWithoutEtcdOrTheStore(t *testing.T) {
 		r.awaitLogged(b, "cannot use the bucket")
 	}
 	r.write(ledger, 8)
+	tiered := r.tieredEnds("late") // Not before the stop, in which a successor may upload more.
+	for partition, end := range tiered {
+		if end == 0 || end > 8 {
+			t.Errorf("partition %d is tiered up to %d, of 8 records written while the store was up", partition, end)
+		}
+	}
 	throughout(long, func() { r.expectOffsets("the tiered ends", r.tieredEnds("late"), tiered) })
 
 	minio.Start(t)

@@ -16,7 +16,6 @@ func TestABrokerLeftOnTheOldBucketEvictsNothingThatItCannotRead(t *testing.T) {
 	orders := r.topic("orders", onMoved, harness.EvictAtOnce())
 	r.write(orders, 8)
 	r.awaitEvicted("orders", r.Brokers...)
-	copied := r.tieredEnds("orders")
 
 	r.Stop()
 	r.Bucket = old.Server.NewBucket(t, old.Driver)
@@ -27,6 +26,7 @@ func TestABrokerLeftOnTheOldBucketEvictsNothingThatItCannotRead(t *testing.T) {
 	}
 	r.Start(r.Others(straggler)...)
 	r.lead("orders", onMoved)
+	copied := r.tieredEnds("orders") // Not before the stop, in which a successor may upload more.
 	r.Start(straggler)
 	r.AwaitInSync("orders")
 	harness.ExpectMatches(t, r.CLI("", "cluster", "status").Stdout, "PROBLEM: the brokers name different buckets", 1)
