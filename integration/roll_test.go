@@ -3,6 +3,7 @@ package integration
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/firn/firn/integration/internal/harness"
@@ -48,5 +49,22 @@ func TestEachRollTriggerAloneCausesAnUpload(t *testing.T) {
 				b.Verify(ledger)
 			})
 		})
+	}
+}
+
+// Many tests count on this, however fast the broker answers.
+func TestTheIndexLimitRollsAfterAFixedNumberOfBatches(t *testing.T) {
+	t.Parallel()
+	const perSegment, segments = 4, 25
+	b := harness.StartBroker(t)
+	b.NewTopic("even", 1, harness.SegmentsOf(perSegment)).
+		Produce(t, b.Client(), harness.Load{Batches: perSegment * segments, Records: 1, Size: 10})
+
+	var want []int64
+	for i := range int64(segments) {
+		want = append(want, i*perSegment)
+	}
+	if got := b.LocalSegments("even", 0); !slices.Equal(got, want) {
+		t.Errorf("the segments begin at %v, want %v", got, want)
 	}
 }

@@ -106,7 +106,8 @@ type Load struct {
 	Size    int // of a value
 }
 
-// Produce writes a load to every partition. All of it must be acknowledged.
+// Produce writes a load to every partition. All of it must be acknowledged. No two
+// batches share a millisecond, so each has the time index entry that SegmentsOf counts.
 func (l *Ledger) Produce(t T, client *kgo.Client, load Load) {
 	t.Helper()
 	for range load.Batches {
@@ -116,10 +117,12 @@ func (l *Ledger) Produce(t T, client *kgo.Client, load Load) {
 				records = append(records, l.Next(partition, load.Size))
 			}
 		}
+		nextMillisecond := time.UnixMilli(time.Now().UnixMilli() + 1)
 		ctx, cancel := context.WithTimeout(t.Context(), Patience)
 		err := l.Send(ctx, client, records...)
 		cancel()
 		must(t, "produce to "+l.Topic, err)
+		time.Sleep(time.Until(nextMillisecond))
 	}
 }
 

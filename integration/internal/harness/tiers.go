@@ -13,7 +13,8 @@ import (
 // therefore rolls, after a batch or two. segment.bytes cannot go below 1 MiB.
 func SegmentPerBatch() Settings { return SegmentsOf(1) }
 
-// SegmentsOf returns topic settings whose segments roll after about n batches.
+// SegmentsOf returns topic settings whose segments roll after n batches, or after
+// up to half as many again if they share timestamps.
 func SegmentsOf(n int) Settings {
 	const timeIndexEntry = 12 // bytes
 	return Settings{"segment.index.bytes": strconv.Itoa(n * timeIndexEntry), "index.interval.bytes": "0"}
