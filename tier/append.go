@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/firn/firn/protocol/record"
+	"github.com/firn/firn/tier/internal/local"
 )
 
 // Appended says where a batch lies, and what it has yet to wait for.
@@ -40,10 +41,19 @@ func (l *Log) AppendOwn(batch record.Batch, epoch int32, now time.Time) (Appende
 }
 
 func (l *Log) append(batch record.Batch, epoch int32, now time.Time, reserve func(bytes int64) error) (Appended, error) {
-	if err := l.leads(epoch); err != nil {
+	if err := l.takes(epoch); err != nil {
 		return Appended{}, err
 	}
 	a, err := l.hot.Append(batch, epoch, now, reserve)
+	if err == nil && !a.Repeated {
+		l.engine.appendedBytes.Add(int64(len(batch)))
+		l.engine.appendedRecords.Add(a.End - a.Base)
+	}
+	return l.appended(a, err)
+}
+
+// appended takes in the outcome of an append to the hot tier.
+func (l *Log) appended(a local.Appended, err error) (Appended, error) {
 	if a.Rolled {
 		l.diskTask.kick()
 	}
@@ -53,8 +63,6 @@ func (l *Log) append(batch record.Batch, epoch int32, now time.Time, reserve fun
 	if !a.Repeated {
 		l.end = a.End
 		l.grew()
-		l.engine.appendedBytes.Add(int64(len(batch)))
-		l.engine.appendedRecords.Add(a.End - a.Base)
 	}
 	return Appended{
 		Base: a.Base, End: a.End, Epoch: l.state.Epoch, Timestamp: a.Timestamp, LogStart: l.state.Start,
@@ -62,7 +70,16 @@ func (l *Log) append(batch record.Batch, epoch int32, now time.Time, reserve fun
 	}, nil
 }
 
-// leads returns nil if the log takes appends in epoch.
+// takes returns nil if the log takes appends in epoch.
+func (l *Log) takes(epoch int32) error {
+	err := l.leads(epoch)
+	if err == nil && l.debt == owing {
+		return unavailable(errOwing)
+	}
+	return err
+}
+
+// leads returns nil if the log is online and leads in epoch.
 func (l *Log) leads(epoch int32) error {
 	switch {
 	case l.ctx.Err() != nil:

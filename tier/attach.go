@@ -29,7 +29,7 @@ func (l *Log) attach() error {
 	}
 	bounds := hot.Bounds()
 	hot.SetLimits(l.cfg.limits())
-	l.hot, l.offline, l.repair = hot, nil, repair{wipe: l.repair.wipe}
+	l.hot, l.offline, l.repair, l.debt = hot, nil, repair{wipe: l.repair.wipe}, unreckoned
 	l.synced, l.end, l.flush = bounds.Synced, bounds.End, flushing{done: bounds.Flushed}
 	l.committed = min(max(l.committed, hot.Committed(), hot.Compaction().Clean), l.end)
 	l.scheduleFlush()

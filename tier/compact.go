@@ -84,7 +84,7 @@ func (v *view) compactable() int64 {
 	if v.hot == nil || !v.cfg.Compact || v.tiered() || v.uploading {
 		return 0
 	}
-	return min(v.synced, v.committed)
+	return min(v.synced, v.stable)
 }
 
 func (v *view) tiered() bool { return v.cfg.Tiering == Upload || v.Pointer.End > v.Start }

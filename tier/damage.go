@@ -36,8 +36,8 @@ func (l *Log) Verify(offset int64) {
 		return
 	}
 	if s, onDisk := v.hot.Segment(offset); onDisk {
-		if err := verify(&s, offset); err != nil {
-			l.movedOn(&s, err)
+		if err := verify(&s.Segment, offset); err != nil {
+			l.movedOn(&s.Segment, err)
 		}
 	}
 }

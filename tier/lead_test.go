@@ -19,7 +19,7 @@ func TestALeaderForgetsItsReplicasWithItsTerm(t *testing.T) {
 		r.update(true)
 		r.log.SetReplicas(1, Replicas{End: Alone})
 		a := r.append(batchAt(nil, 0))
-		equal(t, "offsets", r.offsets(), Offsets{HighWatermark: 2, End: 3, EpochStart: 2, LastEpoch: 2})
+		equal(t, "offsets", r.offsets(), Offsets{Stable: 2, HighWatermark: 2, End: 3, EpochStart: 2, LastEpoch: 2})
 
 		time.AfterFunc(time.Second, func() { r.log.SetReplicas(2, Replicas{End: Alone, TooFew: true}) })
 		is(t, "acks=all", r.log.Await(context.Background(), a, true), kerr.NotEnoughReplicasAfterAppend)

@@ -44,14 +44,17 @@ type Log struct {
 	repair  repair
 	damaged bool // since the directory was last replaced
 
-	// Invariant while online: state.Start <= committed <= end, and synced <= end.
+	// Invariant while online: state.Start <= stable <= committed <= end, and synced <= end.
 	synced    int64 // exclusive; the segments below it are closed and durable
+	stable    int64 // exclusive; every transaction that begins below it has a committed marker
 	committed int64 // exclusive; the high watermark
 	end       int64 // exclusive; the next append lands here
 	flush     flushing
 	// replicas belongs to the term. On a follower, End is the leader's high watermark,
 	// and Compacted what it has called agreed.
 	replicas Replicas
+	// debt is what a leader has to do before its first append.
+	debt debt
 
 	// manifest is the last committed one read from the bucket, or nil. It holds
 	// all that has been evicted, even while the pointer is ahead of it.
@@ -78,7 +81,9 @@ type Offsets struct {
 	// LocalStart is the first offset that can be read without the bucket.
 	LocalStart int64
 	// TieredEnd is exclusive. The bucket holds nothing if it is not above Start.
-	TieredEnd     int64
+	TieredEnd int64
+	// Stable is the last stable offset: the first that may yet be aborted.
+	Stable        int64
 	HighWatermark int64
 	End           int64 // exclusive
 	// EpochStart is where the records of the current epoch begin or, if there are
@@ -91,15 +96,16 @@ type Offsets struct {
 // view is a Log's state at one moment, for use without its lock.
 type view struct {
 	State
-	cfg               LogConfig
-	term              context.Context
-	hot               *local.Log
-	offline           error
-	synced, committed int64
-	end, covered      int64
-	manifest          *manifest.Manifest
-	agreed            int64
-	uploading         bool
+	cfg            LogConfig
+	term           context.Context
+	hot            *local.Log
+	offline        error
+	synced, stable int64
+	committed, end int64
+	covered        int64
+	manifest       *manifest.Manifest
+	agreed         int64
+	uploading      bool
 }
 
 func (l *Log) view() view {
@@ -111,7 +117,7 @@ func (l *Log) view() view {
 func (l *Log) viewLocked() view {
 	return view{
 		State: l.state, cfg: l.cfg, term: l.term, hot: l.hot, offline: l.offline,
-		synced: l.synced, committed: l.committed, end: l.end, covered: l.covered, manifest: l.manifest,
+		synced: l.synced, stable: l.stable, committed: l.committed, end: l.end, covered: l.covered, manifest: l.manifest,
 		agreed: l.replicas.Compacted, uploading: l.stopUploading != nil,
 	}
 }
@@ -121,7 +127,7 @@ func (v *view) offsets() Offsets {
 	_, epochStart := epochs.End(v.Epoch-1, v.end)
 	return Offsets{
 		Start: v.Start, LocalStart: max(v.Start, v.hot.Bounds().Start), TieredEnd: v.Pointer.End,
-		HighWatermark: v.committed, End: v.end, EpochStart: epochStart, LastEpoch: epochs.Last(),
+		Stable: v.stable, HighWatermark: v.committed, End: v.end, EpochStart: epochStart, LastEpoch: epochs.Last(),
 	}
 }
 
@@ -156,7 +162,7 @@ func (l *Log) Update(state State) {
 		l.state.Epoch, l.state.Leader = state.Epoch, state.Leader
 		l.endTerm()
 		l.term, l.endTerm = context.WithCancel(l.ctx)
-		l.replicas = unheard
+		l.replicas, l.debt = unheard, unreckoned
 		if state.Leader && l.repair.hopeless {
 			l.repair.wipe = false // What is left of it may now be the only copy.
 		}

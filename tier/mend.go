@@ -48,11 +48,11 @@ func (l *Log) mend(v view, m *manifest.Manifest) (err error) {
 
 // restore begins a log that reached end again, at the end of m.
 func (l *Log) restore(m *manifest.Manifest, end int64) error {
-	producers, err := l.engine.bucket.Producers(l.ctx, l.objects, m)
+	frontier, err := l.engine.bucket.Frontier(l.ctx, l.objects, m)
 	if err != nil {
 		return err
 	}
-	if err := l.replace(local.Origin{Offset: m.End, Epochs: m.Epochs, Producers: producers}); err != nil {
+	if err := l.replace(local.Origin{Offset: m.End, Epochs: m.Epochs, Producers: frontier.Producers}); err != nil {
 		return err
 	}
 	switch {

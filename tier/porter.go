@@ -83,8 +83,8 @@ func (p *porter) inTerm(err error) error {
 	return err
 }
 
-// load reads the committed manifest, mends the log if it is offline, and lets
-// it evict what the manifest covers.
+// load reads the committed manifest, mends the log if it is offline, lets it evict
+// what the manifest covers, and closes the transactions that the bucket has closed.
 func (p *porter) load() error {
 	v, bucket := p.view(), p.engine.bucket
 	m := v.manifest
@@ -116,7 +116,7 @@ func (p *porter) load() error {
 	if mayCover {
 		p.cover(m)
 	}
-	return nil
+	return p.repay(m)
 }
 
 // cover lets the log evict what m holds, if it has the same records. A follower
@@ -239,7 +239,7 @@ func (p *porter) endUpload() {
 	}
 }
 
-// uploadable returns the next closed, durable and committed segments.
+// uploadable returns the next closed, durable and stable segments.
 func (v *view) uploadable(tieredEnd int64) (sources []remote.Source) {
 	from := max(tieredEnd, v.Start)
 	local := v.hot.Segments(from, maxRoundSegments)
@@ -248,10 +248,12 @@ func (v *view) uploadable(tieredEnd int64) (sources []remote.Source) {
 	}
 	var bytes int64
 	for _, s := range local {
-		if s.Base >= v.synced || s.End > v.committed || bytes >= maxRoundBytes {
+		if s.Base >= v.synced || s.End > v.stable || bytes >= maxRoundBytes {
 			break
 		}
-		sources = append(sources, remote.Source{Segment: s, Producers: func() ([]byte, error) { return v.hot.Producers(s.End) }})
+		sources = append(sources, remote.Source{
+			Segment: s, Producers: func() ([]byte, error) { return v.hot.Producers(s.End) }, Aborts: v.hot.Aborts(),
+		})
 		bytes += s.Bytes
 	}
 	return sources

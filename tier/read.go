@@ -1,9 +1,11 @@
 package tier
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sys/unix"
@@ -16,8 +18,11 @@ import (
 // Fetched is the outcome of a read.
 type Fetched struct {
 	// Records are whole batches. The caller must release them.
-	Records              record.Span
-	Start, HighWatermark int64
+	Records                      record.Span
+	Start, Stable, HighWatermark int64
+	// Aborted is set by ReadStable: the aborted transactions that overlap Records, by
+	// first offset.
+	Aborted []Transaction
 	// More is set if the log holds records after these that the same kind of read
 	// would return.
 	More bool
@@ -33,18 +38,32 @@ type Fetched struct {
 // the store is failing, it returns none and sets More; watchers are woken when
 // it is worth asking again.
 func (l *Log) Read(offset int64, maxBytes int, atLeastOne bool) (Fetched, error) {
-	return l.read(offset, maxBytes, atLeastOne, false)
+	return l.read(offset, maxBytes, atLeastOne, toCommitted)
+}
+
+// ReadStable is Read up to the last stable offset, for read_committed consumers.
+func (l *Log) ReadStable(offset int64, maxBytes int, atLeastOne bool) (Fetched, error) {
+	return l.read(offset, maxBytes, atLeastOne, toStable)
 }
 
 // ReadUncommitted is Read up to the log's end, for followers. It leaves out no batch.
 func (l *Log) ReadUncommitted(offset int64, maxBytes int, atLeastOne bool) (Fetched, error) {
-	return l.read(offset, maxBytes, atLeastOne, true)
+	return l.read(offset, maxBytes, atLeastOne, toEnd)
 }
 
-func (l *Log) read(offset int64, maxBytes int, atLeastOne, uncommitted bool) (f Fetched, err error) {
+// reach is how far a read goes.
+type reach int
+
+const (
+	toStable reach = iota
+	toCommitted
+	toEnd
+)
+
+func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, r reach) (f Fetched, err error) {
 	var v view
 	defer func() {
-		if uncommitted && err == nil {
+		if r == toEnd && err == nil {
 			f.Compaction = v.compaction()
 		}
 	}()
@@ -55,22 +74,22 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne, uncommitted bool) (f 
 		if offset < v.Start || offset > v.end {
 			return Fetched{}, fmt.Errorf("offset %d is outside [%d, %d]: %w", offset, v.Start, v.end, kerr.OffsetOutOfRange)
 		}
-		limit := v.committed
-		if uncommitted {
-			limit = v.end
-		}
-		f = Fetched{Start: v.Start, HighWatermark: v.committed, More: offset < limit}
+		limit := [...]int64{toStable: v.stable, toCommitted: v.committed, toEnd: v.end}[r]
+		f = Fetched{Start: v.Start, Stable: v.stable, HighWatermark: v.committed, More: offset < limit}
 		if !f.More || maxBytes < record.HeaderSize && !atLeastOne {
 			return f, nil
 		}
 
 		s, onDisk := v.hot.Segment(offset)
 		if !onDisk {
-			f.Records = l.readCold(offset, maxBytes, atLeastOne)
+			found := l.readCold(offset, maxBytes, atLeastOne)
+			if f.Records = found.Span; r == toStable {
+				f.Aborted = byFirst(found.Aborts)
+			}
 			return f, nil
 		}
 		from, to := offset, limit
-		if !uncommitted {
+		if r != toEnd {
 			from, to = s.Solid(offset, maxBytes)
 		}
 		// If only empty batches are left, the last takes the consumer past them.
@@ -80,28 +99,38 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne, uncommitted bool) (f 
 		}
 		span, next, err := s.Read(from, min(to, limit), maxBytes, atLeastOne)
 		if err == nil {
-			f.Records, f.More = span, next < limit
+			if f.Records, f.More = span, next < limit; r == toStable && span.Len() > 0 {
+				f.Aborted = byFirst(s.Aborts.Overlapping(from, next))
+			}
 			return f, nil
 		}
-		if !l.movedOn(&s, err) {
+		if !l.movedOn(&s.Segment, err) {
 			return Fetched{}, unavailable(err)
 		}
 	}
 }
 
+func byFirst(aborts segment.Aborts) (sorted []Transaction) {
+	for _, a := range aborts {
+		sorted = append(sorted, Transaction{a.ProducerID, a.First})
+	}
+	slices.SortFunc(sorted, func(a, b Transaction) int { return cmp.Compare(a.First, b.First) })
+	return sorted
+}
+
 // readCold takes the manifest only now that offset is known to be evicted: one
 // from before the eviction might not reach it.
-func (l *Log) readCold(offset int64, maxBytes int, atLeastOne bool) record.Span {
+func (l *Log) readCold(offset int64, maxBytes int, atLeastOne bool) cache.Found {
 	m := l.view().manifest
 	if m == nil || len(m.Entries) == 0 || offset < m.Entries[0].Base {
 		// It is being loaded, or the log start has just passed offset.
-		return record.Span{}
+		return cache.Found{}
 	}
-	span, err := l.cold.Read(m, offset, maxBytes, atLeastOne)
+	found, err := l.cold.Read(m, offset, maxBytes, atLeastOne)
 	if !errors.Is(err, cache.ErrPending) {
 		l.note(reading, err)
 	}
-	return span
+	return found
 }
 
 // movedOn reports whether a read that failed on a local segment is worth

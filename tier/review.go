@@ -73,6 +73,8 @@ func (l *Log) review() {
 	if tiered := l.state.Pointer.End; tiered <= l.end {
 		l.commit(tiered)
 	}
+	l.stabilize()
+	l.reckon()
 }
 
 // farBehind reports whether m holds more than maxCatchUp after offset.

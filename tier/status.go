@@ -28,6 +28,8 @@ type Status struct {
 	// Pending is the closed segments that await upload, the oldest since then.
 	Pending      Amount
 	PendingSince time.Time
+	// Blocker is the open transaction that keeps the first of them back, if one does.
+	Blocker *Transaction
 
 	// Compact is nil unless the settings ask for compaction.
 	Compact *CompactStatus
@@ -75,6 +77,9 @@ func (l *Log) Status() Status {
 		s := &local[i]
 		status.Local.add(s.Bytes)
 		if status.Tiered && i < len(local)-1 && s.End > v.Pointer.End {
+			if oldest, open := v.hot.Oldest(); status.Pending.Segments == 0 && open && oldest.First < s.End {
+				status.Blocker = new(Transaction(oldest))
+			}
 			status.Pending.add(s.Bytes)
 			status.PendingSince = earliest(status.PendingSince, s.Written)
 		}

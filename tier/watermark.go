@@ -52,11 +52,18 @@ func (l *Log) commit(offset int64) {
 	if offset <= l.committed {
 		return
 	}
-	heldBackUpload := l.committed < l.synced
 	l.committed = offset
-	if heldBackUpload {
-		l.changed()
+	if heldBack := l.stable < l.synced; l.stabilize() && heldBack {
+		l.changed() // There may be more to upload or to compact.
 	} else {
 		l.wakeWatchers()
 	}
+}
+
+// stabilize brings the last stable offset in line with the high watermark and the log
+// start, and reports whether it moved. An append alone never moves it.
+func (l *Log) stabilize() bool {
+	last := l.stable
+	l.stable = max(l.state.Start, l.hot.Stable(l.committed))
+	return l.stable != last
 }

@@ -98,8 +98,8 @@ func (b Batch) Newest() int64 {
 	return b.MaxTimestamp()
 }
 
-// DeleteHorizon is the time after which compaction may drop the batch's tombstones,
-// if it has been given one. It takes the place of the base timestamp.
+// DeleteHorizon is the time after which compaction may drop the batch's tombstones
+// or marker, if it has been given one. It takes the place of the base timestamp.
 func (b Batch) DeleteHorizon() (horizon int64, ok bool) {
 	return b.int64(baseTimestampAt), b.attributes()&deleteHorizonBit != 0
 }
@@ -125,6 +125,11 @@ func (b Batch) LastSequence() int32 {
 		return -1
 	}
 	return (base + b.int32(lastOffsetDeltaAt)) & math.MaxInt32
+}
+
+// Producer returns who sent the batch.
+func (b Batch) Producer() Producer {
+	return Producer{ID: b.ProducerID(), Epoch: b.ProducerEpoch(), Sequence: b.BaseSequence(), Transactional: b.Transactional()}
 }
 
 // Count is the number of records.

@@ -23,9 +23,10 @@ type Header struct {
 
 // Producer identifies the idempotent producer of a batch, and the sequence of its first record.
 type Producer struct {
-	ID       int64
-	Epoch    int16
-	Sequence int32
+	ID            int64
+	Epoch         int16
+	Sequence      int32
+	Transactional bool
 }
 
 // Build encodes one or more records as a producer would: base offset 0, no leader epoch.
@@ -55,7 +56,9 @@ func Build(codec Codec, producer *Producer, records ...Record) Batch {
 
 	b.Assign(0, -1)
 	b[magicAt] = magic
-	b.setAttributes(uint16(codec))
+	if b.setAttributes(uint16(codec)); producer.Transactional {
+		b.setAttributes(b.attributes() | transactionalBit)
+	}
 	b.putInt32(lastOffsetDeltaAt, int32(len(records)-1))
 	b.putInt64(baseTimestampAt, base)
 	b.putInt64(maxTimestampAt, newest)

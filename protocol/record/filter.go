@@ -11,8 +11,8 @@ import (
 // the batch as it is. The result covers the same offsets and sequences, even if it
 // has no record left.
 //
-// A batch that is left with a tombstone and has no delete horizon is given horizon,
-// unless that is NoTimestamp.
+// A batch that is left with a tombstone or a marker and has no delete horizon is
+// given horizon, unless that is NoTimestamp.
 func (b Batch) Filter(keep func(Entry) bool, horizon int64) (Batch, error) {
 	body, err := b.body()
 	if err != nil {
@@ -24,7 +24,7 @@ func (b Batch) Filter(keep func(Entry) bool, horizon int64) (Batch, error) {
 	err = b.entries(body, func(e Entry) error {
 		wanted := keep(e)
 		if kept = append(kept, wanted); wanted {
-			count, tombstones = count+1, tombstones || e.Value == nil
+			count, tombstones = count+1, tombstones || e.Value == nil || b.Control()
 		}
 		return nil
 	})

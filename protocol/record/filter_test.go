@@ -35,7 +35,7 @@ func TestFilterChangesNothingInTheRecordsThatItKeeps(t *testing.T) {
 		return r
 	})
 	rapid.Check(t, func(t *rapid.T) {
-		b := Build(rapid.SampledFrom(codecs).Draw(t, "codec"), &Producer{7, 3, 11}, rapid.SliceOfN(records, 1, 6).Draw(t, "records")...)
+		b := Build(rapid.SampledFrom(codecs).Draw(t, "codec"), &Producer{ID: 7, Epoch: 3, Sequence: 11}, rapid.SliceOfN(records, 1, 6).Draw(t, "records")...)
 		b, err := Validate(b, Rules{MaxBytes: 1 << 20, MaxBefore: Unbounded, MaxAfter: Unbounded, LogAppendTime: rapid.Bool().Draw(t, "append time")}, now)
 		if err != nil {
 			t.Fatal(err)

@@ -17,6 +17,8 @@ type place struct {
 	segment.Block
 	key   string
 	limit int64 // exclusive; the offset at which the next block takes over
+	// aborts are the segment's. They go with the block, which may outlast its node.
+	aborts segment.Aborts
 }
 
 func (p place) address() address { return address{p.key, p.Position} }

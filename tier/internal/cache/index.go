@@ -41,13 +41,13 @@ type node struct {
 	done    chan struct{}
 	err     error
 	entries manifest.Entries
-	meta    segment.Meta // without transactions and producers
+	meta    segment.Meta // without producers
 	logKey  string
 }
 
 // place returns where a segment's i-th block lies.
 func (n *node) place(i int) place {
-	p := place{Block: n.meta.Blocks[i], key: n.logKey, limit: n.meta.End}
+	p := place{Block: n.meta.Blocks[i], key: n.logKey, limit: n.meta.End, aborts: n.meta.Aborts}
 	if i+1 < len(n.meta.Blocks) {
 		p.limit = n.meta.Blocks[i+1].Base
 	}
@@ -59,7 +59,8 @@ func (n *node) footprint() int64 {
 	const overhead, name = 512, 64
 	return overhead +
 		int64(len(n.entries))*int64(unsafe.Sizeof(manifest.Entry{})+name) +
-		int64(len(n.meta.Blocks))*int64(unsafe.Sizeof(segment.Block{}))
+		int64(len(n.meta.Blocks))*int64(unsafe.Sizeof(segment.Block{})) +
+		int64(len(n.meta.Aborts))*int64(unsafe.Sizeof(segment.Abort{}))
 }
 
 func newIndex(s store.Store, crew *crew, gate *gate, capacity int64) *index {
@@ -169,7 +170,7 @@ func (x *index) load(n *node, key string, e manifest.Entry) error {
 		return &segment.CorruptError{Name: key, Err: fmt.Errorf("it describes %d bytes in [%d, %d), and is listed with %d in [%d, %d)",
 			meta.Bytes(), meta.Base, meta.End, e.Bytes, e.Base, e.End)}
 	}
-	n.meta = segment.Meta{Base: meta.Base, End: e.End, Blocks: meta.Blocks}
+	n.meta = segment.Meta{Base: meta.Base, End: e.End, Blocks: meta.Blocks, Aborts: meta.Aborts}
 	n.logKey = path.Join(n.name.dir, e.Log())
 	return nil
 }

@@ -214,7 +214,7 @@ func TestOneConsumerOfManyPartitionsAdvancesOnAll(t *testing.T) {
 						t.Fatalf("at the offsets %v: %v", offsets, err)
 					}
 					if span.Len() > 0 {
-						answer = append(answer, span)
+						answer = append(answer, span.Span)
 						offsets[i] += int64(span.Len() / l.batches[0].header.Size())
 					}
 				}

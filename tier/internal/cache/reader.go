@@ -8,6 +8,7 @@ import (
 
 	"github.com/firn/firn/protocol/record"
 	"github.com/firn/firn/tier/internal/manifest"
+	"github.com/firn/firn/tier/internal/segment"
 )
 
 // Reader reads one log from the bucket, for any number of consumers at once.
@@ -66,15 +67,22 @@ func (r *Reader) note(ctx context.Context, err error) {
 	}
 }
 
+// Found is the outcome of a Read.
+type Found struct {
+	record.Span
+	// Aborts are those that overlap the span.
+	Aborts segment.Aborts
+}
+
 // Read returns whole batches from the one that holds offset, or the next after
 // a gap: as many as are in memory and fit in maxBytes or, with atLeastOne, the
 // first whatever its size. The span is empty if none fits or none follows.
 //
 // Read never waits. It returns ErrPending while the first batch is on its way.
 // Any other error is the store's latest fault, and a later Read tries again.
-func (r *Reader) Read(m *manifest.Manifest, offset int64, maxBytes int, atLeastOne bool) (record.Span, error) {
+func (r *Reader) Read(m *manifest.Manifest, offset int64, maxBytes int, atLeastOne bool) (Found, error) {
 	if r.closed() {
-		return record.Span{}, ErrClosed
+		return Found{}, ErrClosed
 	}
 	g := gathering{pool: r.cache.pool, next: offset, room: maxBytes, atLeastOne: atLeastOne}
 	err := r.gather(&g, m)
@@ -88,21 +96,21 @@ func (r *Reader) Read(m *manifest.Manifest, offset int64, maxBytes int, atLeastO
 	missed := errors.Is(err, ErrPending)
 	if err != nil && !missed {
 		r.cache.ahead.setBack(r, offset)
-		return record.Span{}, err
+		return Found{}, err
 	}
 
 	// Read-ahead goes first, so that a missed block can lead a larger GET.
 	r.cache.ahead.follow(r, m, progress{from: offset, next: g.next, bytes: g.weight(), missed: missed})
 	if missed {
-		return record.Span{}, r.claim(m, offset)
+		return Found{}, r.claim(m, offset)
 	}
 	if g.bytes == 0 {
-		return record.Span{}, nil
+		return Found{}, nil
 	}
 	if !r.collect(offset, g.next >= g.blocks[0].end) {
 		r.cache.hits.Add(1)
 	}
-	return g.span(), nil
+	return Found{g.span(), g.aborts(offset)}, nil
 }
 
 // gather adds the blocks that are ready. It returns ErrPending if that yields
@@ -181,4 +189,16 @@ func (g *gathering) weight() int64 {
 func (g *gathering) span() record.Span {
 	pool, blocks := g.pool, g.blocks
 	return record.MemorySpan(g.data, func() { pool.unpin(blocks...) })
+}
+
+// aborts returns those that overlap what was gathered from offset on, each once.
+func (g *gathering) aborts(offset int64) (found segment.Aborts) {
+	for i, b := range g.blocks {
+		for _, a := range b.aborts.Overlapping(max(offset, b.Base), min(g.next, b.limit)) {
+			if i == 0 || a.First >= g.blocks[i-1].limit {
+				found = append(found, a)
+			}
+		}
+	}
+	return found
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/firn/firn/protocol/record"
+	"github.com/firn/firn/tier/internal/segment"
 )
 
 // ErrFull means that a Sieve has learned as many keys as it has room for.
@@ -23,14 +24,21 @@ type Sieve struct {
 	// Partial is set once a part of the log has been passed over. What a later
 	// tombstone deletes may still be there, so its time does not begin.
 	Partial bool
+	// Aborts are those of the log. Every transaction that the pass meets has ended.
+	Aborts segment.Aborts
+	// Living is as of the batch that is next to be sifted. It may not be nil.
+	Living Living
 
-	// Purged is one past the last tombstone that was dropped for its age, or zero.
+	// Purged is one past the last tombstone or marker that was given up for its age, or zero.
 	Purged int64
-	// Next is the tombstone that was kept and is the first to expire.
+	// Next is the tombstone or marker that was kept and is the first to expire.
 	Next *Tombstone
 }
 
-// Tombstone is a record that deletes its key.
+// Living is the producers of whose current transactions a record is left.
+type Living map[int64]bool
+
+// Tombstone is a record that deletes its key, or a marker whose records are gone.
 type Tombstone struct {
 	Offset int64 `json:"offset"`
 	// Horizon is when it expires, in milliseconds.
@@ -39,7 +47,7 @@ type Tombstone struct {
 
 // Learn takes in the records from Learned on of the log's next batch.
 func (s *Sieve) Learn(batch record.Batch) error {
-	if !batch.Control() {
+	if !batch.Control() && !s.aborted(batch) {
 		err := batch.Entries(func(e record.Entry) error {
 			if e.Offset >= s.Learned && e.Key != nil && !s.Keys.Put(e.Key, e.Offset) {
 				s.Learned = e.Offset
@@ -55,32 +63,74 @@ func (s *Sieve) Learn(batch record.Batch) error {
 	return nil
 }
 
-// Sift returns what is left of a batch, which may be no record, or nil if that is
-// the batch as it is. Sifting a batch twice does no harm.
-func (s *Sieve) Sift(batch record.Batch, now time.Time) (record.Batch, error) {
-	if batch.Control() || batch.BaseOffset() >= s.Learned {
-		return nil, nil
-	}
-	horizon, dated := batch.DeleteHorizon()
+func (s *Sieve) aborted(batch record.Batch) bool {
+	return batch.Transactional() && s.Aborts.Has(batch.ProducerID(), batch.BaseOffset())
+}
+
+// Sift returns what is left of the log's next batch, which may be no record, or nil
+// if that is the batch as it is. It is spent if readers have no more use for it. A
+// batch may be sifted again, once Living is as it was.
+func (s *Sieve) Sift(batch record.Batch, now time.Time) (rest record.Batch, spent bool, err error) {
 	switch {
-	case dated:
-	case batch.NextOffset() <= s.Learned && !s.Partial:
-		horizon = now.Add(s.TombstoneAge).UnixMilli()
+	case batch.BaseOffset() >= s.Learned:
+		spent = batch.Count() == 0
+	case batch.Control():
+		rest, spent, err = s.siftMarker(batch, now)
+	case s.aborted(batch):
+		rest, err = batch.Filter(func(record.Entry) bool { return false }, record.NoTimestamp)
+		spent = true
 	default:
-		horizon = record.NoTimestamp // A later pass dates it.
-	}
-	expired := dated && horizon <= now.UnixMilli()
-	return batch.Filter(func(e record.Entry) bool {
-		switch {
-		case e.Key == nil, s.Keys.Replaced(e.Key, e.Offset):
-			return false
-		case e.Value != nil:
-		case expired && e.Offset < s.Agreed:
-			s.Purged = max(s.Purged, e.Offset+1)
-			return false
-		case batch.NextOffset() <= s.Learned && (s.Next == nil || horizon < s.Next.Horizon):
-			s.Next = &Tombstone{e.Offset, horizon}
+		var left bool
+		if rest, left, err = s.siftRecords(batch, now); left && batch.Transactional() {
+			s.Living[batch.ProducerID()] = true
 		}
+		spent = !left
+	}
+	return rest, spent, err
+}
+
+// horizon returns when a batch's tombstones or marker expire, and whether they have.
+func (s *Sieve) horizon(batch record.Batch, now time.Time) (horizon int64, expired bool) {
+	switch horizon, dated := batch.DeleteHorizon(); {
+	case dated:
+		return horizon, horizon <= now.UnixMilli()
+	case batch.NextOffset() <= s.Learned && !s.Partial:
+		return now.Add(s.TombstoneAge).UnixMilli(), false
+	}
+	return record.NoTimestamp, false // A later pass dates it.
+}
+
+// purge reports whether a tombstone or marker goes, and notes it either way.
+func (s *Sieve) purge(batch record.Batch, t Tombstone, expired bool) bool {
+	if expired && t.Offset < s.Agreed {
+		s.Purged = max(s.Purged, t.Offset+1)
 		return true
+	}
+	if batch.NextOffset() <= s.Learned && (s.Next == nil || t.Horizon < s.Next.Horizon) {
+		s.Next = &t
+	}
+	return false
+}
+
+func (s *Sieve) siftRecords(batch record.Batch, now time.Time) (rest record.Batch, left bool, err error) {
+	horizon, expired := s.horizon(batch, now)
+	rest, err = batch.Filter(func(e record.Entry) bool {
+		keep := e.Key != nil && !s.Keys.Replaced(e.Key, e.Offset) &&
+			(e.Value != nil || !s.purge(batch, Tombstone{e.Offset, horizon}, expired))
+		left = left || keep
+		return keep
 	}, horizon)
+	return rest, left, err
+}
+
+// siftMarker treats a marker as a tombstone once its transaction has no record left.
+// It never empties one: that would leave a replica that copies it none the wiser.
+func (s *Sieve) siftMarker(batch record.Batch, now time.Time) (rest record.Batch, spent bool, err error) {
+	living := s.Living[batch.ProducerID()]
+	if delete(s.Living, batch.ProducerID()); living || s.Partial {
+		return nil, false, nil
+	}
+	horizon, expired := s.horizon(batch, now)
+	rest, err = batch.Filter(func(record.Entry) bool { return true }, horizon)
+	return rest, s.purge(batch, Tombstone{batch.BaseOffset(), horizon}, expired), err
 }

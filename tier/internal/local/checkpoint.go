@@ -12,15 +12,16 @@ import (
 
 const checkpointFile = "checkpoint.json"
 
-// checkpoint is the point up to which everything is durable: batches, indexes
-// and the producer snapshot. Recovery begins there.
+// checkpoint is the point up to which everything is durable: batches, indexes,
+// aborts and the producer snapshot. Recovery begins there.
 type checkpoint struct {
 	seal
 	Synced segment.Mark  `json:"synced"`
 	Epochs epoch.History `json:"epochs"`
 	// Committed is the high watermark, as far as Synced: what follows that could
 	// be lost, and other records take its offsets.
-	Committed int64 `json:"highWatermark,omitempty"`
+	Committed int64     `json:"highWatermark,omitempty"`
+	Aborts    abortSums `json:"aborts,omitempty"`
 }
 
 func writeCheckpoint(fsys vfs.FS, dir string, c checkpoint) error {

@@ -14,9 +14,10 @@ import (
 
 // Job is one compaction of a log.
 type Job struct {
-	// End is where a segment ends that is synced, and lies below the high watermark.
+	// End is where a segment ends that is synced, and lies below the last stable offset.
 	End int64
-	// A tombstone goes once it lies below Agreed, and was first compacted TombstoneAge ago.
+	// A tombstone or a marker goes once it lies below Agreed, and has had nothing to do
+	// for TombstoneAge.
 	Agreed       int64
 	TombstoneAge time.Duration
 	// MergeSpan bounds the spread of timestamps in a segment that is made of several.
@@ -76,8 +77,10 @@ type pass struct {
 }
 
 func (p *pass) run() error {
+	clean := p.Compaction().Clean
 	p.sieve = compact.Sieve{
-		Keys: compact.NewKeys(p.KeyBytes), Learned: p.Compaction().Clean, Agreed: p.Agreed, TombstoneAge: p.TombstoneAge,
+		Keys: compact.NewKeys(p.KeyBytes), Learned: clean, Agreed: min(p.Agreed, clean), TombstoneAge: p.TombstoneAge,
+		Aborts: p.Aborts(), Living: compact.Living{},
 	}
 	if err := p.learn(); err != nil && !errors.Is(err, compact.ErrFull) {
 		return err

@@ -67,16 +67,18 @@ func (f listing) unused() bool {
 }
 
 // leftovers returns the names of the files that a crash left, once the log is
-// known to begin at start and to be synced up to mark.
-func (f listing) leftovers(start int64, mark segment.Mark) (names []string) {
+// known to begin at start and to be synced up to mark, with the aborts in sums.
+func (f listing) leftovers(start int64, mark segment.Mark, sums abortSums) (names []string) {
 	for name := range f.files {
 		offset, suffix, ours := segment.ParseFileName(name)
 		_, atBoundary := slices.BinarySearch(f.bases, offset)
+		_, summed := sums[offset]
 		switch {
 		case strings.HasSuffix(name, vfs.TempSuffix):
 		case !ours || suffix == segment.LogSuffix:
 			continue
 		case suffix == snapshotSuffix && (offset > mark.End || offset != mark.End && !atBoundary):
+		case suffix == segment.AbortIndexSuffix && !summed:
 		case offset < start || suffix != snapshotSuffix && offset > mark.Base:
 		default:
 			continue

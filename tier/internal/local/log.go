@@ -41,10 +41,11 @@ type Log struct {
 	// and appends and reads never take it.
 	disk sync.Mutex
 	// listed is the base of the last segment known to be durably in the
-	// directory. Marked and recorded are the checkpoint's mark and high watermark.
+	// directory. Marked, recorded and sums are what the checkpoint holds.
 	listed   int64
 	marked   segment.Mark
 	recorded int64
+	sums     abortSums
 	// halted is why the disk may no longer be touched: a failed fsync, or
 	// segment.ErrGone once the log is closed.
 	halted error
@@ -59,6 +60,9 @@ type Log struct {
 	segments  []*segment.Segment
 	producers producer.State
 	epochs    epoch.History
+	// aborts are those whose markers are on disk. Closing rises in both its offsets.
+	aborts  segment.Aborts
+	closing []closure
 	// compaction changes under disk too.
 	compaction Compaction
 	// Invariant: synced <= flushed <= End. Either may lie among the dropped segments.
@@ -113,7 +117,6 @@ func (l *Log) Append(batch record.Batch, leaderEpoch int32, now time.Time, reser
 	if l.closed {
 		return Appended{}, segment.ErrGone
 	}
-	base := l.active().End
 	first, err := l.producers.Check(batch)
 	if err != nil {
 		return Appended{}, err
@@ -122,22 +125,30 @@ func (l *Log) Append(batch record.Batch, leaderEpoch int32, now time.Time, reser
 		return Appended{Base: first.Base, End: first.End, Timestamp: first.Appended, Repeated: true}, nil
 	}
 
-	batch.Assign(base, leaderEpoch)
-	a := Appended{Base: base, End: batch.NextOffset(), Timestamp: batch.MaxTimestamp()}
-	err = reserve(int64(len(batch)))
-	if err == nil && l.mustRoll(l.active(), batch, now) {
-		err = l.roll()
-		a.Rolled = err == nil
-	}
-	if err == nil {
-		err = l.active().Append(batch, l.limits.IndexInterval, now)
+	var a Appended
+	if err = reserve(int64(len(batch))); err == nil {
+		a, err = l.write(batch, leaderEpoch, now)
 	}
 	if err != nil {
-		l.producers.Refused(batch, now)
-		return Appended{Rolled: a.Rolled}, err
+		l.producers.Expect(batch.ProducerID(), batch.ProducerEpoch(), batch.BaseSequence(), now)
+	}
+	return a, err
+}
+
+// write appends a batch that has passed its checks.
+func (l *Log) write(batch record.Batch, leaderEpoch int32, now time.Time) (Appended, error) {
+	batch.Assign(l.active().End, leaderEpoch)
+	rolled := l.mustRoll(l.active(), batch, now)
+	if rolled {
+		if err := l.roll(); err != nil {
+			return Appended{}, err
+		}
+	}
+	if err := l.active().Append(batch, l.limits.IndexInterval, now); err != nil {
+		return Appended{Rolled: rolled}, err
 	}
 	l.apply(batch, now)
-	return a, nil
+	return Appended{Base: batch.BaseOffset(), End: batch.NextOffset(), Timestamp: batch.MaxTimestamp(), Rolled: rolled}, nil
 }
 
 // apply takes in a batch that the active segment holds, live and at recovery.
@@ -155,7 +166,9 @@ func (l *Log) apply(batch record.Batch, now time.Time) {
 			start = l.active().Base
 		}
 	}
-	l.producers.Apply(batch, now)
+	if c, ended := track(&l.producers, &l.aborts, batch, now); ended {
+		l.hold(c)
+	}
 	l.epochs = l.epochs.Extend(batch.LeaderEpoch(), start)
 }
 
@@ -242,15 +255,22 @@ func (l *Log) Epochs() epoch.History {
 	return l.epochs
 }
 
-// Segment returns a copy of the segment that holds offset, which must lie below
-// the log's end. It reports false if offset lies below the first segment.
-func (l *Log) Segment(offset int64) (segment.Segment, bool) {
+// Excerpt is a copy of a segment, and the log's aborts at the same moment: compaction
+// changes the two together.
+type Excerpt struct {
+	segment.Segment
+	Aborts segment.Aborts
+}
+
+// Segment returns the segment that holds offset, which must lie below the log's end.
+// It reports false if offset lies below the first segment.
+func (l *Log) Segment(offset int64) (Excerpt, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if offset < l.segments[0].Base {
-		return segment.Segment{}, false
+		return Excerpt{}, false
 	}
-	return *l.segments[l.find(offset)], true
+	return Excerpt{*l.segments[l.find(offset)], l.aborts}, true
 }
 
 // Segments returns copies of up to limit segments, from the one that holds

@@ -63,14 +63,15 @@ func (l *Log) removeBelow(offset int64) error {
 		// The next segment's name is all that will say where the log begins.
 		err := l.listUpTo(s.End)
 		if err == nil {
-			err = errors.Join(s.Remove(), l.pool.FS.RemoveAll(snapshotPath(l.dir, s.Base)), l.pool.FS.SyncDir(l.dir))
+			fsys := l.pool.FS
+			err = errors.Join(s.Remove(), fsys.RemoveAll(snapshotPath(l.dir, s.Base)), fsys.RemoveAll(abortIndexPath(l.dir, s.Base)), fsys.SyncDir(l.dir))
 		}
 		if err != nil {
 			return fmt.Errorf("remove a segment: %w", err)
 		}
 
 		l.mu.Lock()
-		l.dropped = l.dropped[1:]
+		l.dropped, l.aborts = l.dropped[1:], l.aborts.From(s.End)
 		delete(l.snapshots, s.Base)
 		l.mu.Unlock()
 	}

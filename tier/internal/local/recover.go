@@ -34,7 +34,7 @@ func Open(pool *segment.Pool, dir string, limits Limits, logger *slog.Logger) (*
 	l := &Log{
 		pool: pool, dir: dir, limits: limits, luck: time.Duration(rand.Int64()),
 		listed: -1, marked: saved.Synced, epochs: saved.Epochs, snapshots: map[int64][]byte{},
-		recorded: saved.Committed, committed: saved.Committed, compaction: compaction,
+		recorded: saved.Committed, committed: saved.Committed, sums: saved.Aborts, compaction: compaction,
 	}
 	l.compactable, l.endCompaction = context.WithCancel(context.Background())
 	r := recovery{Log: l, found: found, logger: logger}
@@ -76,13 +76,16 @@ func (r *recovery) run() error {
 	if err := r.loadSynced(r.found.bases[:at], mark); err != nil {
 		return err
 	}
-	for _, name := range r.found.leftovers(r.found.bases[0], mark) {
+	for _, name := range r.found.leftovers(r.found.bases[0], mark, r.sums) {
 		if err := r.pool.FS.RemoveAll(filepath.Join(r.dir, name)); err != nil {
 			return err
 		}
 	}
 	var err error
 	if r.producers, err = r.replay(copies(r.segments)); err != nil {
+		return err
+	}
+	if err := r.loadAborts(); err != nil {
 		return err
 	}
 	if err := r.scanUnsynced(r.found.bases[at+1:]); err != nil {

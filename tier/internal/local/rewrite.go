@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,17 +21,17 @@ func (p *pass) needed(batch record.Batch) bool {
 }
 
 // sift visits what is left of each of a segment's batches, which is spare if it
-// has no record and nothing needs it.
+// is spent and nothing needs it.
 func (p *pass) sift(s *segment.Segment, visit func(batch record.Batch, changed, spare bool) error) error {
 	return p.read(s, s.Base, func(batch record.Batch) error {
-		rest, err := p.sieve.Sift(batch, time.Now())
+		rest, spent, err := p.sieve.Sift(batch, time.Now())
 		if err != nil {
 			return fmt.Errorf("%s: %w", s.Path(), err)
 		}
 		if rest != nil {
 			batch = rest
 		}
-		return visit(batch, rest != nil, batch.Count() == 0 && !p.needed(batch))
+		return visit(batch, rest != nil, spent && !p.needed(batch))
 	})
 }
 
@@ -39,6 +40,7 @@ var errChanges = errors.New("the segment changes")
 // rewrite replaces first, and those after it that fit in one segment with it, unless
 // that would gain nothing. It returns where they end.
 func (p *pass) rewrite(first *segment.Segment) (int64, error) {
+	living := maps.Clone(p.sieve.Living) // Each reading of first starts from here.
 	if first.Bytes > p.rules.SegmentBytes/2 || p.successor(first) == nil {
 		err := p.sift(first, func(batch record.Batch, changed, spare bool) error {
 			if changed || spare && batch.NextOffset() < first.End {
@@ -49,13 +51,14 @@ func (p *pass) rewrite(first *segment.Segment) (int64, error) {
 		if !errors.Is(err, errChanges) {
 			return first.End, err
 		}
+		p.sieve.Living = maps.Clone(living)
 	}
 	end, err := p.replace(first)
 	if end > 0 || !errors.Is(err, unix.ENOSPC) || errors.Is(err, vfs.ErrSync) {
 		return end, err
 	}
 	if !p.frugal {
-		p.frugal = true
+		p.frugal, p.sieve.Living = true, living
 		return p.rewrite(first)
 	}
 	// Later segments may shrink to less, and make room for the next try.

@@ -44,6 +44,12 @@ func (l *Log) install(d *segment.Draft) (taken bool, err error) {
 		replaced := slices.Clone(l.segments[from:to])
 		d.Gaps, d.Written = l.compaction.Gaps, replaced[len(replaced)-1].Written
 		l.segments = slices.Replace(l.segments, from, to, d.Segment)
+		// An earlier pass has removed the records of these aborts. This one may have
+		// removed their markers, without which an abort would never end for a consumer.
+		spent := min(d.End, max(d.Base, l.compaction.Clean))
+		if len(l.aborts.From(d.Base).Before(spent)) > 0 {
+			l.aborts = slices.Concat(l.aborts.Before(d.Base), l.aborts.From(spent))
+		}
 		l.mu.Unlock()
 
 		// Spans that are out keep their files. No reader may open one by a name
@@ -74,11 +80,12 @@ func (l *Log) finishSwap() error {
 	}
 	d.Release()
 	l.swapping = nil
-	return nil
+	return l.reindexAborts([]segment.Segment{*d.Segment})
 }
 
 // complete does the rest of a swap that is decided, and can be repeated. Unless the
-// draft's indexes are trusted, it leaves the segment without any.
+// draft's indexes are trusted, it leaves the segment without any. It never leaves
+// a .txnindex file.
 func (s swap) complete(fsys vfs.FS, dir string, trusted bool) error {
 	path := func(suffix string) string { return filepath.Join(dir, segment.FileName(s.base, suffix)) }
 	if err := fsys.SyncDir(dir); err != nil {
@@ -90,6 +97,7 @@ func (s swap) complete(fsys vfs.FS, dir string, trusted bool) error {
 			err = errors.Join(err, fsys.RemoveAll(filepath.Join(dir, e.Name())))
 		}
 	}
+	err = errors.Join(err, fsys.RemoveAll(path(segment.AbortIndexSuffix)))
 	for _, index := range []string{path(segment.IndexSuffix), path(segment.TimeIndexSuffix)} {
 		if trusted {
 			err = errors.Join(err, renameIfThere(fsys, index+vfs.TempSuffix, index))

@@ -154,10 +154,17 @@ func (l *Log) store(segments []segment.Segment, snapshots map[int64][]byte, next
 			return err
 		}
 	}
-	if err := l.anchor(); err != nil {
-		return err
+	var err error
+	if next.Aborts, err = l.indexAborts(segments); err == nil {
+		err = l.anchor()
 	}
-	return writeCheckpoint(l.pool.FS, l.dir, next)
+	if err == nil {
+		err = writeCheckpoint(l.pool.FS, l.dir, next)
+	}
+	if err == nil {
+		l.sums = next.Aborts
+	}
+	return err
 }
 
 // Close makes everything durable, so that the next Open scans nothing, and

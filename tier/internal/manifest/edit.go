@@ -61,7 +61,7 @@ func (e *Edit) Clear(read PageReader) error {
 		return err
 	}
 	if m.Start < m.End {
-		m.End, m.Epochs, m.Producers = m.Start, m.Epochs.Before(m.Start), nil
+		m.End, m.Epochs, m.Frontier = m.Start, m.Epochs.Before(m.Start), Frontier{}
 	}
 	return nil
 }
@@ -99,7 +99,7 @@ func (e *Edit) Append(segment Entry) {
 	segment.Segments = 1
 	m.Entries = append(m.Entries, segment)
 	m.Added = append(m.Added, segment.Objects()...)
-	m.End, m.Producers = segment.End, nil
+	m.End, m.Frontier = segment.End, Frontier{}
 	for e.spill() {
 	}
 }

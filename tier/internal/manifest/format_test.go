@@ -22,7 +22,7 @@ const goldenManifest = `{"version":1,"crc32c":92727365,"body":{"name":"m2","sequ
 func sample() *manifest.Manifest {
 	return &manifest.Manifest{
 		Name: "m2", Sequence: 2, Previous: "m1", Added: []string{"p"}, Start: 3, End: 90,
-		Epochs: epoch.History{{Epoch: 4, Start: 1}}, Producers: []byte{1, 2},
+		Epochs: epoch.History{{Epoch: 4, Start: 1}}, Frontier: manifest.Frontier{Producers: []byte{1, 2}},
 		Entries: manifest.Entries{
 			{Name: "s", Segments: 1, Base: 1, End: 10, Bytes: 500, Newest: -1, Written: 77, Aborts: true},
 			{Name: "p", Level: 1, Segments: 8, Base: 10, End: 90, Bytes: 900, Newest: 66},

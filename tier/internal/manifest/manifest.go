@@ -35,9 +35,16 @@ type Manifest struct {
 	Epochs epoch.History `json:"epochs"`
 	// Entries are contiguous and reach End. The first is always a segment.
 	Entries Entries `json:"entries"`
-	// Producers is the producer snapshot at End, kept here only while there is
-	// no last segment to keep it.
+	// Frontier is kept here only while there is no last segment to keep it.
+	Frontier
+}
+
+// Frontier is what a replica needs to carry on from the tiered end.
+type Frontier struct {
+	// Producers is the producer snapshot.
 	Producers []byte `json:"producers,omitempty"`
+	// Aborts are those of the snapshot's open transactions that were not committed.
+	Aborts segment.Aborts `json:"aborts,omitempty"`
 }
 
 // Entry stands for one segment or, if Level is above 0, for a page of entries

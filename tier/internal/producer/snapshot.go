@@ -12,7 +12,8 @@ import (
 )
 
 // A snapshot has the layout of Kafka's .snapshot file. Kafka writes one entry
-// for a producer; here each remembered batch has one, oldest first.
+// for a producer; here each remembered batch has one, oldest first, and a producer
+// without any has one with offset -1.
 const (
 	snapshotVersion = 1
 	checksumAt      = 2
@@ -28,15 +29,19 @@ func (s *State) Snapshot() []byte {
 	binary.BigEndian.PutUint16(data, snapshotVersion)
 	for _, id := range slices.Sorted(maps.Keys(s.producers)) {
 		p := s.producers[id]
-		for _, b := range p.batches {
+		batches := p.batches
+		if len(batches) == 0 {
+			batches = []Batch{{Base: none, End: none + 1, LastSequence: none, Appended: p.seen}}
+		}
+		for _, b := range batches {
 			data = kbin.AppendInt64(data, id)
 			data = kbin.AppendInt16(data, p.epoch)
 			data = kbin.AppendInt32(data, b.LastSequence)
 			data = kbin.AppendInt64(data, b.End-1)
 			data = kbin.AppendInt32(data, int32(b.End-1-b.Base))
 			data = kbin.AppendInt64(data, b.Appended)
-			data = kbin.AppendInt32(data, -1) // no coordinator epoch
-			data = kbin.AppendInt64(data, -1) // no open transaction
+			data = kbin.AppendInt32(data, p.coordinator)
+			data = kbin.AppendInt64(data, p.first)
 		}
 	}
 	binary.BigEndian.PutUint32(data[bodyAt:], uint32((len(data)-bodyAt-4)/entryBytes))
@@ -59,8 +64,16 @@ func Restore(data []byte) (State, error) {
 		p := s.producer(r.Int64(), r.Int16())
 		b := Batch{LastSequence: r.Int32(), End: r.Int64() + 1}
 		b.Base, b.Appended = b.End-1-int64(r.Int32()), r.Int64()
-		r.Span(4 + 8)
-		p.add(b)
+		p.coordinator, p.first, p.seen, p.stamp = r.Int32(), r.Int64(), b.Appended, b.Appended
+		if b.Base != none {
+			p.add(b)
+		}
 	}
+	for id, p := range s.producers {
+		if p.first != none {
+			s.open = append(s.open, Transaction{id, p.first})
+		}
+	}
+	slices.SortFunc(s.open, func(a, b Transaction) int { return byFirst(a, b.First) })
 	return s, nil
 }

@@ -42,7 +42,7 @@ func (l *log) send(batch record.Batch) string {
 	case first != nil:
 		return fmt.Sprintf("repeats %d-%d", first.Base, first.End)
 	case l.full:
-		l.Refused(batch, l.now)
+		l.Expect(batch.ProducerID(), batch.ProducerEpoch(), batch.BaseSequence(), l.now)
 		return "full"
 	}
 	batch.Assign(l.end, 0)

@@ -26,33 +26,33 @@ func (b *Bucket) Manifest(ctx context.Context, dir, name string) (*manifest.Mani
 	return m, err
 }
 
-// Producers returns the producer snapshot at m's end, or nil if there is none.
-func (b *Bucket) Producers(ctx context.Context, dir string, m *manifest.Manifest) ([]byte, error) {
+// Frontier returns the state at m's end.
+func (b *Bucket) Frontier(ctx context.Context, dir string, m *manifest.Manifest) (manifest.Frontier, error) {
 	if len(m.Entries) == 0 {
-		return m.Producers, nil
+		return m.Frontier, nil
 	}
 	last := m.Entries[len(m.Entries)-1]
 	for last.IsPage() {
 		listed, err := b.pages(ctx, dir)(last)
 		if err != nil {
-			return nil, err
+			return manifest.Frontier{}, err
 		}
 		last = listed[len(listed)-1]
 	}
 	data, err := b.get(ctx, dir+last.Meta())
 	if err != nil {
-		return nil, err
+		return manifest.Frontier{}, err
 	}
 	meta, err := segment.DecodeMeta(dir+last.Meta(), data)
 	if err != nil {
-		return nil, err
+		return manifest.Frontier{}, err
 	}
-	return meta.Producers, nil
+	return manifest.Frontier{Producers: meta.Producers, Aborts: meta.Aborts.From(m.End)}, nil
 }
 
-// lost reports whether err says that an object is gone or damaged, which trying
+// Lost reports whether err says that an object is gone or damaged, which trying
 // again will not mend.
-func lost(err error) bool {
+func Lost(err error) bool {
 	_, damaged := errors.AsType[*segment.CorruptError](err)
 	return damaged || errors.Is(err, store.ErrNotFound)
 }

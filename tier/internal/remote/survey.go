@@ -117,7 +117,7 @@ func (w *Writer) spare(ctx context.Context, entries manifest.Entries, objects []
 			if err == nil {
 				err, unexplained = w.spare(ctx, listed, objects, spared), nil
 			}
-			if err != nil && !lost(err) {
+			if err != nil && !Lost(err) {
 				return err
 			}
 		}

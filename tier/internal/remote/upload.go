@@ -15,11 +15,13 @@ import (
 // maxLogUploads keeps one partition, even a stuck one, from taking every slot.
 const maxLogUploads = maxUploads / 4
 
-// Source is a closed segment on disk.
+// Source is a closed segment on disk, below the last stable offset.
 type Source struct {
 	segment.Segment
 	// Producers returns the producer snapshot at its end.
 	Producers func() ([]byte, error)
+	// Aborts include all that overlap it.
+	Aborts segment.Aborts
 }
 
 // upload sends segments side by side, from offset on. It returns the entries of
@@ -66,6 +68,7 @@ func (w *Writer) scan(s *Source, offset int64) (meta *segment.Meta, err error) {
 		return nil, err
 	}
 	meta.Base = min(meta.Base, offset) // Compaction may have left a gap there.
+	meta.Aborts = s.Aborts.Overlapping(meta.Base, meta.End)
 	if tiered := w.current.End; meta.End != s.End || meta.Base < tiered && tiered == offset && len(w.current.Entries) > 0 {
 		return nil, &segment.CorruptError{
 			Name: s.Path(), Err: fmt.Errorf("its batches cover [%d, %d), and should [%d, %d)", meta.Base, meta.End, offset, s.End),
@@ -79,7 +82,7 @@ func (w *Writer) scan(s *Source, offset int64) (meta *segment.Meta, err error) {
 func (w *Writer) send(ctx context.Context, s *Source, meta *segment.Meta) (manifest.Entry, error) {
 	entry := manifest.Entry{
 		Name: manifest.SegmentName(meta.Base, w.epoch), Segments: 1,
-		Base: meta.Base, End: meta.End, Bytes: meta.Bytes(), Newest: meta.Newest(),
+		Base: meta.Base, End: meta.End, Bytes: meta.Bytes(), Newest: meta.Newest(), Aborts: len(meta.Aborts) > 0,
 	}
 	if entry.Newest < 0 {
 		entry.Written = s.Written.UnixMilli()

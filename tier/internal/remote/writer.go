@@ -84,7 +84,7 @@ func (w *Writer) Advance(ctx context.Context, start int64, epochs epoch.History,
 	}
 	if len(edit.Next.Entries) == 0 {
 		// Retention must go on even if the snapshot is lost.
-		if edit.Next.Producers, err = w.bucket.Producers(ctx, w.dir, w.current); err != nil && !lost(err) {
+		if edit.Next.Frontier, err = w.bucket.Frontier(ctx, w.dir, w.current); err != nil && !Lost(err) {
 			return errors.Join(failure, err)
 		}
 	}
@@ -102,7 +102,7 @@ func (w *Writer) trim(ctx context.Context, start int64) (*manifest.Edit, error) 
 		return edit, nil
 	}
 	err := edit.Trim(start, w.pagesAbove(ctx, start))
-	if !lost(err) {
+	if !Lost(err) {
 		return edit, err
 	}
 	w.bucket.cfg.Logger.Warn("a page of a manifest is lost; its records cannot be read, and their objects stay until all of them have expired", "error", err)
@@ -115,7 +115,7 @@ func (w *Writer) trim(ctx context.Context, start int64) (*manifest.Edit, error) 
 func (w *Writer) pagesAbove(ctx context.Context, offset int64) manifest.PageReader {
 	return func(page manifest.Entry) (manifest.Entries, error) {
 		listed, err := w.bucket.pages(ctx, w.dir)(page)
-		if lost(err) && page.End <= offset {
+		if Lost(err) && page.End <= offset {
 			w.expectStrays()
 			return nil, nil
 		}

@@ -30,8 +30,9 @@ type Meta struct {
 	End  int64 // exclusive
 	// Blocks cover the segment's object without a gap, in order.
 	Blocks []Block
-	// Transactions are all that overlap the segment, wherever their markers lie.
-	Transactions []Transaction
+	// Aborts are all that overlap the segment, wherever their markers lie. Every
+	// other transaction that does was committed.
+	Aborts Aborts
 	// Producers is the producer snapshot at End.
 	Producers []byte
 }
@@ -46,14 +47,6 @@ type Block struct {
 	Checksum uint32 // CRC-32C of the stored bytes
 }
 
-// Transaction is a finished transaction and its outcome.
-type Transaction struct {
-	ProducerID int64
-	First      int64 // the offset of its first record
-	Marker     int64
-	Aborted    bool
-}
-
 // Hit is the record that a lookup by time found.
 type Hit struct {
 	Offset    int64
@@ -62,10 +55,10 @@ type Hit struct {
 }
 
 type metaHeader struct {
-	Magic                           uint32
-	Version                         uint16
-	Base, End                       int64
-	Blocks, Transactions, Producers uint32
+	Magic                     uint32
+	Version                   uint16
+	Base, End                 int64
+	Blocks, Aborts, Producers uint32
 }
 
 // Add extends m by the next whole batch of its segment.
@@ -111,15 +104,15 @@ func (m *Meta) Find(offset int64) int {
 func (m *Meta) Encode() []byte {
 	data := appendFixed(nil, metaHeader{
 		Magic: metaMagic, Version: MetaVersion, Base: m.Base, End: m.End,
-		Blocks: uint32(len(m.Blocks)), Transactions: uint32(len(m.Transactions)), Producers: uint32(len(m.Producers)),
+		Blocks: uint32(len(m.Blocks)), Aborts: uint32(len(m.Aborts)), Producers: uint32(len(m.Producers)),
 	})
 	data = appendFixed(data, m.Blocks)
-	data = appendFixed(data, m.Transactions)
+	data = appendFixed(data, m.Aborts)
 	data = append(data, m.Producers...)
 	return binary.BigEndian.AppendUint32(data, crc32.Checksum(data, Castagnoli))
 }
 
-func appendFixed[T metaHeader | []Block | []Transaction](data []byte, value T) []byte {
+func appendFixed[T metaHeader | []Block | Aborts](data []byte, value T) []byte {
 	data, err := binary.Append(data, binary.BigEndian, value)
 	if err != nil {
 		panic(err) // Only for a type with no fixed size.
@@ -146,17 +139,17 @@ func DecodeMeta(key string, data []byte) (*Meta, error) {
 
 	body = body[n:]
 	blocks := int64(h.Blocks) * int64(binary.Size(Block{}))
-	transactions := int64(h.Transactions) * int64(binary.Size(Transaction{}))
-	if blocks+transactions+int64(h.Producers) != int64(len(body)) {
+	aborts := int64(h.Aborts) * int64(binary.Size(Abort{}))
+	if blocks+aborts+int64(h.Producers) != int64(len(body)) {
 		return damaged(errors.New("its sections do not add up to its size"))
 	}
 	m := &Meta{
-		Base: h.Base, End: h.End, Producers: body[blocks+transactions:],
-		Blocks: make([]Block, h.Blocks), Transactions: make([]Transaction, h.Transactions),
+		Base: h.Base, End: h.End, Producers: body[blocks+aborts:],
+		Blocks: make([]Block, h.Blocks), Aborts: make(Aborts, h.Aborts),
 	}
 	_, blocksErr := binary.Decode(body, binary.BigEndian, m.Blocks)
-	_, transactionsErr := binary.Decode(body[blocks:], binary.BigEndian, m.Transactions)
-	if err := errors.Join(blocksErr, transactionsErr, m.checkBlocks()); err != nil {
+	_, abortsErr := binary.Decode(body[blocks:], binary.BigEndian, m.Aborts)
+	if err := errors.Join(blocksErr, abortsErr, m.checkBlocks()); err != nil {
 		return damaged(err)
 	}
 	return m, nil

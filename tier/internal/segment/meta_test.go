@@ -20,8 +20,8 @@ func sampleMeta() *segment.Meta {
 			{Base: 0x10, Position: 0, Length: 0x100, Newest: -1, Checksum: 0xaabbccdd},
 			{Base: 0x20, Position: 0x100, Length: 0x50, Newest: 0x77, Checksum: 0x11223344},
 		},
-		Transactions: []segment.Transaction{{ProducerID: 7, First: 0x0f, Marker: 0x31, Aborted: true}},
-		Producers:    []byte{0xee, 0xff},
+		Aborts:    segment.Aborts{{ProducerID: 7, First: 0x0f, Marker: 0x31, Stable: 0x32}},
+		Producers: []byte{0xee, 0xff},
 	}
 }
 
@@ -30,9 +30,9 @@ func TestMetaFormat(t *testing.T) {
 		464d4554 0001 0000000000000010 0000000000000030 00000002 00000001 00000002
 		0000000000000010 0000000000000000 00000100 00 ffffffffffffffff aabbccdd
 		0000000000000020 0000000000000100 00000050 00 0000000000000077 11223344
-		0000000000000007 000000000000000f 0000000000000031 01
+		0000000000000007 000000000000000f 0000000000000031 0000000000000032
 		eeff
-		5e3a1ec6`), "")
+		e7ddaf9e`), "")
 	data := sampleMeta().Encode()
 	if got := fmt.Sprintf("%x", data); got != want {
 		t.Fatalf("got  %s\nwant %s", got, want)
