@@ -20,6 +20,7 @@ import (
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
 	"github.com/firn/firn/broker/internal/status"
+	"github.com/firn/firn/broker/internal/txn"
 	"github.com/firn/firn/broker/internal/web"
 	"github.com/firn/firn/retention"
 	"github.com/firn/firn/tier"
@@ -169,7 +170,7 @@ func (s *startup) register(ctx context.Context) (err error) {
 	if s.replicas.Intact() {
 		r.CleanStart = identity.CleanStart
 	}
-	r.Formats["description"] = backup.FormatVersion
+	r.Formats["description"], r.Formats[txn.FormatName] = backup.FormatVersion, txn.FormatVersion
 	for i, l := range s.settings.Listeners {
 		r.Endpoints[l.Name] = meta.Endpoint{Host: l.AdvertisedHost, Port: cmp.Or(l.AdvertisedPort, int32(s.server.Addrs()[i].Port))}
 	}
@@ -207,9 +208,13 @@ func (s *startup) serve() {
 		SettingsOf: s.replicas.GroupSettings,
 	})
 	s.onClose(groups.Close)
+	txns := txn.Start(txn.Config{
+		Settings: s.settings, Replicas: s.replicas, Groups: groups, Terms: s.terms(txn.Topic), ProducerID: s.cluster.SpareProducerID, Logger: s.logger,
+	})
+	s.onClose(txns.Close)
 	s.server.Serve(api.New(api.Config{
 		Settings: s.settings, Cluster: s.cluster, Controller: s.control, Replicas: s.replicas, Fetcher: fetcher,
-		Groups: groups, Status: source.Report, Logger: s.logger,
+		Groups: groups, Transactions: txns, Status: source.Report, Logger: s.logger,
 	}))
 	s.onClose(s.server.Close)
 	if s.web != nil {

@@ -108,7 +108,7 @@ func (c *call) alterTopic(ctx context.Context, name string, wanted wish, validat
 		if err != nil {
 			return nil, err
 		}
-		return keepOffsetsSafe(name, next)
+		return c.internal[name].keepSafe(next)
 	}
 	if validateOnly {
 		_, err := safely(t.Config)

@@ -8,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/controller"
-	"github.com/firn/firn/broker/internal/group"
 )
 
 func (c *call) createPartitions(ctx context.Context, req *kmsg.CreatePartitionsRequest, resp *kmsg.CreatePartitionsResponse) {
@@ -34,8 +33,8 @@ func (c *call) growTopic(ctx context.Context, in kmsg.CreatePartitionsRequestTop
 	if err != nil {
 		return err
 	}
-	if t.Name == group.Topic {
-		return errOffsetsTopicFixed
+	if internal := c.internal[t.Name]; internal != nil {
+		return internal.errFixed()
 	}
 	var manual [][]int32
 	if in.Assignment != nil { // an empty one is a manual assignment of nothing

@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/controller"
-	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
@@ -71,8 +70,9 @@ func (c *call) checkTotalPartitions(topics []kmsg.CreateTopicsRequestTopic) erro
 
 // createTopic returns once this broker has opened its partitions of the topic.
 func (c *call) createTopic(ctx context.Context, in kmsg.CreateTopicsRequestTopic, validateOnly bool) (t newTopic, err error) {
-	if in.Topic == group.Topic {
-		in = c.shapeOffsetsTopic(in)
+	internal := c.internal[in.Topic]
+	if internal != nil {
+		in = internal.shape(in)
 	} else if reserved(in.Topic) {
 		return t, meta.Refuse(kerr.InvalidRequest, "the name %s is reserved for an internal topic", in.Topic)
 	}
@@ -90,11 +90,11 @@ func (c *call) createTopic(ctx context.Context, in kmsg.CreateTopicsRequestTopic
 	if t.replicas, err = c.placeTopic(im, in); err != nil {
 		return t, err
 	}
-	if t.config, err = keepOffsetsSafe(in.Topic, t.config); err != nil {
+	if t.config, err = internal.keepSafe(t.config); err != nil {
 		return t, err
 	}
-	if validateOnly {
-		return t, nil
+	if err := checkUpgraded(im, in.Topic); err != nil || validateOnly {
+		return t, err
 	}
 	var revision int64
 	if t.id, revision, err = c.cluster.CreateTopic(ctx, in.Topic, t.replicas, t.config); err != nil {

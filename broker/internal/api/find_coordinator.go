@@ -8,8 +8,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/coordinator"
 	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/meta"
+	"github.com/firn/firn/broker/internal/txn"
 )
 
 // The kinds of coordinator that a client can ask for.
@@ -30,13 +32,13 @@ func (c *call) findCoordinator(ctx context.Context, req *kmsg.FindCoordinatorReq
 	if len(keys) == 0 {
 		return
 	}
-	unavailable := c.prepareCoordinators(ctx, req)
+	topic, unavailable := c.coordinatorTopic(ctx, req)
 	v := c.view(c.replicas.Image(), c.listener)
 	c.parting = v.isolated
 	for _, key := range keys {
 		out, err := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: meta.NoBroker, Port: -1}, unavailable
 		if err == nil {
-			err = v.locateGroup(&out)
+			err = v.locateCoordinator(topic, &out)
 		}
 		out.ErrorCode, out.ErrorMessage = c.explain(err)
 		resp.Coordinators = append(resp.Coordinators, out)
@@ -45,33 +47,32 @@ func (c *call) findCoordinator(ctx context.Context, req *kmsg.FindCoordinatorReq
 	resp.NodeID, resp.Host, resp.Port, resp.ErrorCode, resp.ErrorMessage = first.NodeID, first.Host, first.Port, first.ErrorCode, first.ErrorMessage
 }
 
-// prepareCoordinators returns why there is none of the kind that the request seeks.
-func (c *call) prepareCoordinators(ctx context.Context, req *kmsg.FindCoordinatorRequest) error {
+// coordinatorTopic returns the topic of the kind of coordinator that the request seeks,
+// or why there is none.
+func (c *call) coordinatorTopic(ctx context.Context, req *kmsg.FindCoordinatorRequest) (topic string, err error) {
 	switch kind := req.CoordinatorType; {
 	case kind == groupCoordinator:
-		if err := c.ensureOffsetsTopic(ctx); err != nil {
-			return meta.Refuse(kerr.CoordinatorNotAvailable, "%s is not there yet: %v", group.Topic, err)
-		}
-		return nil
+		topic = group.Topic
 	case kind == transactionCoordinator:
-		c.noTransactionsLog.Do(func() {
-			c.logger.Warn("a client waits for a transaction coordinator, and this broker has none", "client", c.header.ClientID)
-		})
-		return meta.Refuse(kerr.CoordinatorNotAvailable, "this broker has no transaction coordinator")
+		topic = txn.Topic
 	case kind == shareCoordinator && req.Version >= 6:
-		return meta.Refuse(kerr.CoordinatorNotAvailable, "this broker has no share coordinator")
+		return "", meta.Refuse(kerr.CoordinatorNotAvailable, "this broker has no share coordinator")
 	default:
-		return meta.Refuse(kerr.InvalidRequest, "there is no coordinator type %d", kind)
+		return "", meta.Refuse(kerr.InvalidRequest, "there is no coordinator type %d", kind)
 	}
+	if err := c.ensure(ctx, c.internal[topic]); err != nil {
+		return "", meta.Refuse(kerr.CoordinatorNotAvailable, "%s is not there yet: %v", topic, err)
+	}
+	return topic, nil
 }
 
-// locateGroup fills in the leader of the partition that holds the group out.Key.
-func (v view) locateGroup(out *kmsg.FindCoordinatorResponseCoordinator) error {
-	t := v.image.Topic(group.Topic)
+// locateCoordinator fills in the leader of the partition of topic that holds out.Key.
+func (v view) locateCoordinator(topic string, out *kmsg.FindCoordinatorResponseCoordinator) error {
+	t := v.image.Topic(topic)
 	if t == nil || v.isolated {
 		return kerr.CoordinatorNotAvailable
 	}
-	index := group.PartitionOf(out.Key, len(t.Partitions))
+	index := coordinator.PartitionOf(out.Key, len(t.Partitions))
 	if out.NodeID = v.leaderOf(t.Partitions[index]); out.NodeID == meta.NoBroker {
 		return meta.Refuse(kerr.CoordinatorNotAvailable, "partition %d of %s has no leader on this listener", index, t.Name)
 	}

@@ -7,11 +7,9 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/singleflight"
-	"golang.org/x/time/rate"
 
 	"github.com/firn/firn/broker/internal/cluster"
 	"github.com/firn/firn/broker/internal/config"
@@ -22,17 +20,19 @@ import (
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
 	"github.com/firn/firn/broker/internal/status"
+	"github.com/firn/firn/broker/internal/txn"
 	"github.com/firn/firn/protocol"
 )
 
 // Config holds the parts of a broker that requests reach.
 type Config struct {
-	Settings   *config.Broker
-	Cluster    *cluster.Cluster
-	Controller *controller.Controller
-	Replicas   *replica.Manager
-	Fetcher    *fetch.Fetcher
-	Groups     *group.Coordinator
+	Settings     *config.Broker
+	Cluster      *cluster.Cluster
+	Controller   *controller.Controller
+	Replicas     *replica.Manager
+	Fetcher      *fetch.Fetcher
+	Groups       *group.Coordinator
+	Transactions *txn.Coordinator
 	// Status reports on the named topics, or on all if there are none.
 	Status func(topics []string) status.Report
 	// Logger receives changes to topics, and faults that have no Kafka error
@@ -48,11 +48,12 @@ type Handler struct {
 	replicas   *replica.Manager
 	fetcher    *fetch.Fetcher
 	groups     *group.Coordinator
+	txns       *txn.Coordinator
 	report     func(topics []string) status.Report
 	logger     *slog.Logger
 
-	creating                         singleflight.Group
-	noTransactionsLog, fewBrokersLog rate.Sometimes
+	creating singleflight.Group
+	internal map[string]*internalTopic
 }
 
 // New returns a Handler for the requests in Table.
@@ -64,11 +65,10 @@ func New(cfg Config) *Handler {
 		replicas:   cfg.Replicas,
 		fetcher:    cfg.Fetcher,
 		groups:     cfg.Groups,
+		txns:       cfg.Transactions,
 		report:     cfg.Status,
 		logger:     cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
-
-		noTransactionsLog: rate.Sometimes{Interval: time.Minute},
-		fewBrokersLog:     rate.Sometimes{Interval: time.Hour},
+		internal:   internalTopics(cfg.Settings),
 	}
 }
 
@@ -103,6 +103,11 @@ var routes = map[kmsg.Key]route{
 	kmsg.DeleteRecords:              plain((*call).deleteRecords),
 	kmsg.InitProducerID:             plain((*call).initProducerID),
 	kmsg.OffsetForLeaderEpoch:       plain((*call).offsetForLeaderEpoch),
+	kmsg.AddPartitionsToTxn:         plain((*call).addPartitionsToTxn),
+	kmsg.AddOffsetsToTxn:            plain((*call).addOffsetsToTxn),
+	kmsg.EndTxn:                     plain((*call).endTxn),
+	kmsg.WriteTxnMarkers:            plain((*call).writeTxnMarkers),
+	kmsg.TxnOffsetCommit:            plain((*call).txnOffsetCommit),
 	kmsg.DescribeConfigs:            plain((*call).describeConfigs),
 	kmsg.AlterConfigs:               plain((*call).alterConfigs),
 	kmsg.AlterReplicaLogDirs:        plain((*call).alterReplicaLogDirs),
@@ -115,7 +120,10 @@ var routes = map[kmsg.Key]route{
 	kmsg.ListPartitionReassignments: plain((*call).listPartitionReassignments),
 	kmsg.OffsetDelete:               plain((*call).offsetDelete),
 	kmsg.DescribeCluster:            plain((*call).describeCluster),
+	kmsg.DescribeProducers:          plain((*call).describeProducers),
 	kmsg.UnregisterBroker:           plain((*call).unregisterBroker),
+	kmsg.DescribeTransactions:       plain((*call).describeTransactions),
+	kmsg.ListTransactions:           plain((*call).listTransactions),
 	kmsg.ConsumerGroupHeartbeat:     plain((*call).consumerGroupHeartbeat),
 	kmsg.ConsumerGroupDescribe:      plain((*call).consumerGroupDescribe),
 	kmsg.ListConfigResources:        plain((*call).listConfigResources),

@@ -8,37 +8,41 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/txn"
 )
 
-// producerIDTimeout bounds the wait for etcd when a block of ids has run out.
-const producerIDTimeout = 5 * time.Second
+const (
+	// producerIDTimeout bounds the wait for etcd when a block of ids has run out.
+	producerIDTimeout = 5 * time.Second
+	// initFenced is the first version with PRODUCER_FENCED.
+	initFenced = 4
+)
 
 func (c *call) initProducerID(ctx context.Context, req *kmsg.InitProducerIDRequest, resp *kmsg.InitProducerIDResponse) {
-	id, err := c.newProducerID(ctx, req)
+	producer, err := c.newProducer(ctx, req)
 	if err != nil {
-		resp.ProducerID, resp.ProducerEpoch, resp.ErrorCode = -1, -1, c.code(err)
-		return
+		producer = txn.Nobody
 	}
-	resp.ProducerID, resp.ProducerEpoch = id, 0
+	resp.ProducerID, resp.ProducerEpoch, resp.ErrorCode = producer.ID, producer.Epoch, c.txnCode(err, initFenced)
 }
 
-// newProducerID gives a fresh id even to a producer that has one, as Kafka does
-// for any without a transactional id.
-func (c *call) newProducerID(ctx context.Context, req *kmsg.InitProducerIDRequest) (int64, error) {
+// newProducer gives a fresh id even to a producer that has one, as Kafka does for any
+// without a transactional id.
+func (c *call) newProducer(ctx context.Context, req *kmsg.InitProducerIDRequest) (p txn.Producer, err error) {
 	switch {
 	case (req.ProducerID == -1) != (req.ProducerEpoch == -1):
-		return 0, kerr.InvalidRequest
-	case req.TransactionalID != nil && *req.TransactionalID == "":
-		return 0, kerr.InvalidRequest
+		return p, kerr.InvalidRequest
 	case req.TransactionalID != nil:
-		return 0, kerr.NotCoordinator
+		return c.txns.Init(ctx, txn.Init{
+			ID: *req.TransactionalID, TimeoutMillis: req.TransactionTimeoutMillis, Current: txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch},
+		})
 	}
 	ctx, cancel := context.WithTimeout(ctx, producerIDTimeout)
 	defer cancel()
-	id, err := c.cluster.NextProducerID(ctx)
-	if kafkaError(err, nil) == kerr.RequestTimedOut {
+	if p.ID, err = c.cluster.NextProducerID(ctx); kafkaError(err, nil) == kerr.RequestTimedOut {
 		// Older Java producers take a timeout here as fatal.
-		return 0, kerr.CoordinatorLoadInProgress
+		return p, kerr.CoordinatorLoadInProgress
 	}
-	return id, err
+	return p, err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/firn/firn/broker/internal/fetch"
 	"github.com/firn/firn/broker/internal/replica"
 )
 
@@ -40,6 +41,7 @@ func (c *call) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest, re
 			mentions[topicPartition{t.Topic, p.Partition}]++
 		}
 	}
+	asker := replica.Asker{ID: req.ReplicaID, Stable: req.IsolationLevel == fetch.ReadCommitted}
 	var searches errgroup.Group
 	searches.SetLimit(maxSearches)
 	for _, t := range req.Topics {
@@ -54,11 +56,11 @@ func (c *call) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest, re
 				out.ErrorCode = c.code(kerr.InvalidRequest)
 			case in.Timestamp >= 0 || in.Timestamp == replica.Newest:
 				searches.Go(func() error {
-					out.ErrorCode = c.code(c.listOffset(ctx, req.ReplicaID, t.Topic, in, out))
+					out.ErrorCode = c.code(c.listOffset(ctx, asker, t.Topic, in, out))
 					return nil
 				})
 			default:
-				out.ErrorCode = c.code(c.listOffset(ctx, req.ReplicaID, t.Topic, in, out))
+				out.ErrorCode = c.code(c.listOffset(ctx, asker, t.Topic, in, out))
 			}
 		}
 		resp.Topics = append(resp.Topics, kmsg.ListOffsetsResponseTopic{Topic: t.Topic, Partitions: outs})
@@ -66,7 +68,7 @@ func (c *call) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest, re
 	_ = searches.Wait() // each search has put its error in its own answer
 }
 
-func (c *call) listOffset(ctx context.Context, asker int32, topic string, in kmsg.ListOffsetsRequestTopicPartition, out *kmsg.ListOffsetsResponseTopicPartition) error {
+func (c *call) listOffset(ctx context.Context, asker replica.Asker, topic string, in kmsg.ListOffsetsRequestTopicPartition, out *kmsg.ListOffsetsResponseTopicPartition) error {
 	if since, known := placeSince[in.Timestamp]; in.Timestamp < 0 && (!known || c.header.Version < since) {
 		return kerr.UnsupportedVersion
 	}

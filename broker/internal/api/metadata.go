@@ -12,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
@@ -102,8 +101,8 @@ func (c *call) autoCreate(ctx context.Context, wanted []topicRef) map[string]err
 		var err error
 		switch {
 		case meta.CheckName(ref.name) != nil || c.replicas.Image().Topic(ref.name) != nil:
-		case ref.name == group.Topic:
-			err = c.ensureOffsetsTopic(ctx)
+		case c.internal[ref.name] != nil:
+			err = c.ensure(ctx, c.internal[ref.name])
 		case !reserved(ref.name):
 			_, err = c.createTopic(ctx, kmsg.CreateTopicsRequestTopic{Topic: ref.name, NumPartitions: -1, ReplicationFactor: -1}, false)
 		}

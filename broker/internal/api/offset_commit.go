@@ -21,44 +21,61 @@ const offsetsByTopicID = 10
 // offsetCommit leans on the defaults of the fields that a version lacks. Version 0
 // thus commits as a client that is no member, to the same store as the others.
 func (c *call) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse) {
-	commit := group.Commit{
-		Group: req.Group, MemberID: req.MemberID, InstanceID: req.InstanceID, Generation: req.Generation,
-		Version: req.Version, RetentionMillis: req.RetentionTimeMillis,
-	}
-	// known holds the codes of the partitions that exist, on which the group's verdict outranks their own.
-	var known []*int16
+	var offsets offsetList
 	im := c.replicas.Image()
 	for _, in := range req.Topics {
-		t, missing := c.findOffsetTopic(im, in.Topic, in.TopicID)
+		t, missing := findOffsetTopic(im, in.Topic, in.TopicID, req.Version >= offsetsByTopicID)
 		out := make([]kmsg.OffsetCommitResponseTopicPartition, len(in.Partitions))
 		for i, p := range in.Partitions {
 			out[i].Partition = p.Partition
-			if t.Partition(p.Partition) == nil {
-				out[i].ErrorCode = c.code(cmp.Or(missing, error(kerr.UnknownTopicOrPartition)))
-				continue
-			}
-			known = append(known, &out[i].ErrorCode)
-			if o := committed(t, p); c.fitsMetadata(o.Metadata) {
-				commit.Offsets = append(commit.Offsets, o)
-			} else {
-				out[i].ErrorCode = c.code(kerr.OffsetMetadataTooLarge)
-			}
+			c.gather(&offsets, t, missing, p, &out[i].ErrorCode)
 		}
 		resp.Topics = append(resp.Topics, kmsg.OffsetCommitResponseTopic{Topic: in.Topic, TopicID: in.TopicID, Partitions: out})
 	}
-	if len(known) == 0 {
+	c.settle(offsets, func(offsets []group.Offset) error {
+		return c.groups.Commit(ctx, group.Commit{
+			Group: req.Group, MemberID: req.MemberID, InstanceID: req.InstanceID, Generation: req.Generation,
+			Version: req.Version, RetentionMillis: req.RetentionTimeMillis, Offsets: offsets,
+		})
+	})
+}
+
+// offsetList is the offsets of a request that can be committed.
+type offsetList struct {
+	offsets []group.Offset
+	// known holds the codes of the partitions that exist, on which the group's verdict outranks their own.
+	known []*int16
+}
+
+// gather adds a partition of t to the list, or sets its code. Missing is why t is nil.
+func (c *call) gather(list *offsetList, t *meta.Topic, missing error, p kmsg.OffsetCommitRequestTopicPartition, code *int16) {
+	if t.Partition(p.Partition) == nil {
+		*code = c.code(cmp.Or(missing, error(kerr.UnknownTopicOrPartition)))
 		return
 	}
-	if verdict := c.code(c.groups.Commit(ctx, commit)); verdict != 0 {
-		for _, code := range known {
+	list.known = append(list.known, code)
+	if o := committed(t, p); c.fitsMetadata(o.Metadata) {
+		list.offsets = append(list.offsets, o)
+	} else {
+		*code = c.code(kerr.OffsetMetadataTooLarge)
+	}
+}
+
+// settle commits the list, if any of its partitions exists, and passes on a refusal.
+func (c *call) settle(list offsetList, commit func([]group.Offset) error) {
+	if len(list.known) == 0 {
+		return
+	}
+	if verdict := c.code(commit(list.offsets)); verdict != 0 {
+		for _, code := range list.known {
 			*code = verdict
 		}
 	}
 }
 
 // findOffsetTopic goes by name or by id, as the request's version does.
-func (c *call) findOffsetTopic(im *meta.Image, name string, id meta.TopicID) (*meta.Topic, error) {
-	if c.header.Version < offsetsByTopicID {
+func findOffsetTopic(im *meta.Image, name string, id meta.TopicID, byID bool) (*meta.Topic, error) {
+	if !byID {
 		return findTopic(im, name)
 	}
 	if t := im.TopicByID(id); t != nil {

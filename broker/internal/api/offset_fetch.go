@@ -39,7 +39,7 @@ func (c *call) offsetFetch(ctx context.Context, req *kmsg.OffsetFetchRequest, re
 		return
 	}
 	for _, in := range req.Groups {
-		topics, err := c.fetchOffsets(ctx, in, &room)
+		topics, err := c.fetchOffsets(ctx, in, req.RequireStable, &room)
 		resp.Groups = append(resp.Groups, kmsg.OffsetFetchResponseGroup{Group: in.Group, Topics: topics, ErrorCode: c.code(err)})
 	}
 }
@@ -53,7 +53,7 @@ func (c *call) fetchOneGroup(ctx context.Context, req *kmsg.OffsetFetchRequest, 
 	for i, t := range req.Topics {
 		in.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: t.Topic, Partitions: t.Partitions}
 	}
-	topics, err := c.fetchOffsets(ctx, in, room)
+	topics, err := c.fetchOffsets(ctx, in, req.RequireStable, room)
 	if resp.ErrorCode = c.code(err); err != nil && req.Version < offsetFetchGroupError {
 		for _, t := range in.Topics {
 			topics = append(topics, unfetched(t, resp.ErrorCode))
@@ -69,16 +69,16 @@ func (c *call) fetchOneGroup(ctx context.Context, req *kmsg.OffsetFetchRequest, 
 }
 
 // fetchOffsets answers for one group, and takes what that weighs from room.
-func (c *call) fetchOffsets(ctx context.Context, in kmsg.OffsetFetchRequestGroup, room *int) (topics []fetchedTopic, err error) {
+func (c *call) fetchOffsets(ctx context.Context, in kmsg.OffsetFetchRequestGroup, stable bool, room *int) (topics []fetchedTopic, err error) {
 	if *room < 0 {
 		return nil, kerr.InvalidRequest
 	}
-	fetch := group.Fetch{Group: in.Group, MemberID: in.MemberID, MemberEpoch: in.MemberEpoch, All: in.Topics == nil}
+	fetch := group.Fetch{Group: in.Group, MemberID: in.MemberID, MemberEpoch: in.MemberEpoch, All: in.Topics == nil, Stable: stable}
 	var known []kmsg.OffsetFetchRequestGroupTopic
 	var unknown []fetchedTopic
 	for _, t := range in.Topics {
 		if c.header.Version >= offsetsByTopicID {
-			found, err := c.findOffsetTopic(c.replicas.Image(), "", t.TopicID)
+			found, err := findOffsetTopic(c.replicas.Image(), "", t.TopicID, true)
 			if err != nil {
 				unknown = append(unknown, unfetched(t, c.code(err)))
 				continue
@@ -125,7 +125,11 @@ func byTopic(offsets []group.Offset) (topics []fetchedTopic) {
 }
 
 func answerOffset(o group.Offset) fetchedOffset {
-	return fetchedOffset{Partition: o.Index, Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: new(o.Metadata)}
+	out := fetchedOffset{Partition: o.Index, Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: new(o.Metadata)}
+	if o.Unstable {
+		out.ErrorCode = kerr.UnstableOffsetCommit.Code
+	}
+	return out
 }
 
 func unfetched(t kmsg.OffsetFetchRequestGroupTopic, code int16) fetchedTopic {

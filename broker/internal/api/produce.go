@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -17,8 +16,9 @@ import (
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
-	"github.com/firn/firn/protocol"
+	"github.com/firn/firn/broker/internal/txn"
 	"github.com/firn/firn/protocol/record"
+	"github.com/firn/firn/tier"
 )
 
 // The first versions of Produce with each feature.
@@ -26,37 +26,49 @@ const (
 	produceBatches      = 3
 	produceStorageError = 4
 	produceZstd         = 7
+	produceAbortable    = 11
+	produceAdds         = 12
 	produceTopicIDs     = 13
 )
 
-// produce appends each partition's batch in the order of the request.
-func (h *Handler) produce(_ context.Context, r server.Request) (server.Answer, error) {
+// produce appends each partition's batch in the order of the request, those of a
+// transaction last.
+func (h *Handler) produce(ctx context.Context, r server.Request) (server.Answer, error) {
 	req := r.Body.(*kmsg.ProduceRequest)
 	refusal := checkProduce(req)
 	keepLastBatches(req)
 	a := newProduced(req)
 	a.handler, a.listener = h, r.Listener
+	var writes []write
+	var held []heldBatch // one for each of writes
 	for i := range req.Topics {
 		topic := &req.Topics[i]
 		topic.Topic = producedTopic(h.replicas.Image(), req, topic)
 		for j := range topic.Partitions {
-			out := &a.resp.Topics[i].Partitions[j]
+			in, out := &topic.Partitions[j], &a.resp.Topics[i].Partitions[j]
 			if refusal != nil {
 				a.fail(out, refusal)
 				continue
 			}
-			p, appended, err := h.appendBatch(req, topic, &topic.Partitions[j])
-			switch {
+			switch p, err := h.destination(req, topic, in); {
 			case err != nil:
 				a.fail(out, err)
-				if p != nil && tellsLogStart(err) {
-					out.LogStartOffset = p.LogStart()
-				}
-			case appended.Pending && !a.silent:
-				a.waits = append(a.waits, produceWait{p, appended, out})
+			case record.Batch(in.Records).Transactional() && record.Batch(in.Records).ProducerID() >= 0:
+				writes = append(writes, write{partition: p, to: txn.Partition{Topic: topic.Topic, Index: in.Partition}, producer: record.Batch(in.Records).Producer()})
+				held = append(held, heldBatch{in.Records, out})
 			default:
-				acknowledge(out, appended)
+				a.append(p, in.Records, req.Acks, nil, out)
 			}
+		}
+	}
+	if len(writes) > 0 {
+		h.admit(ctx, admission{id: *req.TransactionID, adds: req.Version >= produceAdds, abortable: req.Version >= produceAbortable, beforeWait: r.Flush}, writes)
+	}
+	for i, w := range writes {
+		if w.err != nil {
+			a.fail(held[i].out, w.err)
+		} else {
+			a.append(w.partition, held[i].records, req.Acks, w.guard, held[i].out)
 		}
 	}
 	if a.silent && a.err != nil {
@@ -67,6 +79,26 @@ func (h *Handler) produce(_ context.Context, r server.Request) (server.Answer, e
 		a.deadline = time.Now().Add(timeout(req.TimeoutMillis))
 	}
 	return a, nil
+}
+
+// A heldBatch waits to be admitted to its transaction.
+type heldBatch struct {
+	records []byte
+	out     *kmsg.ProduceResponseTopicPartition
+}
+
+// append hands a batch to its partition, and enters the outcome in out.
+func (a *produced) append(p *replica.Partition, records []byte, acks int16, guard *tier.Guard, out *kmsg.ProduceResponseTopicPartition) {
+	switch appended, err := p.AppendGuarded(records, acks, guard); {
+	case err != nil:
+		if a.fail(out, err); tellsLogStart(err) {
+			out.LogStartOffset = p.LogStart()
+		}
+	case appended.Pending && !a.silent:
+		a.waits = append(a.waits, produceWait{p, appended, out})
+	default:
+		acknowledge(out, appended)
+	}
 }
 
 // keepLastBatches leaves a request one batch for each partition. As in Kafka, that
@@ -106,9 +138,9 @@ func producedTopic(im *meta.Image, req *kmsg.ProduceRequest, topic *kmsg.Produce
 	return topic.Topic
 }
 
-// appendBatch looks for faults in Kafka's order, since some are retriable and
-// some are not. It returns the partition if the batch got as far as its log.
-func (h *Handler) appendBatch(req *kmsg.ProduceRequest, topic *kmsg.ProduceRequestTopic, in *kmsg.ProduceRequestTopicPartition) (p *replica.Partition, appended replica.Appended, err error) {
+// destination returns the partition for a batch that has a header. It looks for faults
+// in Kafka's order, since some are retriable and some are not.
+func (h *Handler) destination(req *kmsg.ProduceRequest, topic *kmsg.ProduceRequestTopic, in *kmsg.ProduceRequestTopicPartition) (p *replica.Partition, err error) {
 	if req.Version >= produceTopicIDs {
 		p, err = h.replicas.PartitionByID(topic.TopicID, in.Partition)
 	} else {
@@ -117,11 +149,7 @@ func (h *Handler) appendBatch(req *kmsg.ProduceRequest, topic *kmsg.ProduceReque
 	if !unknown(err) {
 		err = cmp.Or(checkBatch(req, topic.Topic, in.Records), err)
 	}
-	if err != nil {
-		return nil, appended, err
-	}
-	appended, err = p.Append(in.Records, req.Acks)
-	return p, appended, err
+	return p, err
 }
 
 // unknown reports whether err says that a partition is nowhere in the cluster.
@@ -159,8 +187,6 @@ func checkBatch(req *kmsg.ProduceRequest, topic string, records []byte) error {
 		return meta.Refuse(kerr.InvalidRequiredAcks, "acks must be 0, 1 or -1, not %d", req.Acks)
 	case meta.Internal(topic):
 		return meta.Refuse(kerr.InvalidTopicException, "clients cannot write to the internal topic %s", topic)
-	case batch.Transactional():
-		return meta.Refuse(kerr.InvalidTxnState, "no transaction is open, as this broker has no transaction coordinator")
 	}
 	return nil
 }
@@ -172,93 +198,4 @@ func tellsLogStart(err error) bool {
 		return false
 	}
 	return true
-}
-
-// produced is the answer to a produce request. Answers are pooled, with their
-// slices, since a broker makes one for every batch that it takes.
-type produced struct {
-	handler  *Handler
-	listener string
-	resp     kmsg.ProduceResponse
-	silent   bool  // acks=0: no response is sent
-	err      error // of the last partition that failed
-	waits    []produceWait
-	deadline time.Time // for the waits
-}
-
-// A produceWait is an append that cannot be acknowledged yet.
-type produceWait struct {
-	partition *replica.Partition
-	appended  replica.Appended
-	out       *kmsg.ProduceResponseTopicPartition
-}
-
-var producedPool = sync.Pool{New: func() any { return new(produced) }}
-
-// newProduced returns an answer in the shape of req, with every offset at -1.
-func newProduced(req *kmsg.ProduceRequest) *produced {
-	a := producedPool.Get().(*produced)
-	a.resp.Version, a.silent = req.Version, req.Acks == 0
-	a.resp.Topics = resize(a.resp.Topics, len(req.Topics))
-	for i := range req.Topics {
-		in, out := &req.Topics[i], &a.resp.Topics[i]
-		out.Topic, out.TopicID = in.Topic, in.TopicID
-		out.Partitions = resize(out.Partitions, len(in.Partitions))
-		for j := range in.Partitions {
-			out.Partitions[j] = kmsg.NewProduceResponseTopicPartition()
-			out.Partitions[j].Partition, out.Partitions[j].BaseOffset = in.Partitions[j].Partition, -1
-		}
-	}
-	return a
-}
-
-// resize returns n elements, reusing those of s as they are.
-func resize[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
-
-func acknowledge(out *kmsg.ProduceResponseTopicPartition, appended replica.Appended) {
-	out.BaseOffset, out.LogAppendTime, out.LogStartOffset = appended.BaseOffset, appended.LogAppendTime, appended.LogStart
-}
-
-func (a *produced) fail(out *kmsg.ProduceResponseTopicPartition, err error) {
-	a.err = err
-	kind := kafkaError(err, kerr.KafkaStorageError)
-	if kind == kerr.KafkaStorageError && a.resp.Version < produceStorageError {
-		kind = kerr.NotLeaderForPartition // which older clients know to retry
-	}
-	out.ErrorCode, out.ErrorMessage = kind.Code, message(err)
-	if rejection, ok := errors.AsType[*record.Rejection](err); ok {
-		for _, f := range rejection.Flaws {
-			out.ErrorRecords = append(out.ErrorRecords, kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: f.Index, ErrorMessage: message(f.Err)})
-		}
-	}
-}
-
-func (a *produced) Pending() bool { return len(a.waits) > 0 }
-
-func (a *produced) Await(ctx context.Context) {
-	ctx, cancel := context.WithDeadline(ctx, a.deadline)
-	defer cancel()
-	for _, w := range a.waits {
-		if err := w.partition.Await(ctx, w.appended); err != nil {
-			a.fail(w.out, err)
-		} else {
-			acknowledge(w.out, w.appended)
-		}
-	}
-}
-
-func (a *produced) Failed() bool { return a.err != nil }
-
-func (a *produced) Send(w *protocol.Writer, to protocol.Header) (err error) {
-	if a.Failed() && a.resp.Version >= produceHints {
-		// Only now: an append that waited may have failed because the leader changed.
-		a.handler.newHints(a.listener).addToProduce(&a.resp)
-	}
-	if !a.silent {
-		err = w.Write(to, &a.resp)
-	}
-	clear(a.waits)
-	a.handler, a.waits, a.err, a.resp.Brokers = nil, a.waits[:0], nil, nil
-	producedPool.Put(a)
-	return err
 }

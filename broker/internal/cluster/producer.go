@@ -23,6 +23,16 @@ func (c *Cluster) NextProducerID(ctx context.Context) (int64, error) {
 	return 0, c.interrupted(ctx, errors.Unwrap(c.Trouble()))
 }
 
+// SpareProducerID is NextProducerID that does not wait.
+func (c *Cluster) SpareProducerID() (id int64, ok bool) {
+	select {
+	case id = <-c.producerIDs:
+		return id, true
+	default:
+		return 0, false
+	}
+}
+
 // supplyProducerIDs hands out the block that begins at first, and then others.
 func (c *Cluster) supplyProducerIDs(first int64) {
 	// A reservation fails only with the cluster.

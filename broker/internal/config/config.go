@@ -26,6 +26,7 @@ type Broker struct {
 	Fetch        Fetch
 	Replication  Replication
 	Groups       Groups
+	Transactions Transactions
 
 	Etcd Etcd
 	// Tier holds plain values only: no store, file system or logger. Its

@@ -37,6 +37,8 @@ var meaningless = patterns{
 
 	"group.coordinator.*", "group.consumer.assignor.offload.enable", "group.consumer.regex.refresh.interval.ms",
 	"offsets.load.buffer.size", "offsets.commit.required.acks",
+	"transaction.abort.timed.out.transaction.cleanup.interval.ms", "transaction.remove.expired.transaction.cleanup.interval.ms",
+	"transaction.state.log.load.buffer.size", "add.partitions.to.txn.*",
 
 	"kafka.metrics.*", "metric.reporters", "metrics.*",
 
@@ -59,7 +61,7 @@ var lacking = []struct {
 	{"share groups", patterns{"group.share.*", "share.*", "errors.deadletterqueue.*"}},
 	{"streams groups", patterns{"group.streams.*"}},
 	{"groups that mix protocols", patterns{"group.consumer.migration.policy"}},
-	{"transactions", patterns{"transaction.*", "transactional.id.expiration.ms", "add.partitions.to.txn.*"}},
+	{"two-phase commit", patterns{"transaction.two.phase.commit.enable"}},
 	{"TLS, SASL or ACLs on its listeners", patterns{
 		"ssl.*", "sasl.*", "security.*", "listener.name.*", "delegation.token.*", "principal.builder.class",
 		"connection.failed.authentication.delay.ms", "connections.max.reauth.ms",

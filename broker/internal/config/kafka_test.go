@@ -38,7 +38,7 @@ func TestKafkasShippedFileStarts(t *testing.T) {
 	equal(t, b.Listeners, []Listener{{"PLAINTEXT", ":9092", "localhost", 9092}})
 	equal(t, b.Etcd.Dir, "/tmp/kraft-combined-logs/_etcd")
 	warned(t, b, "no meaning", "process.roles", "num.io.threads", "controller.quorum.bootstrap.servers", "the CONTROLLER listener",
-		"share groups", "share.coordinator.state.topic.min.isr", "transaction.state.log.min.isr")
+		"share groups", "share.coordinator.state.topic.min.isr")
 	warned(t, b, "remote.storage.url is not set")
 	equal(t, len(b.Warnings), 2)
 	notWarned(t, b, "unknown")

@@ -42,6 +42,7 @@ func (b *Broker) resolveLive() {
 	b.Tier.ProducerExpiry = b.get("producer.id.expiration.ms").duration()
 	b.Retention.Cleaner = b.cleaner()
 	b.Groups.Consumer.Assignment = b.get("group.consumer.assignment.interval.ms").duration()
+	b.Transactions.Verify = b.get("transaction.partition.verification.enable").bool()
 }
 
 // chain lists the live values of a broker setting, the winner first.

@@ -132,6 +132,7 @@ func (l *loader) build() {
 		l.buildStore()
 		l.buildReplication()
 		l.buildGroups()
+		l.buildTransactions()
 	}
 	l.resolveLive()
 }

@@ -88,6 +88,9 @@ func TestDefaults(t *testing.T) {
 			Listener: "PLAINTEXT", MaxLag: 30 * time.Second, FetchWait: time.Second / 2, FetchBytes: 1 << 20, ResponseBytes: 10 << 20,
 			SocketTimeout: 30 * time.Second, ReceiveBuffer: -1, ControlledShutdown: true, AutoRebalance: true, RebalanceInterval: 5 * time.Minute,
 		},
+		Transactions: Transactions{
+			Partitions: 50, ReplicationFactor: 1, MinISR: 1, SegmentBytes: 100 << 20, MaxTimeout: 15 * time.Minute, IDExpiry: 7 * 24 * time.Hour, Verify: true,
+		},
 		Groups: Groups{
 			Partitions: 50, ReplicationFactor: 1, SegmentBytes: 100 << 20, CommitTimeout: 5 * time.Second,
 			Retention: 7 * 24 * time.Hour, RetentionCheck: 10 * time.Minute, MaxMetadataBytes: 4096,
@@ -122,6 +125,9 @@ func TestEverySettingReachesItsField(t *testing.T) {
 		group.min.session.timeout.ms=47 group.max.session.timeout.ms=48 group.initial.rebalance.delay.ms=49 group.max.size=50
 		group.coordinator.rebalance.protocols=classic group.consumer.session.timeout.ms=51000 group.consumer.heartbeat.interval.ms=5200
 		group.consumer.max.size=53 group.consumer.assignment.interval.ms=54 group.consumer.assignors=Range
+		transaction.state.log.num.partitions=60 transaction.state.log.replication.factor=61 transaction.state.log.min.isr=62
+		transaction.state.log.segment.bytes=63 transaction.max.timeout.ms=64 transactional.id.expiration.ms=65
+		transaction.partition.verification.enable=false
 		auto.leader.rebalance.enable=false leader.imbalance.check.interval.seconds=36`)...)
 	const ms = time.Millisecond
 	equal(t, exported(b), Broker{
@@ -132,6 +138,9 @@ func TestEverySettingReachesItsField(t *testing.T) {
 		Replication: Replication{
 			Listener: "PLAINTEXT", MaxLag: 31 * ms, FetchWait: 30 * ms, FetchBytes: 32, ResponseBytes: 33,
 			SocketTimeout: 34 * ms, ReceiveBuffer: 35, RackAware: true, ControlledShutdown: true, RebalanceInterval: 36 * time.Second,
+		},
+		Transactions: Transactions{
+			Partitions: 60, ReplicationFactor: 61, MinISR: 62, SegmentBytes: 63, MaxTimeout: 64 * time.Millisecond, IDExpiry: 65 * time.Millisecond,
 		},
 		Groups: Groups{
 			Partitions: 40, ReplicationFactor: 41, SegmentBytes: 42, Codec: 3, CommitTimeout: 43 * ms,

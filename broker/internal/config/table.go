@@ -17,9 +17,8 @@ const (
 
 // Why a setting is inert.
 const (
-	oneDirOnly   = "Firn does not move replicas between a broker's log dirs"
-	internalOnly = "this version of Firn has no transactions"
-	kafkaOnly    = "Firn does not handle its files as Kafka does"
+	oneDirOnly = "Firn does not move replicas between a broker's log dirs"
+	kafkaOnly  = "Firn does not handle its files as Kafka does"
 )
 
 type section struct {
@@ -311,6 +310,22 @@ var table = []section{
 		{broker: "group.consumer.max.heartbeat.interval.ms", kind: intFrom(1), def: "15000",
 			doc: "The most that it may be."},
 	}},
+	{"Transactions", []setting{
+		{broker: "transaction.max.timeout.ms", kind: intFrom(1), def: "900000",
+			doc: "The longest that a producer may ask to keep a transaction open."},
+		{broker: "transactional.id.expiration.ms", kind: intFrom(1), def: "604800000",
+			doc: "How long a transactional id is remembered after its last transaction."},
+		{broker: "transaction.partition.verification.enable", kind: boolean, def: "true", live: true,
+			doc: "Whether a leader asks the coordinator before an older client's transaction first writes to a partition. Without that, a late write can leave a transaction open for good."},
+		{broker: "transaction.state.log.num.partitions", kind: between(1, 10_000), def: "50",
+			doc: "The partitions with which `__transaction_state` is created."},
+		{broker: "transaction.state.log.replication.factor", kind: shortFrom(1), def: "3",
+			doc: "The replicas with which it is created. Transactions wait until that many brokers have registered. With embedded etcd the default is 1."},
+		{broker: "transaction.state.log.min.isr", kind: intFrom(1), def: "2",
+			doc: "The `min.insync.replicas` with which it is created. With embedded etcd the default is 1."},
+		{broker: "transaction.state.log.segment.bytes", kind: intFrom(1), def: "104857600",
+			doc: "The `segment.bytes` with which it is created, or 1 MiB if that is more."},
+	}},
 	{"Refused unless at the default", []setting{
 		{topic: "remote.copy.lag.ms", def: "0",
 			kind: longFrom(-1).only("Firn uploads a segment as soon as it closes", "0"),
@@ -329,10 +344,6 @@ var table = []section{
 			doc: "How long a deleted segment's file stays on disk."},
 		{broker: "replica.alter.log.dirs.io.max.bytes.per.second", kind: longFrom(0), def: never, live: true, inert: oneDirOnly,
 			doc: "The throttle on moves between log dirs, which `kafka-reassign-partitions` clears along with the other two."},
-		{broker: "transaction.state.log.replication.factor", kind: shortFrom(1), def: "3", inert: internalOnly,
-			doc: "The replicas of `__transaction_state`. With embedded etcd the default is 1."},
-		{broker: "transaction.state.log.min.isr", kind: intFrom(1), def: "2", inert: internalOnly,
-			doc: "The minimum ISR of `__transaction_state`. With embedded etcd the default is 1."},
 	}},
 }
 

@@ -8,7 +8,13 @@
 // anything that a failover could take back.
 package coordinator
 
-import "time"
+import (
+	"context"
+	"time"
+
+	"github.com/firn/firn/protocol/record"
+	"github.com/firn/firn/tier"
+)
 
 // Machine is the state of one partition. It does no I/O and reads no clock, and
 // the runtime calls it from one goroutine at a time.
@@ -27,7 +33,43 @@ type Machine interface {
 }
 
 // Record is one change to a machine. A nil Value deletes its key.
-type Record struct{ Key, Value []byte }
+type Record struct {
+	Key, Value []byte
+	// Role and ProducerID are the runtime's to set.
+	Role       Role
+	ProducerID int64
+}
+
+// Role is a record's part in a producer's transaction.
+type Role int8
+
+// The last two are markers, which have neither key nor value.
+const (
+	Plain   Role = iota // it has none
+	Pending             // it counts once the transaction has committed
+	Commit
+	Abort
+)
+
+func markerRecord(m record.Marker) Record {
+	if m.Commit {
+		return Record{Role: Commit, ProducerID: m.ProducerID}
+	}
+	return Record{Role: Abort, ProducerID: m.ProducerID}
+}
+
+// Transaction is a producer's, as a step joins it.
+type Transaction struct {
+	ProducerID    int64
+	ProducerEpoch int16
+	// Guard is from the machine's own partition. It is nil if writes are not checked.
+	Guard *tier.Guard
+}
+
+// A Sequel is the work outside the log that a step has decided on. It runs once the step
+// is committed, is given the term's leader epoch, and must end with ctx. It returns a last
+// step or nil, which is repeated until its records are written or the term is over.
+type Sequel func(ctx context.Context, epoch int32) (last func(*Step))
 
 // Step is what one request or timer does to a machine. Its records are written
 // whole or not at all; if not, every reply that it has sent fails instead.
@@ -36,6 +78,9 @@ type Step struct {
 
 	records []Record
 	replies []func(verdict)
+	within  *Transaction
+	marker  *record.Marker
+	sequel  Sequel
 }
 
 // verdict is how a step's write went.
@@ -47,6 +92,18 @@ type verdict struct {
 // Write adds records to the step. They are applied after the handler has returned.
 func (s *Step) Write(records ...Record) { s.records = append(s.records, records...) }
 
+// Within makes all of the step's records part of a transaction.
+func (s *Step) Within(t Transaction) { s.within = &t }
+
+// Mark has the step end a transaction, and write nothing else.
+func (s *Step) Mark(m record.Marker) { s.marker = &m }
+
+// Then gives the step its sequel.
+func (s *Step) Then(sequel Sequel) { s.sequel = sequel }
+
+// Sequel returns what Then was given, for a simulation to run.
+func (s *Step) Sequel() Sequel { return s.sequel }
+
 // Records returns what the step has written so far.
 func (s *Step) Records() []Record { return s.records }
 
@@ -57,7 +114,17 @@ func (s *Step) Finish(m interface{ Apply(Record) error }, failure error) error {
 	if failure != nil {
 		return nil
 	}
+	return s.apply(m)
+}
+
+func (s *Step) apply(m interface{ Apply(Record) error }) error {
+	if s.marker != nil {
+		return m.Apply(markerRecord(*s.marker))
+	}
 	for _, r := range s.records {
+		if s.within != nil {
+			r.Role, r.ProducerID = Pending, s.within.ProducerID
+		}
 		if err := m.Apply(r); err != nil {
 			return err
 		}
@@ -69,7 +136,7 @@ func (s *Step) Finish(m interface{ Apply(Record) error }, failure error) error {
 func (s *Step) reset() {
 	clear(s.records)
 	clear(s.replies)
-	s.records, s.replies = s.records[:0], s.replies[:0]
+	*s = Step{records: s.records[:0], replies: s.replies[:0]}
 }
 
 func (s *Step) release(v verdict) {

@@ -3,6 +3,7 @@ package coordinator
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -13,16 +14,22 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/firn/firn/protocol/record"
+	"github.com/firn/firn/tier"
 )
 
 // Log is a partition in one term of this broker's leadership. Two Logs are equal
 // if they stand for the same term, and every call fails once that is over.
 type Log interface {
+	// Epoch is the term's leader epoch.
+	Epoch() int32
 	// Scan visits every batch, committed or not, and returns the log's end.
 	Scan(ctx context.Context, visit func(record.Batch) error) (end int64, err error)
 	// Append gives the batch its offsets, in place, and reports whether the high
-	// watermark has passed it already. After an error the log lacks it.
-	Append(record.Batch) (committed bool, err error)
+	// watermark has passed it already. After an error the log lacks it. The guard
+	// may be nil.
+	Append(record.Batch, *tier.Guard) (committed bool, err error)
+	// AppendMarker is Append for a marker, and returns the log's end.
+	AppendMarker(record.Marker) (end int64, committed bool, err error)
 	// Await returns once the high watermark has reached end.
 	Await(ctx context.Context, end int64) error
 }
@@ -119,7 +126,8 @@ func (r *Runtime[M]) Visit(look func(M)) {
 //
 // The runtime's own errors are NOT_COORDINATOR, COORDINATOR_LOAD_IN_PROGRESS and
 // COORDINATOR_NOT_AVAILABLE, after which the step may still take effect, and
-// MESSAGE_TOO_LARGE for records that no segment can hold.
+// MESSAGE_TOO_LARGE for records that no segment can hold. A step in a transaction can
+// also be refused as a produce request or a marker would be.
 func Call[M Machine, T any](ctx context.Context, r *Runtime[M], partition int32, handle func(M, *Step) (T, error)) (T, error) {
 	var none, value T
 	var refusal error
@@ -135,6 +143,19 @@ func Call[M Machine, T any](ctx context.Context, r *Runtime[M], partition int32,
 		return none, err
 	}
 	return value, refusal
+}
+
+// Collect gathers what list finds in every machine. It fails rather than leave out a
+// partition that is not ready.
+func Collect[M Machine, T any](ctx context.Context, r *Runtime[M], list func(M, *Step) []T) (all []T, err error) {
+	for _, partition := range r.Partitions() {
+		some, err := Call(ctx, r, partition, func(m M, s *Step) ([]T, error) { return list(m, s), nil })
+		if err != nil && (!errors.Is(err, kerr.NotCoordinator) || ctx.Err() != nil) {
+			return nil, err
+		}
+		all = append(all, some...)
+	}
+	return all, nil
 }
 
 // Ask is Call for a request whose answer may come from a later step.

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/firn/firn/protocol/record"
+	"github.com/firn/firn/tier"
 )
 
 const (
@@ -91,7 +92,15 @@ func (l *slowLog) Scan(_ context.Context, visit func(record.Batch) error) (int64
 	return l.end, nil
 }
 
-func (l *slowLog) Append(b record.Batch) (bool, error) {
+func (l *slowLog) Epoch() int32 { return 7 }
+
+func (l *slowLog) AppendMarker(m record.Marker) (int64, bool, error) {
+	b := m.Batch(time.Now())
+	committed, err := l.Append(b, nil)
+	return b.NextOffset(), committed, err
+}
+
+func (l *slowLog) Append(b record.Batch, _ *tier.Guard) (bool, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.appends++; l.refusal == nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/firn/firn/protocol/record"
+	"github.com/firn/firn/tier"
 )
 
 const (
@@ -20,6 +21,8 @@ const (
 	loadPatience = 250 * time.Millisecond
 	// retryDelay follows a load that failed, and a timer's write that was refused.
 	retryDelay = time.Second
+	// sequelDelay follows a sequel's wait or write that failed. Clients wait for those.
+	sequelDelay = 100 * time.Millisecond
 )
 
 // A shard is one partition's machine for one term.
@@ -34,6 +37,7 @@ type shard[M Machine] struct {
 	loaded chan struct{}
 	// committed is exclusive: an offset that the high watermark is known to have reached.
 	committed atomic.Int64
+	sequels   sync.WaitGroup // begun only under mu, and before ctx has ended
 
 	mu      sync.Mutex
 	machine M
@@ -64,6 +68,8 @@ func (s *shard[M]) resign() {
 // run loads the machine and then serves its timers, until the term ends.
 func (s *shard[M]) run() {
 	defer s.alarm.Stop()
+	defer s.sequels.Wait()
+	defer s.resign()
 	if !s.load() {
 		return
 	}
@@ -88,9 +94,7 @@ func (s *shard[M]) load() (ok bool) {
 			close(s.loaded)
 			return true
 		}
-		select {
-		case <-time.After(retryDelay):
-		case <-s.ctx.Done():
+		if !s.pause(retryDelay) {
 			return false
 		}
 		if err.Error() != reported {
@@ -100,9 +104,26 @@ func (s *shard[M]) load() (ok bool) {
 	}
 }
 
+// pause reports whether the term has outlasted it.
+func (s *shard[M]) pause(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-s.ctx.Done():
+		return false
+	}
+}
+
 func applyBatch(m Machine, b record.Batch) error {
+	if marker, ok := b.Marker(); ok {
+		return m.Apply(markerRecord(marker))
+	}
 	return b.Entries(func(e record.Entry) error {
-		if err := m.Apply(Record{Key: e.Key, Value: e.Value}); err != nil {
+		r := Record{Key: e.Key, Value: e.Value}
+		if b.Transactional() {
+			r.Role, r.ProducerID = Pending, b.ProducerID()
+		}
+		if err := m.Apply(r); err != nil {
 			return fmt.Errorf("the record at offset %d: %w", e.Offset, err)
 		}
 		return nil
@@ -179,33 +200,65 @@ func (s *shard[M]) step(handle func(M, *Step)) (v verdict) {
 	} else {
 		v.end = s.end
 	}
+	if sequel := step.sequel; sequel != nil && v.err == nil {
+		s.sequels.Go(func() { s.runSequel(v.end, sequel) })
+	}
 	step.release(v)
 	return v
 }
 
-func (s *shard[M]) write(step *Step) error {
-	if len(step.records) == 0 {
+func (s *shard[M]) write(step *Step) (err error) {
+	var end int64
+	var committed bool
+	switch {
+	case step.marker != nil:
+		end, committed, err = s.log.AppendMarker(*step.marker)
+	case len(step.records) > 0:
+		end, committed, err = s.append(step)
+	default:
 		return nil
 	}
+	if err != nil {
+		return err
+	}
+	if s.end = end; committed {
+		s.committed.Store(end)
+	}
+	if err := step.apply(s.machine); err != nil {
+		panic(fmt.Sprintf("coordinator: %s-%d cannot apply what it wrote before offset %d: %v", s.cfg.Topic, s.partition, end, err))
+	}
+	return nil
+}
+
+func (s *shard[M]) append(step *Step) (end int64, committed bool, err error) {
 	var few [4]record.Record // which is most steps, and costs no allocation
 	records := few[:0]
 	for _, r := range step.records {
 		records = append(records, record.Record{Timestamp: step.Now.UnixMilli(), Key: r.Key, Value: r.Value})
 	}
-	batch := record.Build(s.cfg.Codec, nil, records...)
-	committed, err := s.log.Append(batch)
-	if err != nil {
-		return err
+	var producer *record.Producer
+	var guard *tier.Guard
+	if t := step.within; t != nil {
+		producer, guard = &record.Producer{ID: t.ProducerID, Epoch: t.ProducerEpoch, Sequence: -1, Transactional: true}, t.Guard
 	}
-	if s.end = batch.NextOffset(); committed {
-		s.committed.Store(s.end)
-	}
-	for _, r := range step.records {
-		if err := s.machine.Apply(r); err != nil {
-			panic(fmt.Sprintf("coordinator: %s-%d cannot apply what it wrote before offset %d: %v", s.cfg.Topic, s.partition, s.end, err))
+	batch := record.Build(s.cfg.Codec, producer, records...)
+	committed, err = s.log.Append(batch, guard)
+	return batch.NextOffset(), committed, err
+}
+
+// runSequel runs the sequel of a step that ended the log at end.
+func (s *shard[M]) runSequel(end int64, sequel Sequel) {
+	for s.awaitCommit(s.ctx, end) != nil {
+		if !s.pause(sequelDelay) {
+			return
 		}
 	}
-	return nil
+	last := sequel(s.ctx, s.log.Epoch())
+	for last != nil {
+		if v, err := s.serve(s.ctx, func(_ M, step *Step) { last(step) }); err != nil || v.err == nil || !s.pause(sequelDelay) {
+			return
+		}
+	}
 }
 
 func (s *shard[M]) awaitCommit(ctx context.Context, end int64) error {
@@ -226,6 +279,8 @@ func clientError(err error) error {
 	switch {
 	case errors.Is(err, kerr.NotLeaderForPartition), errors.Is(err, kerr.KafkaStorageError):
 		return kerr.NotCoordinator
+	case errors.Is(err, kerr.InvalidProducerEpoch), errors.Is(err, kerr.InvalidTxnState), errors.Is(err, kerr.TransactionCoordinatorFenced):
+		return err
 	case errors.Is(err, kerr.RecordListTooLarge):
 		return kerr.MessageTooLarge
 	default:

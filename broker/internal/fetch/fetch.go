@@ -84,7 +84,7 @@ func (f *Fetcher) Close() { f.sessions.clear() }
 
 // readerOf takes only the newest way of naming a follower, which names its process too.
 func readerOf(req *kmsg.FetchRequest) replica.Reader {
-	r := replica.Reader{Rack: req.Rack, AnyReplica: req.Version >= firstVersionWithRack}
+	r := replica.Reader{Rack: req.Rack, AnyReplica: req.Version >= firstVersionWithRack, Stable: req.IsolationLevel == ReadCommitted}
 	if state := req.ReplicaState; req.Version >= firstVersionWithProcess && state.ID >= 0 {
 		r.Follower.ID, r.Follower.Start, r.Connection = state.ID, state.Epoch, protocol.ConnectionOf(req)
 	}
@@ -111,6 +111,7 @@ func (f *Fetcher) incremental(ctx context.Context, req *kmsg.FetchRequest) *prot
 		return &protocol.FetchResponse{ErrorCode: refusal.Code}
 	}
 	s.reader.Rack, s.reader.AnyReplica = req.Rack, req.Version >= firstVersionWithRack
+	s.isolate(req.IsolationLevel == ReadCommitted)
 	s.subscribe(req.Topics)
 	s.forget(req.ForgottenTopics)
 	resp := f.poll(ctx, s, req)

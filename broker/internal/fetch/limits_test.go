@@ -71,7 +71,7 @@ func TestAbortedListIsNullUnlessReadCommitted(t *testing.T) {
 	run(t, roomy, 1, func(t *testing.T, r *rig) {
 		req := request(at{0, 0})
 		equal(t, "null for read_uncommitted", r.fetch(req).parts[0].Aborted == nil, true)
-		req.IsolationLevel = readCommitted
+		req.IsolationLevel = ReadCommitted
 		equal(t, "null for read_committed", r.fetch(req).parts[0].Aborted == nil, false)
 	})
 }

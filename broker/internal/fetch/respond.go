@@ -9,12 +9,11 @@ import (
 	"github.com/firn/firn/protocol"
 )
 
-const (
-	readCommitted = 1
+// ReadCommitted is the isolation level that hides open and aborted transactions.
+const ReadCommitted = 1
 
-	// Clients of older versions take a storage error for an unknown one, and give up.
-	firstVersionWithStorageError = 6
-)
+// Clients of older versions take a storage error for an unknown one, and give up.
+const firstVersionWithStorageError = 6
 
 // respond turns the entries' results into a response, leaving out what the client already knows.
 // A new entry has told it nothing, so a full fetch lists every partition.
@@ -61,7 +60,7 @@ func (e *entry) settle() (news bool) {
 func (r *result) answer(index int32, req *kmsg.FetchRequest) protocol.FetchPartition {
 	p := protocol.FetchPartition{Index: index, HighWatermark: -1, Stable: -1, LogStart: -1}
 	// Kafka's list is null unless a log was read for committed records, or there is no such log.
-	if r.err == nil && req.IsolationLevel == readCommitted || errors.Is(r.err, kerr.UnknownTopicOrPartition) || errors.Is(r.err, kerr.UnknownTopicID) {
+	if r.err == nil && req.IsolationLevel == ReadCommitted || errors.Is(r.err, kerr.UnknownTopicOrPartition) || errors.Is(r.err, kerr.UnknownTopicID) {
 		p.Aborted = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 	}
 	if r.err != nil {
@@ -69,6 +68,9 @@ func (r *result) answer(index int32, req *kmsg.FetchRequest) protocol.FetchParti
 		return p
 	}
 	p.HighWatermark, p.Stable, p.LogStart, p.Records = r.HighWatermark, r.Stable, r.LogStart, r.Records
+	for _, t := range r.Aborted {
+		p.Aborted = append(p.Aborted, kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: t.ProducerID, FirstOffset: t.First})
+	}
 	p.ReadReplica, p.Compaction = r.Elsewhere, protocol.Compaction(r.Compaction)
 	if d := r.Diverging; d != nil {
 		p.Diverging = &protocol.EpochEnd{Epoch: d.Epoch, Offset: d.Offset}

@@ -60,6 +60,16 @@ func (s *session) subscribe(topics []kmsg.FetchRequestTopic) {
 	}
 }
 
+// isolate sets the isolation level, with which every entry's answer may change.
+func (s *session) isolate(stable bool) {
+	if stable != s.reader.Stable {
+		s.reader.Stable = stable
+		for _, e := range s.entries {
+			e.Wake()
+		}
+	}
+}
+
 func (s *session) forget(topics []kmsg.FetchRequestForgottenTopic) {
 	for _, t := range topics {
 		for _, index := range t.Partitions {

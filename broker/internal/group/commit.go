@@ -17,6 +17,8 @@ const (
 
 	// commitNamesMissingGroup is the first version of OffsetCommit with GROUP_ID_NOT_FOUND.
 	commitNamesMissingGroup = 9
+	// txnCommitNamesCauses is the first of TxnOffsetCommit with that and STALE_MEMBER_EPOCH.
+	txnCommitNamesCauses = 6
 )
 
 // Commit is a request to store offsets.
@@ -30,6 +32,8 @@ type Commit struct {
 	// RetentionMillis, and each offset's Committed, may be Default.
 	RetentionMillis int64
 	Offsets         []Offset
+	// Transaction is set for a TxnOffsetCommit, whose offsets count once that commits.
+	Transaction *coordinator.Transaction
 }
 
 // Commit stores all the offsets, or none.
@@ -37,8 +41,11 @@ func (c *Coordinator) Commit(ctx context.Context, req Commit) error {
 	_, err := call(ctx, c, req.Group, func(m *machine, s *coordinator.Step) (struct{}, error) {
 		return struct{}{}, m.commit(s, req)
 	})
-	if errors.Is(err, kerr.MessageTooLarge) {
+	switch {
+	case errors.Is(err, kerr.MessageTooLarge):
 		return kerr.InvalidCommitOffsetSize
+	case req.Transaction != nil && req.Version < txnCommitNamesCauses && (errors.Is(err, kerr.StaleMemberEpoch) || errors.Is(err, kerr.GroupIDNotFound)):
+		return kerr.IllegalGeneration
 	}
 	return err
 }
@@ -69,19 +76,25 @@ func (m *machine) commit(s *coordinator.Step, req Commit) error {
 		records[i] = o.record(req.Group)
 		bytes += size(records[i])
 	}
-	s.Write(records...)
+	if s.Write(records...); req.Transaction != nil {
+		s.Within(*req.Transaction)
+	}
 	return nil
 }
 
 func (m *machine) checkCommit(s *coordinator.Step, req Commit) error {
 	switch g := m.find(req.Group); {
+	case req.Transaction != nil && req.Generation == -1 && req.MemberID == "" && req.InstanceID == nil:
+		return nil // Such a producer relies on its transactional id alone to be fenced.
+	case req.Transaction != nil && g != nil && g.members.kind != nil:
+		return g.members.CheckTxnCommit(req.MemberID, req.InstanceID, req.Generation)
 	case g != nil && g.members.kind != nil:
 		return g.members.CheckCommit(s, req.MemberID, req.InstanceID, req.Generation, req.Version)
 	case req.Generation < 0:
 		return nil
 	case g != nil:
 		return kerr.UnknownMemberID
-	case req.Version >= commitNamesMissingGroup:
+	case req.Version >= commitNamesMissingGroup, req.Transaction != nil:
 		return kerr.GroupIDNotFound
 	default:
 		return kerr.IllegalGeneration

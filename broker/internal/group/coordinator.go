@@ -9,7 +9,6 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
-	"unicode/utf16"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -74,25 +73,9 @@ func (c *Coordinator) Close() {
 	c.runtime.Close()
 }
 
-// PartitionOf returns where a group lies among a topic's partitions. It is Kafka's
-// choice, from Java's hash of the id, since operators' tools compute it too.
-func PartitionOf(id string, partitions int) int32 {
-	var hash int32
-	for _, r := range id {
-		if high, low := utf16.EncodeRune(r); r > math.MaxUint16 {
-			hash, r = 31*hash+high, low
-		}
-		hash = 31*hash + r
-	}
-	if hash == math.MinInt32 {
-		return 0
-	}
-	return max(hash, -hash) % int32(partitions)
-}
-
 // call runs handle on the machine that holds a group, as coordinator.Call does.
 func call[T any](ctx context.Context, c *Coordinator, id string, handle func(*machine, *coordinator.Step) (T, error)) (none T, err error) {
-	partition, err := c.locate(id)
+	partition, err := c.Locate(id)
 	if err != nil {
 		return none, err
 	}
@@ -101,14 +84,15 @@ func call[T any](ctx context.Context, c *Coordinator, id string, handle func(*ma
 
 // ask is call for a request whose answer may come from a later step.
 func ask[T any](ctx context.Context, c *Coordinator, id string, handle func(*machine, *coordinator.Step, *coordinator.Reply[T])) (none T, err error) {
-	partition, err := c.locate(id)
+	partition, err := c.Locate(id)
 	if err != nil {
 		return none, err
 	}
 	return coordinator.Ask(ctx, c.runtime, partition, handle)
 }
 
-func (c *Coordinator) locate(id string) (partition int32, err error) {
+// Locate returns the partition of Topic that holds a group.
+func (c *Coordinator) Locate(id string) (partition int32, err error) {
 	if len(id) > math.MaxInt16 { // no record's key could hold it
 		return 0, kerr.InvalidGroupID
 	}
@@ -116,5 +100,5 @@ func (c *Coordinator) locate(id string) (partition int32, err error) {
 	if t == nil {
 		return 0, kerr.NotCoordinator
 	}
-	return PartitionOf(id, len(t.Partitions)), nil
+	return coordinator.PartitionOf(id, len(t.Partitions)), nil
 }

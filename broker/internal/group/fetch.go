@@ -16,6 +16,8 @@ type Fetch struct {
 	// All asks for every offset in place of those of Partitions.
 	All        bool
 	Partitions []Partition
+	// Stable withholds the offsets that an open transaction may change.
+	Stable bool
 }
 
 // fetchChecker is a protocol whose members say who they are when they fetch.
@@ -35,7 +37,8 @@ func (c *Coordinator) Fetch(ctx context.Context, req Fetch) ([]Offset, error) {
 // fetch hides the offsets of deleted topics, which the sweep has yet to reach.
 func (m *machine) fetch(req Fetch) ([]Offset, error) {
 	var stored map[Partition]Offset
-	if g := m.groups[req.Group]; g != nil {
+	g := m.groups[req.Group]
+	if g != nil {
 		if members, ok := g.members.protocol.(fetchChecker); ok {
 			if err := members.CheckFetch(req.MemberID, req.MemberEpoch); err != nil {
 				return nil, err
@@ -44,10 +47,18 @@ func (m *machine) fetch(req Fetch) ([]Offset, error) {
 		stored = g.offsets
 	}
 	im, offsets := m.Image(), make([]Offset, 0, len(req.Partitions))
+	add := func(o Offset) {
+		if req.Stable && g.unstable(o.Partition, im) {
+			id := o.TopicID
+			o = NoOffset(o.Partition)
+			o.TopicID, o.Unstable = id, true
+		}
+		offsets = append(offsets, o)
+	}
 	if req.All {
 		for _, o := range stored {
 			if !o.orphaned(im) {
-				offsets = append(offsets, o)
+				add(o)
 			}
 		}
 		return offsets, nil
@@ -57,7 +68,7 @@ func (m *machine) fetch(req Fetch) ([]Offset, error) {
 		if !ok || o.orphaned(im) {
 			o = NoOffset(p)
 		}
-		offsets = append(offsets, o)
+		add(o)
 	}
 	return offsets, nil
 }

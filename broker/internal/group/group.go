@@ -1,8 +1,6 @@
 package group
 
 import (
-	"time"
-
 	"github.com/firn/firn/broker/internal/coordinator"
 )
 
@@ -14,16 +12,19 @@ type group struct {
 	// yet to be applied.
 	former  membership
 	offsets map[Partition]Offset
+	// pending holds the offsets of open transactions, in the order of the log. No list is empty.
+	pending map[Partition][]pendingOffset
 	// listed keeps a group that has lost its offsets until the periodic sweep, as in Kafka.
 	listed bool
 
-	touched    bool      // it is in machine.touched
-	generation int32     // as of the last step
-	due        time.Time // zero unless it is in machine.timers
-	slot       int       // its place there
+	touched    bool  // it is in machine.touched
+	generation int32 // as of the last step
+	coordinator.Timer
 }
 
 func (g *group) empty() bool { return g.members.kind == nil || g.members.Empty() }
+
+func (g *group) hasOffsets() bool { return len(g.offsets) > 0 || len(g.pending) > 0 }
 
 func (g *group) subscribes(topic string) bool { return !g.empty() && g.members.Subscribes(topic) }
 
@@ -58,5 +59,5 @@ func (g *group) tidy() (left bool) {
 	if g.members.kind != nil && g.members.Gone() {
 		g.members, g.generation = membership{}, 0
 	}
-	return g.members.kind != nil || len(g.offsets) > 0 || g.listed
+	return g.members.kind != nil || g.hasOffsets() || g.listed
 }

@@ -2,11 +2,8 @@ package group
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
-
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/firn/firn/broker/internal/coordinator"
 )
@@ -27,19 +24,13 @@ func (g *group) listing() Listing {
 
 // List returns this broker's groups in order of id. It fails rather than leave out
 // those of a partition that is not ready.
-func (c *Coordinator) List(ctx context.Context) (all []Listing, err error) {
-	for _, partition := range c.runtime.Partitions() {
-		some, err := coordinator.Call(ctx, c.runtime, partition, func(m *machine, _ *coordinator.Step) (some []Listing, _ error) {
-			for _, g := range m.groups {
-				some = append(some, g.listing())
-			}
-			return some, nil
-		})
-		if err != nil && (!errors.Is(err, kerr.NotCoordinator) || ctx.Err() != nil) {
-			return nil, err
+func (c *Coordinator) List(ctx context.Context) ([]Listing, error) {
+	all, err := coordinator.Collect(ctx, c.runtime, func(m *machine, _ *coordinator.Step) (some []Listing) {
+		for _, g := range m.groups {
+			some = append(some, g.listing())
 		}
-		all = append(all, some...)
-	}
+		return some
+	})
 	slices.SortFunc(all, func(a, b Listing) int { return strings.Compare(a.ID, b.ID) })
-	return all, nil
+	return all, err
 }

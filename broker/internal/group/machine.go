@@ -14,13 +14,17 @@ type machine struct {
 	*shared
 	live   bool // the load is over
 	groups map[string]*group
-	timers timers
+	timers coordinator.Timers[*group]
 	sweep  sweep
 	// touched holds the groups that the current step may have changed.
 	touched []*group
+	// enlisted holds, by producer, where its open transaction has put offsets.
+	enlisted map[int64]map[slot]bool
 }
 
-func newMachine(s *shared) *machine { return &machine{shared: s, groups: map[string]*group{}} }
+func newMachine(s *shared) *machine {
+	return &machine{shared: s, groups: map[string]*group{}, enlisted: map[int64]map[slot]bool{}}
+}
 
 // find returns a group that the step may change, or nil.
 func (m *machine) find(id string) *group {
@@ -44,13 +48,17 @@ func (m *machine) Apply(r coordinator.Record) error {
 	if !m.live {
 		defer m.settle()
 	}
+	if r.Role == coordinator.Commit || r.Role == coordinator.Abort {
+		m.applyMarker(r.ProducerID, r.Role == coordinator.Commit)
+		return nil
+	}
 	key := kbin.Reader{Src: r.Key}
 	recordType, id := key.Int16(), key.String()
 	if !key.Ok() {
 		return fmt.Errorf("the key %.40q names no group", r.Key)
 	}
 	if recordType == offsetType {
-		return m.open(id).applyOffset(key, r.Value)
+		return m.applyOffset(m.open(id), key, r)
 	}
 	if k := kindOf(recordType); k != nil {
 		return m.open(id).applyMembers(m, k, r)
@@ -73,7 +81,7 @@ func (m *machine) settle() {
 			}
 			due = g.members.Deadline()
 		}
-		m.timers.set(g, due)
+		m.timers.Set(g, due)
 	}
 	clear(m.touched)
 	m.touched = m.touched[:0]
@@ -86,9 +94,9 @@ func (m *machine) Resume(now time.Time) {
 		if g.members.kind != nil {
 			g.members.Resume(now)
 			g.generation = g.members.Generation()
-			m.timers.set(g, g.members.Deadline())
+			m.timers.Set(g, g.members.Deadline())
 		}
-		g.listed = len(g.offsets) > 0
+		g.listed = g.hasOffsets()
 	}
 	m.beginSweep() // Topics may have been deleted while nobody led.
 }
@@ -97,8 +105,8 @@ func (m *machine) Resume(now time.Time) {
 func (m *machine) Deadline() time.Time {
 	m.settle()
 	due := m.sweepDue()
-	if len(m.timers) > 0 && (due.IsZero() || m.timers[0].due.Before(due)) {
-		return m.timers[0].due
+	if g, first := m.timers.First(); g != nil && (due.IsZero() || first.Before(due)) {
+		return first
 	}
 	return due
 }
@@ -106,8 +114,8 @@ func (m *machine) Deadline() time.Time {
 // Expire implements coordinator.Machine. It serves one group, so that each has a
 // batch of its own.
 func (m *machine) Expire(s *coordinator.Step) {
-	if len(m.timers) > 0 && !m.timers[0].due.After(s.Now) {
-		m.find(m.timers[0].id).members.Expire(s)
+	if g, due := m.timers.First(); g != nil && !due.After(s.Now) {
+		m.find(g.id).members.Expire(s)
 	} else {
 		m.sweepSome(s)
 	}

@@ -47,6 +47,8 @@ type Offset struct {
 	// Committed and Expires are in milliseconds since the epoch. Expires is zero
 	// unless the client chose its own retention.
 	Committed, Expires int64
+	// Unstable is set only by Fetch, in place of an offset that a transaction may change.
+	Unstable bool
 }
 
 // NoOffset is what a group without a commit has in a partition.
@@ -77,17 +79,18 @@ func (o Offset) record(groupID string) coordinator.Record {
 }
 
 // applyOffset takes a record whose key has been read up to the end of the group's id.
-func (g *group) applyOffset(key kbin.Reader, raw []byte) error {
+func (m *machine) applyOffset(g *group, key kbin.Reader, r coordinator.Record) error {
 	p := Partition{Topic: key.String(), Index: key.Int32()}
 	if err := key.Complete(); err != nil {
 		return fmt.Errorf("the key of an offset: %w", err)
 	}
-	if raw == nil {
+	if r.Value == nil {
 		delete(g.offsets, p)
+		delete(g.pending, p)
 		return nil
 	}
 	var value kmsg.OffsetCommitValue
-	if err := value.ReadFrom(raw); err != nil {
+	if err := value.ReadFrom(r.Value); err != nil {
 		return fmt.Errorf("the value of an offset: %w", err)
 	}
 	if value.Version != offsetValueVersion {
@@ -102,11 +105,38 @@ func (g *group) applyOffset(key kbin.Reader, raw []byte) error {
 			o.Expires = (&kbin.Reader{Src: field}).Int64()
 		}
 	})
+	if g.listed = true; r.Role == coordinator.Pending {
+		m.hold(g, r.ProducerID, o)
+	} else {
+		g.store(o, len(g.pending[p]))
+	}
+	return nil
+}
+
+// store makes o the group's offset. The first n that are pending for its partition come
+// before it in the log, and so lose to it, as they do when the log is compacted.
+func (g *group) store(o Offset, n int) {
 	if g.offsets == nil {
 		g.offsets = map[Partition]Offset{}
 	}
-	g.offsets[p], g.listed = o, true
-	return nil
+	g.offsets[o.Partition] = o
+	for i := range n {
+		g.pending[o.Partition][i].overtaken = true
+	}
+}
+
+// all yields an offset for each partition that has one, even if that is only pending.
+func (g *group) all(yield func(Offset) bool) {
+	for _, o := range g.offsets {
+		if !yield(o) {
+			return
+		}
+	}
+	for p, pending := range g.pending {
+		if _, stored := g.offsets[p]; !stored && !yield(pending[0].Offset) {
+			return
+		}
+	}
 }
 
 func size(r coordinator.Record) int { return len(r.Key) + len(r.Value) + recordOverhead }
@@ -115,7 +145,7 @@ func size(r coordinator.Record) int { return len(r.Key) + len(r.Value) + recordO
 // It reports how many it wrote, and whether those were all.
 func (g *group) dropOffsets(s *coordinator.Step, match func(Offset) bool) (n int, all bool) {
 	bytes := 0
-	for _, o := range g.offsets {
+	for o := range g.all {
 		if !match(o) {
 			continue
 		}

@@ -16,7 +16,7 @@ import (
 func TestGroupsLieWhereKafkaPutsThem(t *testing.T) {
 	// The values are Java's hashes. The last has no absolute value.
 	for id, hash := range map[string]int32{"": 0, "hello": 99162322, "é": 233, "😀": 1772899, "Hello World": 862545276, "polygenelubricants": 0} {
-		if got := PartitionOf(id, math.MaxInt32); got != hash {
+		if got := coordinator.PartitionOf(id, math.MaxInt32); got != hash {
 			t.Errorf("%q hashes to %d, want %d", id, got, hash)
 		}
 	}

@@ -25,6 +25,7 @@ type protocol interface {
 	// Subscribes is true if the group cannot tell.
 	Subscribes(topic string) bool
 	CheckCommit(s *coordinator.Step, memberID string, instanceID *string, generation int32, version int16) error
+	CheckTxnCommit(memberID string, instanceID *string, generation int32) error
 	// Delete writes the tombstones of a group that is Empty.
 	Delete(*coordinator.Step)
 }

@@ -25,9 +25,6 @@ type sweep struct {
 	pending []string
 }
 
-// longAgo is a deadline that has passed.
-var longAgo = time.Unix(1, 0)
-
 func (m *machine) beginSweep() { m.sweep.pending = slices.Collect(maps.Keys(m.groups)) }
 
 func (m *machine) sweepDue() time.Time {
@@ -35,7 +32,7 @@ func (m *machine) sweepDue() time.Time {
 	case len(m.groups) == 0:
 		m.sweep = sweep{}
 	case len(m.sweep.pending) > 0, m.sweep.next.IsZero():
-		return longAgo
+		return coordinator.LongAgo
 	}
 	return m.sweep.next
 }
@@ -67,9 +64,9 @@ func (m *machine) sweepSome(s *coordinator.Step) {
 func (m *machine) sweepGroup(s *coordinator.Step, g *group) (done bool) {
 	im := m.Image()
 	dropped, _ := g.dropOffsets(s, func(o Offset) bool {
-		return o.orphaned(im) || m.sweep.periodic && g.expired(o, s.Now, m.Settings.Retention)
+		return !g.unstable(o.Partition, im) && (o.orphaned(im) || m.sweep.periodic && g.expired(o, s.Now, m.Settings.Retention))
 	})
-	if m.sweep.periodic && len(g.offsets) == 0 && g.empty() {
+	if m.sweep.periodic && !g.hasOffsets() && g.empty() {
 		g.dissolve(s)
 	}
 	return dropped == 0

@@ -21,7 +21,8 @@ import (
 
 const (
 	dialTimeout = 3 * time.Second
-	// window is the largest response that is decoded where it was read.
+	// window is the largest response that is decoded where it was read, unless the
+	// connection is a Pool's.
 	window = 128 << 10
 	// headBytes is a response's size and correlation id.
 	headBytes = 8
@@ -56,6 +57,10 @@ type Conn struct {
 
 // Dial connects to b. The connection breaks when ctx ends.
 func (d Dialer) Dial(ctx context.Context, b *meta.Broker) (*Conn, error) {
+	return d.dial(ctx, b, window)
+}
+
+func (d Dialer) dial(ctx context.Context, b *meta.Broker, window int) (*Conn, error) {
 	endpoint, ok := b.Endpoints[d.Listener]
 	if !ok {
 		return nil, fmt.Errorf("broker %d has no listener named %s: give every broker the same inter.broker.listener.name", b.ID, d.Listener)
@@ -114,7 +119,7 @@ func (c *Conn) Do(ctx context.Context, req kmsg.Request, resp kmsg.Response) err
 }
 
 func (c *Conn) read(size int) ([]byte, error) {
-	if size <= window {
+	if size <= c.in.Size() {
 		frame, err := c.in.Peek(size)
 		if err == nil {
 			_, err = c.in.Discard(size)

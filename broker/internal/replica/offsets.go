@@ -23,7 +23,7 @@ var notFound = tier.Hit{Offset: -1, Timestamp: record.NoTimestamp, Epoch: anyEpo
 // ListOffset finds a place in the log, or the first record that is no older than
 // timestamp. If there is none, all that it returns is -1.
 func (p *Partition) ListOffset(ctx context.Context, timestamp int64, currentEpoch int32) (tier.Hit, error) {
-	return p.ListOffsetFor(ctx, Consumer, timestamp, currentEpoch)
+	return p.ListOffsetFor(ctx, Asker{ID: Consumer}, timestamp, currentEpoch)
 }
 
 // The ids by which those ask for offsets who are not brokers.
@@ -32,14 +32,20 @@ const (
 	Debugger = -2 // may ask any replica
 )
 
-// ListOffsetFor is ListOffset for an asker. To any but a Consumer, Latest is the
-// log's end.
-func (p *Partition) ListOffsetFor(ctx context.Context, asker int32, timestamp int64, currentEpoch int32) (tier.Hit, error) {
+// Asker is who lists offsets. To any but a Consumer, Latest is the log's end.
+type Asker struct {
+	ID int32
+	// Stable hides from a Consumer all from the last stable offset on.
+	Stable bool
+}
+
+// ListOffsetFor is ListOffset for an asker.
+func (p *Partition) ListOffsetFor(ctx context.Context, asker Asker, timestamp int64, currentEpoch int32) (tier.Hit, error) {
 	r := p.role.Load()
 	if err := r.check(currentEpoch); err != nil {
 		return notFound, err
 	}
-	if !r.leads() && asker != Debugger {
+	if !r.leads() && asker.ID != Debugger {
 		return notFound, kerr.NotLeaderForPartition
 	}
 	o, err := p.log.Offsets()
@@ -64,18 +70,23 @@ func (p *Partition) ListOffsetFor(ctx context.Context, asker int32, timestamp in
 		return notFound, nil
 	case Latest:
 		hit, found = tier.Hit{Offset: o.HighWatermark, Timestamp: record.NoTimestamp, Epoch: r.state.Epoch}, true
-		if asker != Consumer {
+		if asker.ID != Consumer {
 			hit.Offset = o.End
+		} else if asker.Stable {
+			hit.Offset = o.Stable
 		}
 	case Newest:
 		hit, found, err = p.log.FindNewest(ctx)
 	default:
 		hit, found, err = p.log.FindTime(ctx, timestamp)
 	}
+	if asker.ID == Consumer && asker.Stable && timestamp != Latest && hit.Offset >= o.Stable {
+		found = false
+	}
 	switch {
 	case err != nil:
 		return notFound, err
-	case asker == Consumer && (timestamp < 0 || !found) && o.HighWatermark < o.EpochStart:
+	case asker.ID == Consumer && (timestamp < 0 || !found) && o.HighWatermark < o.EpochStart:
 		// The last leader may have answered with more than this one can yet.
 		return notFound, kerr.OffsetNotAvailable
 	case !found:

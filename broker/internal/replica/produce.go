@@ -29,6 +29,11 @@ type Appended struct {
 // Append validates what a client produced and appends it. It changes records in
 // place, and keeps no reference to them.
 func (p *Partition) Append(records []byte, acks int16) (Appended, error) {
+	return p.AppendGuarded(records, acks, nil)
+}
+
+// AppendGuarded is Append under a guard, unless that is nil.
+func (p *Partition) AppendGuarded(records []byte, acks int16, guard *tier.Guard) (Appended, error) {
 	p.awaitSuccession()
 	r, err := p.lead(anyEpoch)
 	if err != nil {
@@ -45,7 +50,12 @@ func (p *Partition) Append(records []byte, acks int16) (Appended, error) {
 	if err := r.checkFits(batch); err != nil {
 		return Appended{}, err
 	}
-	place, err := p.unlessHeld(func() (tier.Appended, error) { return p.log.Append(batch, now) })
+	place, err := p.unlessHeld(func() (tier.Appended, error) {
+		if guard != nil {
+			return p.log.AppendGuarded(batch, *guard, now)
+		}
+		return p.log.Append(batch, now)
+	})
 	if err != nil {
 		return Appended{}, err
 	}

@@ -18,6 +18,8 @@ type Reader struct {
 	Rack       string
 	// AnyReplica is set for a consumer that knows of reads from followers.
 	AnyReplica bool
+	// Stable is set for a consumer that reads only committed transactions.
+	Stable bool
 }
 
 // Follows reports whether the reader is another replica.
@@ -43,6 +45,8 @@ type Read struct {
 type Fetched struct {
 	Records                         record.Span
 	LogStart, Stable, HighWatermark int64
+	// Aborted is for a Stable reader: the aborted transactions that overlap Records.
+	Aborted []tier.Transaction
 	// Diverging, if set, is where the client's log last agrees with this one.
 	Diverging *EpochEnd
 	// Elsewhere, if set, is the replica that the client should read instead.
@@ -56,7 +60,10 @@ type Fetched struct {
 }
 
 func fetchedOf(f tier.Fetched) Fetched {
-	return Fetched{Records: f.Records, LogStart: f.Start, Stable: f.HighWatermark, HighWatermark: f.HighWatermark, More: f.More, Compaction: f.Compaction}
+	return Fetched{
+		Records: f.Records, LogStart: f.Start, Stable: f.Stable, HighWatermark: f.HighWatermark,
+		Aborted: f.Aborted, More: f.More, Compaction: f.Compaction,
+	}
 }
 
 // Read returns the records that are at hand. It never waits for the bucket.
@@ -81,10 +88,10 @@ func (p *Partition) Read(r Read) (Fetched, error) {
 	case !role.leads():
 		return Fetched{}, kerr.NotLeaderForPartition
 	}
-	return p.readCommitted(r)
+	return p.readAsConsumer(r)
 }
 
-func (p *Partition) readCommitted(r Read) (Fetched, error) {
+func (p *Partition) readAsConsumer(r Read) (Fetched, error) {
 	if r.LastFetchedEpoch != anyEpoch {
 		o, err := p.log.Offsets()
 		if err != nil {
@@ -94,7 +101,11 @@ func (p *Partition) readCommitted(r Read) (Fetched, error) {
 			return f, err
 		}
 	}
-	f, err := p.log.Read(r.Offset, r.MaxBytes, r.AtLeastOne)
+	read := p.log.Read
+	if r.Stable {
+		read = p.log.ReadStable
+	}
+	f, err := read(r.Offset, r.MaxBytes, r.AtLeastOne)
 	return fetchedOf(f), err
 }
 
@@ -102,7 +113,7 @@ func (p *Partition) readCommitted(r Read) (Fetched, error) {
 // wrong: this log may only be behind.
 func (p *Partition) readAsFollower(role *role, r Read) (Fetched, error) {
 	if role.inSync() {
-		f, err := p.readCommitted(r)
+		f, err := p.readAsConsumer(r)
 		if f.Diverging == nil && !errors.Is(err, kerr.OffsetOutOfRange) {
 			return f, err
 		}
@@ -133,7 +144,7 @@ func (p *Partition) nearest(role *role, r Read) int32 {
 
 func (p *Partition) redirect(to int32) (Fetched, error) {
 	o, err := p.log.Offsets()
-	return Fetched{LogStart: o.Start, Stable: o.HighWatermark, HighWatermark: o.HighWatermark, Elsewhere: &to}, err
+	return Fetched{LogStart: o.Start, Stable: o.Stable, HighWatermark: o.HighWatermark, Elsewhere: &to}, err
 }
 
 // diverge sets Diverging if the client has read records that this log lacks.
@@ -157,7 +168,7 @@ func (p *Partition) diverge(r Read, o tier.Offsets) (Fetched, error) {
 }
 
 func divergence(o tier.Offsets, epoch int32, end int64) Fetched {
-	return Fetched{LogStart: o.Start, Stable: o.HighWatermark, HighWatermark: o.HighWatermark, Diverging: &EpochEnd{epoch, end}}
+	return Fetched{LogStart: o.Start, Stable: o.Stable, HighWatermark: o.HighWatermark, Diverging: &EpochEnd{epoch, end}}
 }
 
 // Watch has w woken whenever a Read by that reader might give another answer.

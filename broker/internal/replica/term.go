@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -98,19 +97,35 @@ func visitBatches(batches []byte, next int64, visit func(record.Batch) error) (i
 	return next, nil
 }
 
+// Epoch returns the leader epoch.
+func (t Term) Epoch() int32 { return t.epoch }
+
 // Append writes a batch that the broker has built, as acks=all would, and reports
-// whether it is committed already.
-func (t Term) Append(batch record.Batch) (committed bool, err error) {
-	r, err := t.role()
-	if err != nil {
-		return false, err
-	}
-	p := t.partition
-	if err := cmp.Or(p.checkInSync(r, acksAll), r.checkFits(batch)); err != nil {
-		return false, err
-	}
-	a, err := p.unlessHeld(func() (tier.Appended, error) { return p.log.AppendOwn(batch, t.epoch, time.Now()) })
+// whether it is committed already. Guard may be nil.
+func (t Term) Append(batch record.Batch, guard *tier.Guard) (committed bool, err error) {
+	a, err := t.write(func(r *role) (tier.Appended, error) {
+		switch err := r.checkFits(batch); {
+		case err != nil:
+			return tier.Appended{}, err
+		case guard == nil:
+			return t.partition.log.AppendOwn(batch, t.epoch, time.Now())
+		case guard.Epoch != t.epoch:
+			return tier.Appended{}, kerr.NotLeaderForPartition
+		}
+		return t.partition.log.AppendGuarded(batch, *guard, time.Now())
+	})
 	return a.Committed, err
+}
+
+func (t Term) write(do func(*role) (tier.Appended, error)) (tier.Appended, error) {
+	r, err := t.role()
+	if err == nil {
+		err = t.partition.checkInSync(r, acksAll)
+	}
+	if err != nil {
+		return tier.Appended{}, err
+	}
+	return t.partition.unlessHeld(func() (tier.Appended, error) { return do(r) })
 }
 
 // Await returns once the high watermark has reached end.

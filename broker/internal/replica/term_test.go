@@ -20,14 +20,14 @@ func TestATermReadsPastTheHighWatermarkAndEndsWithItsEpoch(t *testing.T) {
 		t.Fatalf("got terms for %v, want partition 0 alone", terms)
 	}
 	for range 2 {
-		if must(first.Append(oneRecord())) {
+		if must(first.Append(oneRecord(), nil)) {
 			t.Fatal("a batch is committed that the follower lacks")
 		}
 	}
 
 	n.elect(n.self, n.self, n.Image().Broker(2).Member())
 	<-changed
-	_, err := first.Append(oneRecord())
+	_, err := first.Append(oneRecord(), nil)
 	n.is(err, kerr.NotLeaderForPartition)
 	n.is(first.Await(t.Context(), 2), kerr.NotLeaderForPartition)
 
@@ -56,7 +56,7 @@ func TestAScanFailsIfATombstoneGoesBeforeItGetsThere(t *testing.T) {
 		{Key: []byte("c"), Value: []byte("v")},
 	}
 	for _, r := range written {
-		must(terms[0].Append(record.Build(record.None, nil, r)))
+		must(terms[0].Append(record.Build(record.None, nil, r), nil))
 	}
 	n.is(log.Roll(0), nil)
 	for log.Layout().Compactable == 0 {

@@ -90,7 +90,8 @@ func (c *connection) serveRequest() error {
 }
 
 // handleFrame reads and carries out one request. It holds the frame's memory
-// through nothing that waits on a client, a replica or etcd.
+// through nothing that waits on a client, a replica or etcd, except the bounded
+// check that precedes a transaction's first append: a copy would escape the budget.
 func (c *connection) handleFrame() (reply, error) {
 	defer c.in.release()
 	frame, err := c.in.next(c.reading)
@@ -131,7 +132,7 @@ func (c *connection) decode(frame []byte) (req Request, err error) {
 			err = fmt.Errorf("%w: decoding request %d panicked: %v", protocol.ErrMalformed, keyOf(frame), p)
 		}
 	}()
-	req.Listener, req.Host = c.listener, c.host
+	req.Listener, req.Host, req.Flush = c.listener, c.host, c.in.beforeWait
 	req.Header, req.Body, err = c.server.table.Decode(frame)
 	if errors.Is(err, protocol.ErrVersion) && req.Header.Key == kmsg.ApiVersions.Int16() {
 		// The answer tells the client which version to try instead.

@@ -27,6 +27,9 @@ type Request struct {
 	Listener string
 	// Host is the client's IP address.
 	Host string
+	// Flush sends the answers before this one that are ready. Handle calls it before a
+	// produce request waits; for any other they have gone already.
+	Flush func()
 }
 
 // An Answer is the outcome of a request.

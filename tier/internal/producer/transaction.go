@@ -43,6 +43,8 @@ func (s *State) Known(id int64, epoch int16) bool {
 // CheckMarker says whether a marker may be appended. One that is sent again may.
 func (s *State) CheckMarker(m record.Marker) error {
 	switch p := s.producers[m.ProducerID]; {
+	case m.ProducerID < 0:
+		return fmt.Errorf("a marker needs a producer id: %w", kerr.InvalidProducerIDMapping)
 	case p == nil:
 	case m.ProducerEpoch < p.epoch:
 		return p.fences(m.ProducerID, m.ProducerEpoch)

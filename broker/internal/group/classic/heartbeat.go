@@ -38,6 +38,16 @@ func (g *Group) CheckCommit(s *coordinator.Step, memberID string, instanceID *st
 	return nil
 }
 
+// CheckTxnCommit is CheckCommit for a producer that names a member. It is no heartbeat,
+// and passes during a rebalance: whoever takes over waits for the transaction.
+func (g *Group) CheckTxnCommit(memberID string, instanceID *string, generation int32) error {
+	if g.state == empty && generation < 0 {
+		return nil
+	}
+	_, err := g.current(memberID, instanceID, generation)
+	return err
+}
+
 // current is identify for a request that must be of the present generation.
 func (g *Group) current(id string, instance *string, generation int32) (*member, error) {
 	m, err := g.identify(id, instance)

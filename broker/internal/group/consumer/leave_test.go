@@ -112,7 +112,7 @@ func TestADeletedGroupLeavesNoKey(t *testing.T) {
 	}
 	_ = r.step(r.Delete)
 	if r.compact(len(r.log)); !r.Gone() || len(r.log) > 0 || len(r.statics)+len(r.holders) > 0 {
-		t.Errorf("left: %q, %+v", r.log, r.Group)
+		t.Errorf("left: %v, %+v", r.log, r.Group)
 	}
 }
 

@@ -27,6 +27,11 @@ func (g *Group) CheckCommit(_ *coordinator.Step, memberID string, _ *string, epo
 	return nil
 }
 
+// CheckTxnCommit is CheckCommit for a producer that names a member.
+func (g *Group) CheckTxnCommit(memberID string, instanceID *string, epoch int32) error {
+	return g.CheckCommit(nil, memberID, instanceID, epoch, firstCommitVersion)
+}
+
 // CheckCommitOf takes an epoch that a heartbeat has overtaken only if the member has
 // held the partition ever since, so that nobody else can have committed for it.
 func (g *Group) CheckCommitOf(memberID string, epoch int32, topic [16]byte, index int32) error {

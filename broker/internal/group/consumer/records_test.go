@@ -48,7 +48,7 @@ func TestARecordThatMakesNoSenseIsAnError(t *testing.T) {
 		}
 		for _, record := range bad {
 			if New("g", r.cfg).Apply(record) == nil {
-				t.Fatalf("%q was taken for %q", record, whole)
+				t.Fatalf("%v was taken for %v", record, whole)
 			}
 		}
 	}

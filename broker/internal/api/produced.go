@@ -1,0 +1,105 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/replica"
+	"github.com/firn/firn/protocol"
+	"github.com/firn/firn/protocol/record"
+)
+
+// produced is the answer to a produce request. Answers are pooled, with their
+// slices, since a broker makes one for every batch that it takes.
+type produced struct {
+	handler  *Handler
+	listener string
+	resp     kmsg.ProduceResponse
+	silent   bool  // acks=0: no response is sent
+	err      error // of the last partition that failed
+	waits    []produceWait
+	deadline time.Time // for the waits
+}
+
+// A produceWait is an append that cannot be acknowledged yet.
+type produceWait struct {
+	partition *replica.Partition
+	appended  replica.Appended
+	out       *kmsg.ProduceResponseTopicPartition
+}
+
+var producedPool = sync.Pool{New: func() any { return new(produced) }}
+
+// newProduced returns an answer in the shape of req, with every offset at -1.
+func newProduced(req *kmsg.ProduceRequest) *produced {
+	a := producedPool.Get().(*produced)
+	a.resp.Version, a.silent = req.Version, req.Acks == 0
+	a.resp.Topics = resize(a.resp.Topics, len(req.Topics))
+	for i := range req.Topics {
+		in, out := &req.Topics[i], &a.resp.Topics[i]
+		out.Topic, out.TopicID = in.Topic, in.TopicID
+		out.Partitions = resize(out.Partitions, len(in.Partitions))
+		for j := range in.Partitions {
+			out.Partitions[j] = kmsg.NewProduceResponseTopicPartition()
+			out.Partitions[j].Partition, out.Partitions[j].BaseOffset = in.Partitions[j].Partition, -1
+		}
+	}
+	return a
+}
+
+// resize returns n elements, reusing those of s as they are.
+func resize[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
+
+func acknowledge(out *kmsg.ProduceResponseTopicPartition, appended replica.Appended) {
+	out.BaseOffset, out.LogAppendTime, out.LogStartOffset = appended.BaseOffset, appended.LogAppendTime, appended.LogStart
+}
+
+func (a *produced) fail(out *kmsg.ProduceResponseTopicPartition, err error) {
+	a.err = err
+	kind := kafkaError(err, kerr.KafkaStorageError)
+	if kind == kerr.KafkaStorageError && a.resp.Version < produceStorageError {
+		kind = kerr.NotLeaderForPartition // which older clients know to retry
+	}
+	out.ErrorCode, out.ErrorMessage = kind.Code, message(err)
+	if rejection, ok := errors.AsType[*record.Rejection](err); ok {
+		for _, f := range rejection.Flaws {
+			out.ErrorRecords = append(out.ErrorRecords, kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: f.Index, ErrorMessage: message(f.Err)})
+		}
+	}
+}
+
+func (a *produced) Pending() bool { return len(a.waits) > 0 }
+
+func (a *produced) Await(ctx context.Context) {
+	ctx, cancel := context.WithDeadline(ctx, a.deadline)
+	defer cancel()
+	for _, w := range a.waits {
+		if err := w.partition.Await(ctx, w.appended); err != nil {
+			a.fail(w.out, err)
+		} else {
+			acknowledge(w.out, w.appended)
+		}
+	}
+}
+
+func (a *produced) Failed() bool { return a.err != nil }
+
+func (a *produced) Send(w *protocol.Writer, to protocol.Header) (err error) {
+	if a.Failed() && a.resp.Version >= produceHints {
+		// Only now: an append that waited may have failed because the leader changed.
+		a.handler.newHints(a.listener).addToProduce(&a.resp)
+	}
+	if !a.silent {
+		err = w.Write(to, &a.resp)
+	}
+	clear(a.waits)
+	a.handler, a.waits, a.err, a.resp.Brokers = nil, a.waits[:0], nil, nil
+	producedPool.Put(a)
+	return err
+}

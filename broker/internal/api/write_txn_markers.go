@@ -1,0 +1,40 @@
+// WriteTxnMarkers, versions 0 to 2. Coordinators send it, and operators to abort.
+
+package api
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/txn"
+	"github.com/firn/firn/protocol/record"
+)
+
+func (c *call) writeTxnMarkers(ctx context.Context, req *kmsg.WriteTxnMarkersRequest, resp *kmsg.WriteTxnMarkersResponse) {
+	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
+	defer cancel()
+	for _, in := range req.Markers {
+		var partitions []txn.Partition
+		for _, t := range in.Topics {
+			partitions = appendPartitions(partitions, t.Topic, t.Partitions)
+		}
+		errs := c.txns.Mark(ctx, record.Marker{
+			ProducerID: in.ProducerID, ProducerEpoch: in.ProducerEpoch, CoordinatorEpoch: in.CoordinatorEpoch,
+			Commit: in.Committed, Bumped: in.TransactionVersion >= transactionVersion,
+		}, partitions)
+		answer := kmsg.WriteTxnMarkersResponseMarker{ProducerID: in.ProducerID}
+		for _, t := range in.Topics {
+			out := kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: t.Topic}
+			for i, index := range t.Partitions {
+				if errs[i] != nil {
+					errs[i] = kafkaError(errs[i], kerr.KafkaStorageError)
+				}
+				out.Partitions = append(out.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: index, ErrorCode: c.code(errs[i])})
+			}
+			answer.Topics, errs = append(answer.Topics, out), errs[len(t.Partitions):]
+		}
+		resp.Markers = append(resp.Markers, answer)
+	}
+}
