@@ -42,7 +42,16 @@ func (w *wire) sendCommit(req *kmsg.OffsetCommitRequest) string {
 
 // fetchCommitted asks for some partitions, or else for all.
 func (w *wire) fetchCommitted(version int16, group string, partitions ...wirePartition) string {
-	req := &kmsg.OffsetFetchRequest{Version: version, Group: group, Groups: []kmsg.OffsetFetchRequestGroup{{Group: group, MemberEpoch: -1}}}
+	return w.fetchOffsets(version, group, false, partitions)
+}
+
+// fetchStable is fetchCommitted for a consumer that waits for open transactions.
+func (w *wire) fetchStable(version int16, group string, partitions ...wirePartition) string {
+	return w.fetchOffsets(version, group, true, partitions)
+}
+
+func (w *wire) fetchOffsets(version int16, group string, stable bool, partitions []wirePartition) string {
+	req := &kmsg.OffsetFetchRequest{Version: version, Group: group, RequireStable: stable, Groups: []kmsg.OffsetFetchRequestGroup{{Group: group, MemberEpoch: -1}}}
 	for _, p := range partitions {
 		indexes := []int32{p.index}
 		req.Topics = append(req.Topics, kmsg.OffsetFetchRequestTopic{Topic: p.topic, Partitions: indexes})
@@ -81,7 +90,10 @@ func (w *wire) checkFindCoordinator() {
 	for _, version := range w.versions(kmsg.FindCoordinator) {
 		w.expect("a group in "+atVersion(version), w.findCoordinator(version, 0, group), "ok from 1")
 	}
-	w.expect("a transaction", w.findCoordinator(4, 1, "key"), "COORDINATOR_NOT_AVAILABLE from -1")
+	producer := w.unusedTransactionalID(olderFlow)
+	for _, version := range w.versions(kmsg.FindCoordinator)[1:] {
+		w.expect("a transaction in "+atVersion(version), w.findCoordinator(version, 1, producer.name), "ok from 1")
+	}
 	if !w.kafka {
 		w.expect("an unknown kind", w.findCoordinator(4, 9, "key"), "INVALID_REQUEST from -1")
 	}

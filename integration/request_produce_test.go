@@ -155,7 +155,6 @@ func (w *wire) checkInitProducerID() {
 	w.expect("a producer that has an id", ask(nil, old, 0), "new id true, epoch 0")
 	w.expect("an id without an epoch", ask(nil, old, -1), "INVALID_REQUEST")
 	w.expect("an empty transactional id", ask(new(""), -1, -1), "INVALID_REQUEST")
-	w.expect("a transactional id", ask(new("payments"), -1, -1), "NOT_COORDINATOR")
 }
 
 func (w *wire) checkIdempotence() {

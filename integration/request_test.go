@@ -66,6 +66,24 @@ var requestScripts = wireScripts{
 	"a classic group's life":       (*wire).checkClassicLife,
 	"classic static members":       (*wire).checkClassicStaticMembers,
 	"classic refusals":             (*wire).checkClassicRefusals,
+
+	"transaction.version":        (*wire).checkTransactionFeature,
+	"a transactional id's lives": (*wire).checkTransactionalInit,
+	"AddPartitionsToTxn":         (*wire).checkAddPartitions,
+	"Produce in a transaction":   (*wire).checkTransactionalProduce,
+	"EndTxn":                     (*wire).checkOlderEnd,
+	"EndTxn with a new epoch":    (*wire).checkNewerEnd,
+	"TxnOffsetCommit":            (*wire).checkTxnOffsetCommit,
+	"TxnOffsetCommit of members": (*wire).checkTxnOffsetCommitOfMembers,
+	"WriteTxnMarkers":            (*wire).checkWriteTxnMarkers,
+	"DescribeProducers":          (*wire).checkDescribeProducers,
+	"DescribeTransactions":       (*wire).checkDescribeTransactions,
+	"ListTransactions":           (*wire).checkListTransactions,
+	"transactions unverified":    (*wire).checkVerificationSetting,
+	"transactions fenced":        inBothFlows((*wire).checkFencing),
+	"transactions timed out":     inBothFlows((*wire).checkTransactionTimeout),
+	"read_committed":             inBothFlows((*wire).checkReadCommitted),
+	"stable offsets":             inBothFlows((*wire).checkStableOffsets),
 }
 
 // run plays the scripts to Firn. The full form plays them to Kafka too, which
@@ -85,14 +103,15 @@ func (scripts wireScripts) run(t *testing.T, settings harness.Settings, after ..
 	}
 	t.Run("firn", func(t *testing.T) { play(t, &wireServer{addr: harness.StartBroker(t, settings).Addr}) })
 	if harness.Full() {
-		// With a log that it cannot create, Kafka has no transaction coordinator either.
-		settings := settings.With(harness.Settings{"transaction.state.log.replication.factor": "2"})
 		t.Run("kafka", func(t *testing.T) { play(t, &wireServer{addr: harness.StartKafka(t, settings).Addr, kafka: true}) })
 	}
 }
 
 func TestKafkaToolBrokerAndFirnAnswerRequestsAlike(t *testing.T) {
-	prompt := harness.Settings{"group.initial.rebalance.delay.ms": "0", "group.consumer.assignment.interval.ms": "0"}
+	prompt := harness.Settings{
+		"group.initial.rebalance.delay.ms": "0", "group.consumer.assignment.interval.ms": "0",
+		"transaction.state.log.num.partitions": "1", "transaction.abort.timed.out.transaction.cleanup.interval.ms": "50",
+	}
 	requestScripts.run(t, prompt, (*wire).checkEveryVersionWasAnswered)
 }
 

@@ -114,9 +114,8 @@ func (w *wire) checkCreateTopicsRefusals() {
 		}
 	}
 	w.expect("a topic twice beside another", w.create(manual, manual, topicToCreate(w.newName(), 1, 1)), "INVALID_REQUEST; ok")
-	internal := creationOf(7, topicToCreate("__transaction_state", 1, 1))
-	internal.ValidateOnly = true
-	w.differs("an internal topic", w.createTopics(internal), "INVALID_REQUEST", "ok")
+	w.unusedTransactionalID(olderFlow)
+	w.expect("an internal topic", w.create(topicToCreate("__transaction_state", 1, 1)), "TOPIC_ALREADY_EXISTS")
 	hasty := creationOf(7, topicToCreate(w.newName(), 1, 1))
 	hasty.TimeoutMillis = 0
 	w.differs("a timeout of 0", w.createTopics(hasty), "ok", "REQUEST_TIMED_OUT")
