@@ -293,3 +293,52 @@ func TestALogThatMakesNoSenseIsNeverServed(t *testing.T) {
 		r.get("k").gets("", nil)
 	})
 }
+
+// decide writes a record whose sequel writes another, and reports each run of that.
+func (r *rig) decide() <-chan int32 {
+	ran := make(chan int32, 2)
+	r.ask(func(_ *table, s *Step, reply *Reply[string]) {
+		reply.Send(s, "", nil)
+		s.Write(Record{Key: []byte("k"), Value: []byte("decided")})
+		s.Then(func(_ context.Context, epoch int32) func(*Step) {
+			ran <- epoch
+			return func(s *Step) { s.Write(Record{Key: []byte("k"), Value: []byte("complete")}) }
+		})
+	})
+	return ran
+}
+
+func TestASequelWaitsForItsStepAndOutlastsRefusedWrites(t *testing.T) {
+	inRig(t, func(r *rig) {
+		ran := r.decide()
+		if time.Sleep(3 * commitTimeout); len(ran) > 0 {
+			t.Fatal("it ran before its step was committed")
+		}
+		r.change(func() { r.refusal = kerr.NotEnoughReplicas })
+		r.commit()
+		time.Sleep(time.Second)
+		r.get("k").gets("decided", nil)
+
+		r.change(func() { r.refusal = nil })
+		time.Sleep(time.Second)
+		r.commit()
+		r.get("k").gets("complete", nil)
+		if len(ran) != 1 || <-ran != 7 {
+			t.Fatal("it did not run once, in the term's epoch")
+		}
+	})
+}
+
+func TestASequelNeverFollowsARefusalOrItsTerm(t *testing.T) {
+	inRig(t, func(r *rig) {
+		r.change(func() { r.refusal = kerr.NotEnoughReplicas })
+		refused := r.decide()
+		r.change(func() { r.refusal = nil })
+		deposed := r.decide()
+		r.change(func() { r.terms[0] = term{r.slowLog, 1} })
+		r.commit()
+		if time.Sleep(time.Second); len(refused)+len(deposed) > 0 {
+			t.Fatal("a sequel ran")
+		}
+	})
+}

@@ -83,12 +83,17 @@ func (r *rig) step(handle func(*coordinator.Step)) (refusal error) {
 	if bytes >= 1<<20 {
 		r.t.Fatalf("a step wrote %d bytes, which the smallest segment cannot hold", bytes)
 	}
-	if refusal == nil {
-		r.log = append(r.log, s.Records()...)
-	}
-	expect(r.t, "applying a step", s.Finish(r.machine, refusal), nil)
+	expect(r.t, "applying a step", s.Finish(logged{r}, refusal), nil)
 	r.Deadline()
 	return refusal
+}
+
+// logged applies to a rig's machine, and keeps the log.
+type logged struct{ *rig }
+
+func (l logged) Apply(record coordinator.Record) error {
+	l.log = append(l.log, record)
+	return l.machine.Apply(record)
 }
 
 // do returns what a client would be told.

@@ -148,8 +148,8 @@ func (c *Coordinator) Mark(ctx context.Context, m record.Marker, partitions []Pa
 			offsets.Go(func() { errs[i] = asLeaderError(c.Groups.Mark(ctx, p.Index, m)) })
 			continue
 		default:
-			end, committed := int64(0), false
-			if end, committed, err = term.AppendMarker(m); err == nil && !committed {
+			end, committed, refusal := term.AppendMarker(m)
+			if err = refusal; err == nil && !committed {
 				waits = append(waits, wait{i, term, end})
 			}
 		}
