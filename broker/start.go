@@ -219,7 +219,8 @@ func (s *startup) serve() {
 	s.onClose(s.server.Close)
 	if s.web != nil {
 		s.web.Ready(web.Sources{
-			Server: s.server.Stats, Engine: s.engine.Stats, Store: s.bucket.Stats, Replicas: s.replicas.Stats, Groups: groups.Stats, Status: source.Report,
+			Server: s.server.Stats, Engine: s.engine.Stats, Store: s.bucket.Stats, Replicas: s.replicas.Stats, Groups: groups.Stats,
+			Transactions: txns.Stats, Status: source.Report,
 		})
 	}
 }

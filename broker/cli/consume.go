@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/firn/firn/broker/internal/status"
 )
 
 // The values of --from that are not offsets, as ListOffsets numbers them.
@@ -28,6 +31,7 @@ type consumer struct {
 	partitions []int32 // empty: all
 	count      int64   // 0: no limit
 	untilEnd   bool
+	committed  bool // read_committed
 	group      string
 	printer    recordPrinter
 
@@ -47,6 +51,7 @@ them, it fails and says so; it never skips ahead.`,
 		Example: `  firn consume orders --until-end
   firn consume orders --partition 2 --from 1500 --count 10 --show-keys
   firn consume orders --from end
+  firn consume orders --isolation-level read_committed
   firn consume orders --group billing --count 100`,
 		Args: oneTopic,
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
@@ -69,6 +74,7 @@ them, it fails and says so; it never skips ahead.`,
 	cmd.Flags().StringVarP(&r.group, "group", "g", "", "read as a member of the group with this `name`, and commit what is printed")
 	cmd.Flags().Int64VarP(&r.count, "count", "n", 0, "stop after this `number` of records")
 	cmd.Flags().BoolVarP(&r.untilEnd, "until-end", "e", false, "stop where the topic ends now")
+	cmd.Flags().Func("isolation-level", "this `level` is read_committed to leave out aborted and open transactions (default read_uncommitted)", r.setIsolation)
 	cmd.Flags().BoolVar(&r.printer.offsets, "show-offsets", false, "begin each line with the partition and the offset")
 	cmd.Flags().BoolVar(&r.printer.keys, "show-keys", false, "print each key before its value")
 	cmd.Flags().StringVar(&r.printer.separator, "key-separator", "\t", "show keys, with this `text` between key and value")
@@ -89,6 +95,25 @@ func (r *consumer) setFrom(text string) error {
 		r.from = int64(offset)
 	}
 	return nil
+}
+
+func (r *consumer) setIsolation(text string) error {
+	switch strings.ReplaceAll(strings.ToLower(strings.TrimSpace(text)), "-", "_") {
+	case "read_committed":
+		r.committed = true
+	case "read_uncommitted":
+		r.committed = false
+	default:
+		return errors.New("write read_committed or read_uncommitted")
+	}
+	return nil
+}
+
+func (r *consumer) isolation() kgo.IsolationLevel {
+	if r.committed {
+		return kgo.ReadCommitted()
+	}
+	return kgo.ReadUncommitted()
 }
 
 // addPartitions returns the function of a flag that takes partitions' numbers.
@@ -123,6 +148,7 @@ func (r *consumer) run(ctx context.Context, c *client, args []string) error {
 	kafka, err := c.open(append(r.assignment(topic.Topic, unread),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset().AtStart()), // where a group has no commit
 		kgo.KeepControlRecords(),                              // a log may end in one
+		kgo.FetchIsolationLevel(r.isolation()),
 	)...)
 	if err != nil {
 		return err
@@ -176,34 +202,66 @@ func (r *consumer) locate(ctx context.Context, c *client, name string) (kadm.Top
 		r.partitions = slices.Sorted(maps.Keys(held))
 	}
 
+	readable, err := r.readable(ctx, c, name, held)
+	if err != nil {
+		return topic, nil, err
+	}
+
 	unread := make(map[int32]bounds)
+	var open []status.Placement
 	for _, index := range r.partitions {
 		if err := checkPartition(topic, index); err != nil {
 			return topic, nil, err
 		}
-		b, err := r.begin(partitionID{name, index}, held[index])
+		b, err := r.begin(partitionID{name, index}, held[index], readable[index])
 		if err != nil {
 			return topic, nil, fmt.Errorf("cannot read partition %d of topic %q: %w", index, name, err)
 		}
 		if !r.untilEnd || b.start < b.end {
 			unread[index] = b
 		}
+		if b.end < held[index].end {
+			open = append(open, status.Placement{Topic: name, Index: index})
+		}
+	}
+	if r.untilEnd && len(open) > 0 {
+		fmt.Fprintf(c.log, "Stopping before an open transaction in %s.\n", partitionsNamed(open))
 	}
 	return topic, unread, nil
 }
 
-// begin applies --from, or the group's committed offset, to those that a partition holds.
-func (r *consumer) begin(p partitionID, b bounds) (bounds, error) {
+// readable returns the bounds that this consumer can read: with read_committed they
+// end at the last stable offset.
+func (r *consumer) readable(ctx context.Context, c *client, topic string, held map[int32]bounds) (map[int32]bounds, error) {
+	if !r.committed {
+		return held, nil
+	}
+	listed, failure := c.admin.ListCommittedOffsets(ctx, topic)
+	readable := make(map[int32]bounds, len(held))
+	for index, b := range held {
+		stable, ok := listed.Lookup(topic, index)
+		if !ok {
+			stable.Err = cmp.Or[error](failure, kerr.LeaderNotAvailable)
+		}
+		readable[index] = bounds{b.start, min(b.end, stable.Offset), cmp.Or(b.err, stable.Err)}
+	}
+	return readable, ctx.Err()
+}
+
+// begin applies --from, or the group's committed offset, to those that are readable. It
+// may be any that the partition holds, even one behind an open transaction.
+func (r *consumer) begin(p partitionID, held, b bounds) (bounds, error) {
 	switch {
 	case b.err != nil:
 		return b, b.err
 	case r.member != nil:
-		return r.member.resume(p, b)
+		resumed, err := r.member.resume(p, held)
+		return bounds{start: resumed.start, end: b.end}, err
 	case r.from == fromStart:
 	case r.from == fromEnd:
 		b.start = b.end
-	case r.from < b.start || r.from > b.end:
-		return b, fmt.Errorf("it has no offset %d; give --from an offset between %d and %d, or choose another --partition", r.from, b.start, b.end)
+	case r.from < b.start || r.from > held.end:
+		return b, fmt.Errorf("it has no offset %d; give --from an offset between %d and %d, or choose another --partition", r.from, b.start, held.end)
 	default:
 		b.start = r.from
 	}

@@ -157,8 +157,8 @@ func (f *feed) checkQuiet(ctx context.Context) error {
 	}
 	f.answered = time.Now()
 	if f.member != nil {
-		f.followGroup(ask)
-	} else if f.behind() {
+		f.followGroup(ask, now)
+	} else if f.passUnprintable(ask, now); f.behind() {
 		f.warn("Still waiting for records that the topic holds. If the bucket is at fault, 'firn tier status' says why.")
 	}
 	return nil

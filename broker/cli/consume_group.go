@@ -136,7 +136,7 @@ func (f *feed) checkSession(err error) error {
 }
 
 // followGroup takes in how far the other members have got.
-func (f *feed) followGroup(ctx context.Context) {
+func (f *feed) followGroup(ctx context.Context, topic kadm.TopicDetail) {
 	m := f.member
 	committed, err := f.client.admin.FetchOffsets(ctx, m.id)
 	if err == nil {
@@ -148,6 +148,7 @@ func (f *feed) followGroup(ctx context.Context) {
 			m.moved = time.Now()
 		}
 	})
+	f.passUnprintable(ctx, topic)
 	if f.behind() && time.Since(m.moved) >= f.client.timeout {
 		f.warn("Still waiting for records that the group has yet to read. 'firn group describe' shows whose they are.")
 	}

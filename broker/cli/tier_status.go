@@ -23,7 +23,8 @@ func tierStatusCommand() *cobra.Command {
 the bucket, how far uploads lag and the last error. A record is in both places
 from its upload until its eviction. The lag counts closed segments only.
 
-A second table shows how far compacted topics have been compacted.`,
+An open transaction that holds back uploads is named below the table. A second
+table shows how far compacted topics have been compacted.`,
 	}, tierStatus)
 }
 
@@ -43,6 +44,10 @@ func tierStatus(ctx context.Context, c *client, names []string) error {
 	}
 	fmt.Fprintln(c.out)
 	err = tierTable(topics, s).write(c.out)
+	if lines := c.blockerNotes(ctx, s, names); err == nil && len(lines) > 0 {
+		fmt.Fprintln(c.out)
+		writeLines(c.out, lines)
+	}
 	if rows := compactionTable(topics, s); err == nil && len(rows) > 1 {
 		fmt.Fprintln(c.out)
 		err = rows.write(c.out)

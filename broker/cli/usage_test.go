@@ -40,6 +40,7 @@ func TestMistakesAreNamedBeforeAnyBrokerIsAsked(t *testing.T) {
 		"consume orders --from -5":               "write start, end or an offset",
 		"consume --topic orders":                 "the topic is an argument",
 		"consume orders --from-beginning":        "begins at the start",
+		"consume orders --isolation-level all":   "write read_committed or read_uncommitted",
 		"consume orders -n 0":                    "--count must be at least 1",
 		"consume orders -g a --from end":         "firn group reset",
 		"consume orders -g a -p 1":               "assigns the partitions",

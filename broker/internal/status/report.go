@@ -58,6 +58,18 @@ type Partition struct {
 	Epoch int32 `json:"epoch"` // the leader epoch that it leads or follows in
 	// Followers are the other replicas, on a leader.
 	Followers []Follower `json:"followers,omitempty"`
+
+	// Stable is the last stable offset, where read_committed consumers stop.
+	Stable int64 `json:"stable"`
+	// Blocker is the open transaction that keeps all of Pending back, if one does.
+	Blocker *Transaction `json:"blocker,omitempty"`
+}
+
+// Transaction is a producer's transaction in one partition. Only its coordinator
+// knows the transactional id.
+type Transaction struct {
+	ProducerID int64 `json:"producer_id"`
+	First      int64 `json:"first_offset"`
 }
 
 // Compaction is how far a replica has compacted its log.

@@ -100,12 +100,13 @@ func place(im *meta.Image, p *meta.Partition) Placement {
 func describe(r replica.Report) Partition {
 	p := Partition{
 		Topic: r.Topic, Index: r.Index, Leader: r.Leader, Epoch: r.State.Epoch, Tiered: r.Tiered,
-		LogStart: r.Start, HighWatermark: r.HighWatermark,
+		LogStart: r.Start, Stable: r.Stable, HighWatermark: r.HighWatermark,
 		Local:  Extent{Start: r.LocalStart, End: r.End, Segments: r.Local.Segments, Bytes: r.Local.Bytes},
 		Remote: Extent{Start: r.Start, End: max(r.Start, r.TieredEnd), Segments: r.Remote.Segments, Bytes: r.Remote.Bytes},
 	}
 	if r.Leader {
 		p.Pending = Backlog{Segments: r.Pending.Segments, Bytes: r.Pending.Bytes, Since: r.PendingSince}
+		p.Blocker = (*Transaction)(r.Blocker)
 	}
 	if c := r.Compact; c != nil {
 		p.Compaction = &Compaction{End: c.End, DirtyBytes: c.Dirty.Bytes, Tiered: c.Tiered, Lingering: c.Lingering}

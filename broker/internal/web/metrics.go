@@ -11,18 +11,20 @@ import (
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
 	"github.com/firn/firn/broker/internal/status"
+	"github.com/firn/firn/broker/internal/txn"
 	"github.com/firn/firn/tier"
 	"github.com/firn/firn/tier/store"
 )
 
 // Sources are read at each scrape, so nothing that they count knows of Prometheus.
 type Sources struct {
-	Server   func() server.Stats
-	Engine   func() tier.Stats
-	Store    func() store.Stats
-	Replicas func() replica.Stats
-	Groups   func() group.Stats
-	Status   func(topics []string) status.Report
+	Server       func() server.Stats
+	Engine       func() tier.Stats
+	Store        func() store.Stats
+	Replicas     func() replica.Stats
+	Groups       func() group.Stats
+	Transactions func() txn.Stats
+	Status       func(topics []string) status.Report
 }
 
 // collector has no metrics until there are sources.
@@ -43,6 +45,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		m.cluster(report)
 		m.replication(report, s.Replicas())
 		m.groups(s.Groups())
+		m.transactions(s.Transactions())
+		m.blockers(report)
 	}
 }
 
