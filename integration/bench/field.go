@@ -129,8 +129,7 @@ func (f tiered) contestant() *contestant {
 // newTopic makes an empty topic of one partition, on every broker and led by the
 // first. It leaves the disks when the scope ends.
 func (c *contestant) newTopic(t *scope) string {
-	c.topics++
-	topic := fmt.Sprintf("bench%04d", c.topics)
+	topic := c.nextTopic()
 	if c.endpoint == nil {
 		path := filepath.Join(c.dataDirs[0], topic)
 		t.must("create a topic", os.WriteFile(path, nil, 0o644))
@@ -145,6 +144,11 @@ func (c *contestant) newTopic(t *scope) string {
 		}
 	})
 	return topic
+}
+
+func (c *contestant) nextTopic() string {
+	c.topics++
+	return fmt.Sprintf("bench%04d", c.topics)
 }
 
 // createTopic names the replicas, so that the same JVM leads in every turn.

@@ -31,7 +31,8 @@ type scenario struct {
 }
 
 // scenarios run in this order. Idle comes first, while no server has had load,
-// and replicated before any JVM of the cluster is restarted.
+// and replicated before any JVM of the cluster is restarted. Transactions come
+// last, as their topic stays and would add to what a failover moves.
 var scenarios = []scenario{
 	{"idle", (*bench).idle},
 	{"produce", (*bench).produce},
@@ -44,6 +45,7 @@ var scenarios = []scenario{
 	{"failover", (*bench).failover},
 	{"shutdown", (*bench).shutdown},
 	{"join", (*bench).join},
+	{"transactions", (*bench).transactions},
 }
 
 // bench is one run.

@@ -25,7 +25,7 @@ func TestTheSmokeFormRunsEveryScenarioAndLeavesNothing(t *testing.T) {
 	// Four more JVMs are too much for the short form.
 	chosen, targets := "idle,produce,hot,client,commits,cold,peak,join", 9
 	if harness.Full() {
-		chosen, targets = chosen+",replicated,failover,shutdown", 12
+		chosen, targets = chosen+",replicated,failover,shutdown,transactions", 24
 		if n := strings.Count(chosen, ",") + 1; n != len(scenarios) {
 			t.Fatalf("the test names %d scenarios of %d", n, len(scenarios))
 		}

@@ -54,6 +54,21 @@ func (r *report) commits(title string, entries []*entry) {
 	r.table(title, rows)
 }
 
+// transactions is commits for turns that also time each transaction.
+func (r *report) transactions(title string, entries []*entry) {
+	rows := [][]string{{"Load", "Server", "Transactions/s", "Server's CPU, µs each", "Commit, p50 ms", "Commit, p99", "Whole, p50", "Whole, p99"}}
+	for _, e := range entries {
+		row := []string{e.load, e.server.name, e.spread(sample.rate).format(0), e.spread(sample.microsPerCommit).format(0)}
+		commit50, whole50 := e.transactionMillis(50)
+		commit99, whole99 := e.transactionMillis(99)
+		for _, millis := range []float64{commit50, commit99, whole50, whole99} {
+			row = append(row, fmt.Sprintf("%.2f", millis))
+		}
+		rows = append(rows, row)
+	}
+	r.table(title, rows)
+}
+
 // latencies prints percentiles of the time from when a record was due.
 func (r *report) latencies(title string, entries []*entry) {
 	rows := [][]string{{"Server", "Acknowledged, p50", "Acknowledged, p99", "Delivered, p50", "Delivered, p99"}}
@@ -86,6 +101,15 @@ func (r *report) wantAhead(e *entry, factor float64, of *entry) {
 	ratio := e.rate() / of.rate()
 	r.targets = append(r.targets, target{
 		e.load, fmt.Sprintf("at least %.1f × %s", factor, of.server.name), fmt.Sprintf("%.3f ×", ratio), ratio >= factor,
+	})
+}
+
+// wantPrompt holds a percentile of one entry's commit latency to another's.
+func (r *report) wantPrompt(e *entry, percent int, of *entry) {
+	own, _ := e.transactionMillis(percent)
+	other, _ := of.transactionMillis(percent)
+	r.targets = append(r.targets, target{
+		fmt.Sprintf("%s: commit, p%d", e.load, percent), "at most 1.0 × " + of.server.name, fmt.Sprintf("%.3f ×", own/other), own <= other,
 	})
 }
 

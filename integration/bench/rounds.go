@@ -16,6 +16,8 @@ type sample struct {
 
 	// Of each record, from when it was due. Only a turn for latency has them.
 	acknowledged, delivered []time.Duration
+	// Of each transaction: its commit alone, and all from its beginning.
+	committing, whole []time.Duration
 }
 
 func (s sample) seconds() float64  { return s.elapsed.Seconds() }
@@ -71,6 +73,10 @@ func takeTurns(t *scope, entries []*entry, dropped, rounds int) {
 // timed settles the machine, and measures work that returns how many bytes it moved.
 func (b *bench) timed(t *scope, c *contestant, work func() (int64, error)) sample {
 	t.must("settle the machine", settle(b.dir, b.scratchBytes))
+	return c.timed(t, work)
+}
+
+func (c *contestant) timed(t *scope, work func() (int64, error)) sample {
 	cpuBefore, began := c.cpuTime(t), time.Now()
 	bytes, err := work()
 	elapsed := time.Since(began)
@@ -101,6 +107,16 @@ func (e *entry) spread(figure func(sample) float64) spread {
 }
 
 func (e *entry) rate() float64 { return e.spread(sample.rate).median }
+
+// transactionMillis returns a percentile of the commits, and of the whole transactions,
+// of all rounds together. One round of one producer may have too few for a p99.
+func (e *entry) transactionMillis(percent int) (committing, whole float64) {
+	var all sample
+	for _, s := range e.samples {
+		all.committing, all.whole = append(all.committing, s.committing...), append(all.whole, s.whole...)
+	}
+	return percentile(all.committing, percent).Seconds() * 1000, percentile(all.whole, percent).Seconds() * 1000
+}
 
 func (s spread) format(decimals int) string {
 	return fmt.Sprintf("%.*f (%.*f–%.*f)", decimals, s.median, decimals, s.low, decimals, s.high)

@@ -27,8 +27,8 @@ func newStream(t *scope, c *contestant) stream {
 }
 
 // client has franz-go's defaults, except that it does not compress.
-func (s stream) client(t *scope, opts ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(s.server.addr), kgo.ProducerBatchCompression(kgo.NoCompression()))...)
+func (c *contestant) client(t *scope, opts ...kgo.Opt) *kgo.Client {
+	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(c.addr), kgo.ProducerBatchCompression(kgo.NoCompression()))...)
 	t.must("make a client", err)
 	t.Cleanup(client.Close)
 	return client
@@ -36,14 +36,14 @@ func (s stream) client(t *scope, opts ...kgo.Opt) *kgo.Client {
 
 // producer returns a client that has written the record at offset 0.
 func (s stream) producer(t *scope, opts ...kgo.Opt) *kgo.Client {
-	client := s.client(t, opts...)
+	client := s.server.client(t, opts...)
 	_, err := s.send(harness.Context(t), client, 0, func(offset int64) bool { return offset == 0 }, func(int64) {})
 	t.must("start a producer to "+s.server.name, err)
 	return client
 }
 
 func (s stream) consumer(t *scope, from int64) *kgo.Client {
-	return s.client(t, kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+	return s.server.client(t, kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{s.topic: {0: kgo.NewOffset().At(from)}}))
 }
 

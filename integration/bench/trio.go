@@ -40,7 +40,7 @@ func (c *trio) notePIDs() {
 // checkLevel fails unless all three replicas of each partition are in sync, and
 // the first leads. It returns the partitions, for an election.
 func (c *trio) checkLevel(t *scope, topic string) (kadm.TopicsSet, error) {
-	topics, err := c.endpoint.Admin().ListTopics(harness.Context(t), topic)
+	topics, err := c.endpoint.Admin().ListTopicsWithInternal(harness.Context(t), topic)
 	if err != nil {
 		return nil, err
 	}
