@@ -209,7 +209,8 @@ func (s *startup) serve() {
 	})
 	s.onClose(groups.Close)
 	txns := txn.Start(txn.Config{
-		Settings: s.settings, Replicas: s.replicas, Groups: groups, Terms: s.terms(txn.Topic), ProducerID: s.cluster.SpareProducerID, Logger: s.logger,
+		Settings: s.settings, Replicas: s.replicas, Groups: groups, Terms: s.terms(txn.Topic),
+		CurrentImage: s.cluster.Sync, ProducerID: s.cluster.SpareProducerID, Logger: s.logger,
 	})
 	s.onClose(txns.Close)
 	s.server.Serve(api.New(api.Config{

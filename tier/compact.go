@@ -3,10 +3,7 @@ package tier
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/firn/firn/tier/internal/local"
 	"github.com/firn/firn/tier/internal/segment"
@@ -45,7 +42,7 @@ func (l *Log) Compact(ctx context.Context, c Cleaning) error {
 
 	freed, err := v.hot.Compact(ctx, local.Job{
 		End: c.End, Agreed: v.compaction().Agreed, TombstoneAge: c.TombstoneAge, MergeSpan: c.MergeSpan,
-		KeyBytes: c.KeyBytes, Pace: c.Pace, Reserve: l.reserveForCompaction,
+		KeyBytes: c.KeyBytes, Pace: c.Pace, Reserve: l.reserveHalf,
 	})
 	l.engine.compactedBytes.Add(max(freed, 0))
 	switch {
@@ -64,16 +61,6 @@ func (l *Log) Compact(ctx context.Context, c Cleaning) error {
 	defer l.mu.Unlock()
 	l.stopCompacting = nil
 	l.changed()
-	return err
-}
-
-// reserveForCompaction lets it use half of the space that appends leave free: on a
-// full disk, nothing else makes a compacted log smaller.
-func (l *Log) reserveForCompaction(bytes int64) error {
-	usage, err := l.home.fs.Usage(l.home.path)
-	if err == nil && usage.Free-bytes < l.engine.cfg.MinFreeBytes/2 {
-		err = fmt.Errorf("it would leave less than half of log.dirs.min.free.bytes: %w", unix.ENOSPC)
-	}
 	return err
 }
 

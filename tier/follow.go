@@ -154,8 +154,8 @@ func (l *Log) extend(batches []byte, gaps int64) error {
 		return l.whyOffline()
 	}
 	if err := l.reserve(int64(len(batches))); err != nil {
-		// Markers may use the reserve: the transactions that they end keep segments on disk.
-		if batches = leadingMarkers(batches); len(batches) == 0 {
+		// An open transaction keeps segments on disk until its marker has been copied.
+		if _, open := l.hot.Oldest(); !open || l.reserveHalf(int64(len(batches))) != nil {
 			return unavailable(err)
 		}
 	}
@@ -174,17 +174,6 @@ func (l *Log) extend(batches []byte, gaps int64) error {
 	}
 	l.engine.replicatedBytes.Add(int64(len(batches)))
 	return nil
-}
-
-func leadingMarkers(batches []byte) []byte {
-	size := 0
-	for batch := range segment.Batches(batches) {
-		if !batch.Control() {
-			break
-		}
-		size += len(batch)
-	}
-	return batches[:size]
 }
 
 // Settle waits until the log's end has met the flush settings, and for a

@@ -24,6 +24,9 @@ func (v *view) compaction() Compaction {
 // A log that has missed tombstones for good begins again, as after Restart. No
 // tombstone goes before every replica is past it, so that takes one that was
 // brought back from a copy, or moved away and back while its broker was down.
+//
+// So does a new replica that has copied part of a transaction from another leader.
+// That one may have kept records which this one has dropped, marker and all.
 func (l *Log) Heed(leaderEpoch int32, c Compaction, highWatermark int64) error {
 	hot, err := l.heed(leaderEpoch, &c, highWatermark)
 	if hot == nil {
@@ -49,8 +52,10 @@ func (l *Log) heed(leaderEpoch int32, c *Compaction, highWatermark int64) (*loca
 	l.replicas.Compacted = c.Agreed
 	own, empty := l.hot.Compaction(), l.end <= max(l.state.Start, l.hot.Bounds().Start)
 	gaps, purged := c.Gaps > max(l.end, own.Gaps), c.Purged > max(l.end, own.Purged)
-	if purged && !empty && l.end < highWatermark {
-		l.logger.Warn("the partition begins again: its leader has dropped tombstones that it never got", "end", l.end, "dropped_below", c.Purged)
+	_, open := l.hot.Oldest()
+	stranded := open && !l.heeded && c.Purged > l.end
+	if l.heeded = !stranded; (purged && !empty || stranded) && l.end < highWatermark {
+		l.logger.Warn("the partition begins again: its leader has dropped tombstones that it never got, or markers", "end", l.end, "dropped_below", c.Purged)
 		l.repair.wipe = true
 		l.takeOffline()
 		return nil, l.whyOffline()

@@ -55,6 +55,9 @@ type Log struct {
 	replicas Replicas
 	// debt is what a leader has to do before its first append.
 	debt debt
+	// heeded is set once a follower has held its open transactions against what this
+	// term's leader has purged.
+	heeded bool
 
 	// manifest is the last committed one read from the bucket, or nil. It holds
 	// all that has been evicted, even while the pointer is ahead of it.
@@ -162,7 +165,7 @@ func (l *Log) Update(state State) {
 		l.state.Epoch, l.state.Leader = state.Epoch, state.Leader
 		l.endTerm()
 		l.term, l.endTerm = context.WithCancel(l.ctx)
-		l.replicas, l.debt = unheard, unreckoned
+		l.replicas, l.debt, l.heeded = unheard, unreckoned, false
 		if state.Leader && l.repair.hopeless {
 			l.repair.wipe = false // What is left of it may now be the only copy.
 		}

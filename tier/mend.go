@@ -7,6 +7,7 @@ import (
 
 	"github.com/firn/firn/tier/internal/local"
 	"github.com/firn/firn/tier/internal/manifest"
+	"github.com/firn/firn/tier/internal/producer"
 	"github.com/firn/firn/tier/internal/remote"
 	"github.com/firn/firn/tier/internal/segment"
 )
@@ -51,6 +52,10 @@ func (l *Log) restore(m *manifest.Manifest, end int64) error {
 	frontier, err := l.engine.bucket.Frontier(l.ctx, l.objects, m)
 	if err != nil {
 		return err
+	}
+	if m.End <= l.view().Start {
+		// Their records so far are deleted, and compaction may have taken their markers.
+		frontier.Producers = producer.WithoutTransactions(frontier.Producers)
 	}
 	if err := l.replace(local.Origin{Offset: m.End, Epochs: m.Epochs, Producers: frontier.Producers}); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sys/unix"
 )
 
 // maxAllowance is how much is appended between two looks at a disk.
@@ -72,4 +73,14 @@ func (e *Engine) reserve(d *logDir, bytes int64) error {
 	}
 	return fmt.Errorf("the broker's disk has %d bytes free, and log.dirs.min.free.bytes is %d: %w",
 		usage.Free, e.cfg.MinFreeBytes, kerr.KafkaStorageError)
+}
+
+// reserveHalf admits a write that may use half of the space that appends leave free,
+// because on a full disk nothing else would make the log smaller.
+func (l *Log) reserveHalf(bytes int64) error {
+	usage, err := l.home.fs.Usage(l.home.path)
+	if err == nil && usage.Free-bytes < l.engine.cfg.MinFreeBytes/2 {
+		err = fmt.Errorf("it would leave less than half of log.dirs.min.free.bytes: %w", unix.ENOSPC)
+	}
+	return err
 }

@@ -82,12 +82,7 @@ func (r *rig) checkStable(from int64, maxBytes int) {
 	}
 }
 
-// loseDisk starts again from the bucket alone.
-func (r *rig) loseDisk() {
-	r.crash(func(*memfs.FS) *memfs.FS { return memfs.New() })
-	r.start()
-	settle()
-}
+func (r *rig) loseDisk() { r.crash(func(*memfs.FS) *memfs.FS { return memfs.New() }) }
 
 func TestReadCommittedIsTheSameInBothTiers(t *testing.T) {
 	for seed := range uint64(20) {
@@ -164,9 +159,13 @@ func TestALeaderClosesWhatTheBucketHasClosed(t *testing.T) {
 				_, err := r.log.DeleteBefore(t.Context(), 2)
 				r.must(err)
 				settle()
+				r.crash(func(disk *memfs.FS) *memfs.FS { return disk.AfterPowerCut(memfs.LoseAll) })
+			} else {
+				r.loseDisk()
 			}
 
-			r.loseDisk()
+			r.start()
+			settle()
 			var outcomes []string
 			for b := range segment.Batches(r.read(2, 1<<20)) {
 				m, _ := b.Marker()
@@ -186,7 +185,7 @@ func TestALeaderThatOwesMarkersTakesNoAppend(t *testing.T) {
 		r.roll()
 		r.mark(record.Marker{ProducerID: 1})
 		settle()
-		r.crash(func(*memfs.FS) *memfs.FS { return memfs.New() })
+		r.loseDisk()
 		r.must(r.boot())
 		settle() // It follows, and so waits for a leader's marker.
 		equal(t, "the end", r.offsets().End, 1)
@@ -254,14 +253,5 @@ func TestAFullDiskTakesMarkers(t *testing.T) {
 		_, err = r.log.Append(within(2), time.Now())
 		mentions(t, err, "log.dirs.min.free.bytes")
 		r.mark(record.Marker{ProducerID: 1})
-
-		r.depose()
-		r.update(false)
-		marker, data := record.Marker{ProducerID: 3}.Batch(time.Now()), within(3)
-		marker.Assign(2, 1)
-		data.Assign(3, 1)
-		tail, err := r.log.Replicate(r.state(orders).Epoch, slices.Concat(marker, data), 0)
-		r.must(err)
-		equal(t, "a follower's end", tail.End, 3)
 	})
 }

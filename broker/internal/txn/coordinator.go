@@ -19,6 +19,7 @@ import (
 	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/coordinator"
 	"github.com/firn/firn/broker/internal/group"
+	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/peer"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/protocol/record"
@@ -51,6 +52,8 @@ type Config struct {
 	// Terms returns the partitions of Topic that this broker leads, and a channel that
 	// is closed when they or the cluster's image may have changed.
 	Terms func() (map[int32]coordinator.Log, <-chan struct{})
+	// CurrentImage returns the cluster as etcd has it now.
+	CurrentImage func(context.Context) (*meta.Image, error)
 	// ProducerID returns an id that nobody has had, if one is at hand.
 	ProducerID func() (int64, bool)
 	Logger     *slog.Logger

@@ -59,7 +59,10 @@ func (m *machine) end(s *coordinator.Step, req End) (Producer, error) {
 	}
 	// A producer whose first write failed cannot know whether its transaction began, so
 	// one that did not can be aborted too.
-	return m.decide(s, e, prepare, req.Bump, tally)
+	if req.Bump {
+		return m.decide(s, e, prepare, nextEpoch, tally)
+	}
+	return m.decide(s, e, prepare, sameEpoch, tally)
 }
 
 // next returns the producer of the transaction after the one that is decided.
@@ -70,19 +73,31 @@ func (s *State) next() Producer {
 	return s.Producer
 }
 
+// succession is what a decision does to the producer's epoch.
+type succession int
+
+const (
+	sameEpoch succession = iota
+	nextEpoch            // which the producer may learn by asking again
+	fence                // the next epoch is a rival's
+)
+
 // decide writes the outcome of e's transaction, and returns the producer of the next.
-func (m *machine) decide(s *coordinator.Step, e *entry, phase kmsg.TransactionState, bump bool, tally *atomic.Int64) (Producer, error) {
+func (m *machine) decide(s *coordinator.Step, e *entry, phase kmsg.TransactionState, then succession, tally *atomic.Int64) (Producer, error) {
 	decision := e.State
-	if decision.Phase, decision.bumped = phase, bump; e.Phase != ongoing {
+	if decision.Phase, decision.bumped = phase, then != sameEpoch; e.Phase != ongoing {
 		decision.Started = s.Now.UnixMilli()
 	}
-	if bump {
+	if decision.bumped {
 		next, err := m.successor(e.Producer)
 		if err != nil {
 			return Nobody, err
 		}
 		if decision.former, decision.Epoch = e.Producer, e.Epoch+1; next.ID != e.ID {
 			decision.nextID = next.ID
+		}
+		if then == fence {
+			decision.former = Nobody
 		}
 	}
 	write(s, e.id, decision)

@@ -122,3 +122,17 @@ func TestAnIDExpiresOnlyBetweenTransactions(t *testing.T) {
 	r.failOver()
 	expect(t, "an addition", r.tryAdd(p, a0), kerr.InvalidProducerIDMapping)
 }
+
+func TestAZombieCannotComeBackWhileItsSuccessorBacksOff(t *testing.T) {
+	r := newRig(t)
+	zombie := r.begin(0)
+	_, err := r.tryInit(Nobody)
+	expect(t, "the successor's init", err, kerr.ConcurrentTransactions)
+	r.complete()
+	if p, err := r.tryEnd(zombie, false, true); err == nil {
+		t.Errorf("the zombie's abort gave it %+v", p)
+	}
+	if p, err := r.tryInit(zombie); err == nil {
+		t.Errorf("the zombie's init gave it %+v, with which an addition gets %v", p, r.tryAdd(p, a0))
+	}
+}

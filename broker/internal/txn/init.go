@@ -41,7 +41,11 @@ func (m *machine) init(s *coordinator.Step, req Init) (Producer, error) {
 	case e.decided():
 		err = e.wait()
 	case e.Phase == ongoing:
-		if _, err = m.decide(s, e, prepareAbort, true, &m.aborted); err == nil {
+		then := fence
+		if req.Current == e.Producer {
+			then = nextEpoch
+		}
+		if _, err = m.decide(s, e, prepareAbort, then, &m.aborted); err == nil {
 			err = e.wait()
 		}
 	case req.Current != Nobody && req.Current == e.former: // a retry

@@ -88,7 +88,7 @@ func (m *machine) Expire(s *coordinator.Step) {
 	case e.Phase != ongoing:
 		s.Write(tombstone(e.id))
 	default:
-		if _, err := m.decide(s, e, prepareAbort, true, &m.timedOut); err != nil {
+		if _, err := m.decide(s, e, prepareAbort, nextEpoch, &m.timedOut); err != nil {
 			m.timers.Set(e, s.Now.Add(idRetry))
 		}
 	}

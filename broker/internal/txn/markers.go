@@ -3,11 +3,13 @@ package txn
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/meta"
@@ -17,6 +19,8 @@ import (
 
 const (
 	markersVersion = 2
+	// maxOffsetMarks bounds the markers of one call that wait for the group coordinator at once.
+	maxOffsetMarks = 16
 
 	// The pause between two rounds of markers doubles from the first to the longest. A
 	// change in the cluster cuts it short.
@@ -31,8 +35,7 @@ func (c *Coordinator) deliver(ctx context.Context, m record.Marker, left []Parti
 	warnAt := time.Now().Add(overdue)
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		var cause error
-		im := c.Replicas.Image()
-		if left, cause = c.round(ctx, im, m, left); len(left) == 0 {
+		if left, cause = c.round(ctx, m, left); len(left) == 0 {
 			return true
 		}
 		if !warnAt.IsZero() && time.Now().After(warnAt) {
@@ -51,9 +54,17 @@ func (c *Coordinator) deliver(ctx context.Context, m record.Marker, left []Parti
 }
 
 // round asks each leader once. It returns the partitions that still lack the marker, and
-// why the first does. The image is no older than the transaction, so a partition that it
-// lacks has been deleted.
-func (c *Coordinator) round(ctx context.Context, im *meta.Image, m record.Marker, partitions []Partition) (left []Partition, cause error) {
+// why the first does.
+func (c *Coordinator) round(ctx context.Context, m record.Marker, partitions []Partition) (left []Partition, cause error) {
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout) // By then a silent leader may have a successor.
+	defer cancel()
+	im := c.Replicas.Image()
+	if slices.ContainsFunc(partitions, func(p Partition) bool { return im.Topic(p.Topic).Partition(p.Index) == nil }) {
+		// A deleted topic needs no marker, but its successor of the same name may.
+		if im, cause = c.CurrentImage(ctx); cause != nil {
+			return partitions, cause
+		}
+	}
 	byLeader := map[int32][]Partition{}
 	for _, p := range partitions {
 		if state := im.Topic(p.Topic).Partition(p.Index); state != nil {
@@ -137,7 +148,8 @@ func (c *Coordinator) Mark(ctx context.Context, m record.Marker, partitions []Pa
 		end  int64
 	}
 	errs, waits := make([]error, len(partitions)), make([]wait, 0, len(partitions))
-	var offsets sync.WaitGroup
+	var offsets errgroup.Group
+	offsets.SetLimit(maxOffsetMarks)
 	for i, p := range partitions {
 		term, err := c.term(p)
 		switch {
@@ -145,7 +157,10 @@ func (c *Coordinator) Mark(ctx context.Context, m record.Marker, partitions []Pa
 		case p.Topic == Topic:
 			err = kerr.InvalidTopicException
 		case p.Topic == group.Topic:
-			offsets.Go(func() { errs[i] = asLeaderError(c.Groups.Mark(ctx, p.Index, m)) })
+			offsets.Go(func() error {
+				errs[i] = asLeaderError(c.Groups.Mark(ctx, p.Index, m))
+				return nil
+			})
 			continue
 		default:
 			end, committed, refusal := term.AppendMarker(m)
@@ -158,7 +173,7 @@ func (c *Coordinator) Mark(ctx context.Context, m record.Marker, partitions []Pa
 	for _, w := range waits {
 		errs[w.at] = w.term.Await(ctx, w.end)
 	}
-	offsets.Wait()
+	_ = offsets.Wait() // Each has its own place in errs.
 	return errs
 }
 

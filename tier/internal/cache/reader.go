@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -191,14 +192,22 @@ func (g *gathering) span() record.Span {
 	return record.MemorySpan(g.data, func() { pool.unpin(blocks...) })
 }
 
-// aborts returns those that overlap what was gathered from offset on, each once.
+// aborts returns those that overlap what was gathered from offset on, each once. Two
+// leaders may have recorded one differently: with a later first offset, if one began at
+// the log start, or with another marker, if the first was lost.
 func (g *gathering) aborts(offset int64) (found segment.Aborts) {
-	for i, b := range g.blocks {
-		for _, a := range b.aborts.Overlapping(max(offset, b.Base), min(g.next, b.limit)) {
-			if i == 0 || a.First >= g.blocks[i-1].limit {
+	var crossing segment.Aborts // those that the last block has left open
+	for _, b := range g.blocks {
+		own := b.aborts.Overlapping(max(offset, b.Base), min(g.next, b.limit))
+		for _, a := range own {
+			same := func(c segment.Abort) bool {
+				return c.ProducerID == a.ProducerID && (c.First == a.First || c.Marker == a.Marker)
+			}
+			if !slices.ContainsFunc(crossing, same) {
 				found = append(found, a)
 			}
 		}
+		crossing = own.From(b.limit)
 	}
 	return found
 }

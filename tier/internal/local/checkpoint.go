@@ -22,6 +22,8 @@ type checkpoint struct {
 	// be lost, and other records take its offsets.
 	Committed int64     `json:"highWatermark,omitempty"`
 	Aborts    abortSums `json:"aborts,omitempty"`
+	// Closing holds the last stable offset back for markers that were not yet committed.
+	Closing []closure `json:"closing,omitempty"`
 }
 
 func writeCheckpoint(fsys vfs.FS, dir string, c checkpoint) error {

@@ -34,7 +34,7 @@ func Open(pool *segment.Pool, dir string, limits Limits, logger *slog.Logger) (*
 	l := &Log{
 		pool: pool, dir: dir, limits: limits, luck: time.Duration(rand.Int64()),
 		listed: -1, marked: saved.Synced, epochs: saved.Epochs, snapshots: map[int64][]byte{},
-		recorded: saved.Committed, committed: saved.Committed, sums: saved.Aborts, compaction: compaction,
+		recorded: saved.Committed, committed: saved.Committed, sums: saved.Aborts, closing: saved.Closing, compaction: compaction,
 	}
 	l.compactable, l.endCompaction = context.WithCancel(context.Background())
 	r := recovery{Log: l, found: found, logger: logger}

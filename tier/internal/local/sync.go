@@ -114,7 +114,9 @@ func (l *Log) checkpoint(final bool) error {
 		pending = pending[:len(pending)-1]
 	}
 	unsynced, snapshots := copies(pending), maps.Clone(l.snapshots)
-	next := checkpoint{Synced: mark, Epochs: l.epochs.Before(mark.End), Committed: min(l.committed, mark.End)}
+	next := checkpoint{
+		Synced: mark, Epochs: l.epochs.Before(mark.End), Committed: min(l.committed, mark.End), Closing: closedBefore(l.closing, mark.End),
+	}
 	l.mu.Unlock()
 
 	// After a clean start the checkpoint lies inside the active segment, and stays.

@@ -10,7 +10,15 @@ import (
 )
 
 // closure is a transaction that has its marker, which may yet be truncated.
-type closure struct{ first, marker int64 }
+type closure struct {
+	First  int64 `json:"first"`
+	Marker int64 `json:"marker"`
+}
+
+// closedBefore returns a copy of those whose markers lie below offset.
+func closedBefore(closing []closure, offset int64) []closure {
+	return slices.DeleteFunc(slices.Clone(closing), func(c closure) bool { return c.Marker >= offset })
+}
 
 // track applies a batch to the producers, and adds to aborts if it ends in one.
 func track(producers *producer.State, aborts *segment.Aborts, batch record.Batch, now time.Time) (closure, bool) {
@@ -29,7 +37,7 @@ func track(producers *producer.State, aborts *segment.Aborts, batch record.Batch
 // that began later and ended sooner then make no difference.
 func (l *Log) hold(c closure) {
 	n := len(l.closing)
-	for n > 0 && l.closing[n-1].first > c.first {
+	for n > 0 && l.closing[n-1].First > c.First {
 		n--
 	}
 	l.closing = append(l.closing[:n], c)
@@ -44,8 +52,8 @@ func (l *Log) Stable(committed int64) int64 {
 	if oldest, open := l.producers.Oldest(); open {
 		stable = min(stable, oldest.First)
 	}
-	if l.closing = slices.DeleteFunc(l.closing, func(c closure) bool { return c.marker < committed }); len(l.closing) > 0 {
-		stable = min(stable, l.closing[0].first)
+	if l.closing = slices.DeleteFunc(l.closing, func(c closure) bool { return c.Marker < committed }); len(l.closing) > 0 {
+		stable = min(stable, l.closing[0].First)
 	}
 	return stable
 }

@@ -67,7 +67,7 @@ func retreat(fsys vfs.FS, dir string, cut Cut) (segment.Mark, error) {
 	mark := segment.Mark{Base: cut.base, End: cut.base}
 	return mark, writeCheckpoint(fsys, dir, checkpoint{
 		Synced: mark, Epochs: saved.Epochs.Before(cut.base), Committed: min(saved.Committed, cut.base),
-		Aborts: saved.Aborts.outside(cut.base, math.MaxInt64),
+		Aborts: saved.Aborts.outside(cut.base, math.MaxInt64), Closing: closedBefore(saved.Closing, cut.base),
 	})
 }
 

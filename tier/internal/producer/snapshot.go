@@ -77,3 +77,15 @@ func Restore(data []byte) (State, error) {
 	slices.SortFunc(s.open, func(a, b Transaction) int { return byFirst(a, b.First) })
 	return s, nil
 }
+
+// WithoutTransactions returns a snapshot with none open, or nil if it cannot be read.
+func WithoutTransactions(snapshot []byte) []byte {
+	s, err := Restore(snapshot)
+	if err != nil {
+		return nil
+	}
+	for _, p := range s.producers {
+		p.first = none
+	}
+	return s.Snapshot()
+}
