@@ -7,14 +7,35 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/firn/firn/integration/internal/linkproxy"
 )
 
 // network is what lies between a cuttable cluster's brokers, and between them
 // and etcd. Clients and the bucket are not on it.
 type network struct {
-	mu   sync.Mutex
-	byID map[int32]*links
+	mu    sync.Mutex
+	byID  map[int32]*links
+	lanes map[lane]*linkproxy.Link
+}
+
+// A lane is the connections to a broker that open with one kind of request.
+type lane struct {
+	to  int32
+	key kmsg.Key
+}
+
+func (n *network) lane(l lane) *linkproxy.Link {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.lanes == nil {
+		n.lanes = map[lane]*linkproxy.Link{}
+	}
+	if n.lanes[l] == nil {
+		n.lanes[l] = &linkproxy.Link{}
+	}
+	return n.lanes[l]
 }
 
 // links are one broker's. A connection between two brokers crosses the peer
@@ -50,7 +71,7 @@ func (n *network) attach(t T, id int32, etcd *Etcd) Settings {
 	}
 	listener := FreeAddr(t)
 	advertised := proxy(listener, func(opening io.Reader) ([]*linkproxy.Link, error) {
-		name, err := clientID(opening)
+		key, name, err := readHeader(opening)
 		if err != nil {
 			return nil, err
 		}
@@ -59,7 +80,7 @@ func (n *network) attach(t T, id int32, etcd *Etcd) Settings {
 			t.Errorf("the client id %q, on the inter-broker listener, does not end in a broker's id", name)
 			return nil, err
 		}
-		return []*linkproxy.Link{&own.peers, &n.links(int32(caller)).peers}, nil
+		return []*linkproxy.Link{&own.peers, &n.links(int32(caller)).peers, n.lane(lane{id, key})}, nil
 	})
 	return Settings{
 		"etcd.endpoints":                 strings.Join(endpoints, ","),
@@ -70,26 +91,33 @@ func (n *network) attach(t T, id int32, etcd *Etcd) Settings {
 	}
 }
 
-// clientID reads a Kafka request as far as its client id. All callers come from
+// readHeader reads a Kafka request as far as its client id. All callers come from
 // the same address, so nothing else tells which broker is calling.
-func clientID(request io.Reader) (string, error) {
+func readHeader(request io.Reader) (key kmsg.Key, clientID string, err error) {
 	var header struct {
-		Size, KeyAndVersion, Correlation int32
-		Length                           int16
+		Size         int32
+		Key, Version int16
+		Correlation  int32
+		Length       int16
 	}
 	if err := binary.Read(request, binary.BigEndian, &header); err != nil {
-		return "", err
+		return 0, "", err
 	}
 	name := make([]byte, max(0, header.Length))
-	_, err := io.ReadFull(request, name)
-	return string(name), err
+	_, err = io.ReadFull(request, name)
+	return kmsg.Key(header.Key), string(name), err
 }
 
-func (c *Cluster) links(b *Broker) *links {
+func (c *Cluster) needNetwork() {
 	c.t.Helper()
 	if c.network == nil {
 		c.t.Fatalf("only a cluster that is Cuttable has links to cut")
 	}
+}
+
+func (c *Cluster) links(b *Broker) *links {
+	c.t.Helper()
+	c.needNetwork()
 	return c.network.links(b.ID)
 }
 
@@ -106,11 +134,32 @@ func (c *Cluster) CutFromPeers(b *Broker) {
 	c.links(b).peers.Cut()
 }
 
+// Hold silences one kind of request from the other brokers to these, and its
+// answers, until release or Heal. Fetch and WriteTxnMarkers can be held, since
+// each has connections of its own.
+func (c *Cluster) Hold(key kmsg.Key, to ...*Broker) (release func()) {
+	c.t.Helper()
+	c.needNetwork()
+	for _, b := range to {
+		c.network.lane(lane{b.ID, key}).Cut()
+	}
+	return func() {
+		for _, b := range to {
+			c.network.lane(lane{b.ID, key}).Heal()
+		}
+	}
+}
+
 // Heal mends every cut. What was held back arrives now.
 func (c *Cluster) Heal() {
 	c.t.Helper()
 	for _, b := range c.Brokers {
 		c.links(b).etcd.Heal()
 		c.links(b).peers.Heal()
+	}
+	c.network.mu.Lock()
+	defer c.network.mu.Unlock()
+	for _, link := range c.network.lanes {
+		link.Heal()
 	}
 }
