@@ -65,6 +65,8 @@ func (d *draftBatch) from(producer int64, epoch int16, sequence int32) *draftBat
 	return d
 }
 
+func (d *draftBatch) transactional() *draftBatch { d.Attributes |= 0x10; return d }
+
 // encode works out the lengths and the checksum.
 func (d *draftBatch) encode() []byte {
 	var body []byte

@@ -79,8 +79,6 @@ func (w *wire) checkProduce() {
 
 func (w *wire) checkProduceRefusals() {
 	p, batch := w.newTopic(2), draftOf(1).encode()
-	transactional := draftOf(1).from(1, 0, 0)
-	transactional.Attributes = 0x10
 	for _, c := range []struct {
 		what string
 		req  *kmsg.ProduceRequest
@@ -95,7 +93,7 @@ func (w *wire) checkProduceRefusals() {
 		{"negative partition", produceTo(12, 1, p.sibling(-1), batch), "UNKNOWN_TOPIC_OR_PARTITION"},
 		{"an error with acks=0", produceTo(12, 0, p.sibling(2), batch), "closed"},
 		{"zstd before version 7", produceTo(6, 1, p, draftOf(1).in(4).encode()), "UNSUPPORTED_COMPRESSION_TYPE"},
-		{"a transaction without its id", produceTo(12, -1, p, transactional.encode()), "TRANSACTIONAL_ID_AUTHORIZATION_FAILED"},
+		{"a transaction without its id", produceTo(12, -1, p, draftOf(1).from(1, 0, 0).transactional().encode()), "TRANSACTIONAL_ID_AUTHORIZATION_FAILED"},
 	} {
 		w.expect(c.what, w.produce(c.req), c.want)
 	}

@@ -132,9 +132,7 @@ func (p *wireProducer) addGroup(version int16, group string) string {
 // produce sends one record, whether or not its partition was added.
 func (p *wireProducer) produce(version int16, to wirePartition, sequence int32) string {
 	p.w.t.Helper()
-	d := draftOf(1).from(p.id, p.epoch, sequence)
-	d.Attributes = 0x10
-	req := produceTo(version, -1, to, d.encode())
+	req := produceTo(version, -1, to, draftOf(1).from(p.id, p.epoch, sequence).transactional().encode())
 	req.TransactionID = &p.name
 	return p.w.produce(req)
 }

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"math"
 	"testing"
 	"time"
 
@@ -134,6 +135,16 @@ func (w *wire) checkTransactionalProduce() {
 		}
 	}
 	w.expect("a first record in mid sequence", w.newTransactional(newerFlow).write(w.newTopic(1), 5), "OUT_OF_ORDER_SEQUENCE_NUMBER")
+
+	topic, p := w.newTopic(1), w.newTransactional(olderFlow)
+	w.expect("a record", p.write(topic, 0), "0")
+	p.finish(committing)
+	w.expect("a copy that comes late", p.produce(11, topic, 0), abortable)
+	w.differs("the next transaction's record", p.write(topic, 1), "2", "OUT_OF_ORDER_SEQUENCE_NUMBER")
+	hasty := produceTo(12, 2, w.newTopic(1), draftOf(1).from(p.id, 0, 0).transactional().encode())
+	hasty.TransactionID = &p.name
+	w.expect("acks=2", w.produce(hasty), "INVALID_REQUIRED_ACKS")
+	w.differs("the partitions after it", p.describe(), "Ongoing in 0 [0]", "Ongoing in 0 [0 0]")
 }
 
 func (w *wire) checkFencing(flow wireFlow) {
@@ -154,6 +165,9 @@ func (w *wire) checkFencing(flow wireFlow) {
 	w.expect("it adds a partition", zombie.add(3, topic), fenced)
 	w.expect("it adds a group", zombie.addGroup(3, group), fenced)
 	w.expect("it commits an offset", w.sendTxnCommit(zombie.commitOf(flow.commit, group, topic, 6)), staleEpoch)
+	stale := zombie.commitOf(flow.commit, group, topic, 6)
+	stale.MemberID, stale.Generation = "ghost", 1
+	w.expect("it does so as a member that is gone", w.sendTxnCommit(stale), staleEpoch)
 	w.expect("it commits", zombie.end(flow.end, committing), fenced)
 	w.expect("it aborts", zombie.end(flow.end, aborting), fenced)
 	w.expect("it asks for an epoch", zombie.init(5), fenced)
@@ -232,4 +246,31 @@ func (w *wire) checkIDExpiry() {
 	old := idle.id
 	w.expect("it asks for an epoch", idle.init(5), "epoch 0")
 	w.expect("with a new id", fmt.Sprint(idle.id != old), "true")
+}
+
+func TestKafkaToolBrokerAndFirnRunOutOfEpochsAlike(t *testing.T) {
+	harness.OnlyFull(t)
+	wireScripts{"the last epoch": (*wire).checkLastEpoch}.run(t, harness.Settings{"transaction.state.log.num.partitions": "1"})
+}
+
+func (w *wire) checkLastEpoch() {
+	topic, p := w.newTopic(1), w.newTransactional(newerFlow)
+	for range math.MaxInt16 - 1 {
+		p.init(5)
+	}
+	last := p.at(p.epoch)
+	w.expect("the last epoch", p.describe(), "Empty in 32766 []")
+	w.expect("a record", p.write(topic, 0), "0")
+	w.expect("a commit", p.end(5, committing), "epoch 0")
+	w.expect("it takes a new id", fmt.Sprint(p.id != last.id), "true")
+	retry := last.at(last.epoch)
+	w.expect("its retry", retry.end(5, committing), "epoch 0")
+	w.expect("the id that it gets", fmt.Sprint(retry.id), fmt.Sprint(p.id))
+	w.expect("the other outcome", last.end(5, aborting), wrongState)
+	w.expect("a record that comes late", last.write(topic, 1), staleEpoch)
+	w.expect("a partition that comes late", last.add(3, topic), wrongID)
+	w.expect("the next record", p.write(topic, 0), "2")
+	w.expect("the producers", w.producersOf(topic), "epoch 32767 to -1, open at -1, coordinator 0; epoch 0 to 0, open at 2, coordinator -1")
+	p.finish(aborting)
+	w.expect("the log", w.readCommitted(12, topic, 0), "[0 commit 2 abort] without [2], stable to 4 of 4")
 }

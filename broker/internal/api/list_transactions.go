@@ -52,6 +52,7 @@ func transactionFilter(req *kmsg.ListTransactionsRequest, resp *kmsg.ListTransac
 			f.Pattern, err = regexp.Compile("^(?:" + *pattern + ")$")
 		}
 		if err != nil {
+			resp.UnknownStateFilters = nil
 			return f, kerr.InvalidRegularExpression
 		}
 	}

@@ -91,7 +91,8 @@ type heldBatch struct {
 func (a *produced) append(p *replica.Partition, records []byte, acks int16, guard *tier.Guard, out *kmsg.ProduceResponseTopicPartition) {
 	switch appended, err := p.AppendGuarded(records, acks, guard); {
 	case err != nil:
-		if a.fail(out, err); tellsLogStart(err) {
+		// Kafka finds a transaction's stale epoch before it comes to the log.
+		if a.fail(out, err); tellsLogStart(err) && (guard == nil || !errors.Is(err, kerr.InvalidProducerEpoch)) {
 			out.LogStartOffset = p.LogStart()
 		}
 	case appended.Pending && !a.silent:

@@ -4,6 +4,7 @@ package api
 
 import (
 	"context"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -20,6 +21,9 @@ func (c *call) writeTxnMarkers(ctx context.Context, req *kmsg.WriteTxnMarkersReq
 		for _, t := range in.Topics {
 			partitions = appendPartitions(partitions, t.Topic, t.Partitions)
 		}
+		if len(partitions) == 0 {
+			continue
+		}
 		errs := c.txns.Mark(ctx, record.Marker{
 			ProducerID: in.ProducerID, ProducerEpoch: in.ProducerEpoch, CoordinatorEpoch: in.CoordinatorEpoch,
 			Commit: in.Committed, Bumped: in.TransactionVersion >= transactionVersion,
@@ -29,7 +33,7 @@ func (c *call) writeTxnMarkers(ctx context.Context, req *kmsg.WriteTxnMarkersReq
 			out := kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: t.Topic}
 			for i, index := range t.Partitions {
 				if errs[i] != nil {
-					errs[i] = kafkaError(errs[i], kerr.KafkaStorageError)
+					errs[i] = c.markerError(errs[i], t.Topic, index)
 				}
 				out.Partitions = append(out.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: index, ErrorCode: c.code(errs[i])})
 			}
@@ -37,4 +41,12 @@ func (c *call) writeTxnMarkers(ctx context.Context, req *kmsg.WriteTxnMarkersReq
 		}
 		resp.Markers = append(resp.Markers, answer)
 	}
+}
+
+// markerError calls a partition unknown, as Kafka does here, unless this broker has a replica.
+func (c *call) markerError(err error, topic string, index int32) error {
+	if p := c.replicas.Image().Topic(topic).Partition(index); p != nil && !slices.Contains(p.Replicas, c.settings.NodeID) {
+		return kerr.UnknownTopicOrPartition
+	}
+	return kafkaError(err, kerr.KafkaStorageError)
 }
