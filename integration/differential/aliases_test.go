@@ -1,16 +1,20 @@
 package differential
 
 import (
+	"encoding/binary"
 	"fmt"
 	"net/netip"
 	"reflect"
 	"regexp"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/integration/internal/harness"
 )
 
 // aliases give one side's own values the labels by which the test knows them on
-// both: ids of topics, members and fetch sessions, ports and paths. A wrong value
+// both: ids of topics, members, producers and fetch sessions, ports and paths. A wrong value
 // has no label, or another's, so it still shows as a difference.
 type aliases struct {
 	labels, values map[alias]string
@@ -22,10 +26,18 @@ type alias struct{ kind, text string }
 
 // The kinds of alias.
 const (
-	aText    = "text"
-	aTopicID = "TopicID"
-	aPort    = "Port"
-	aSession = "SessionID"
+	aText     = "text"
+	aTopicID  = "TopicID"
+	aPort     = "Port"
+	aSession  = "SessionID"
+	aProducer = "ProducerID"
+)
+
+const (
+	// producerStem begins the labels of producer ids, far above those that brokers give.
+	producerStem = "900000"
+	// unissued is a producer id that is neither a broker's nor a label.
+	unissued = 7_777_777
 )
 
 func newAliases() aliases {
@@ -68,6 +80,9 @@ func (a aliases) localize(req kmsg.Request) {
 
 // generalize puts an answer into the test's terms.
 func (a aliases) generalize(resp kmsg.Response) {
+	if given, ok := resp.(*kmsg.InitProducerIDResponse); ok && given.ProducerID >= 0 {
+		a.learnNext(aProducer, fmt.Sprint(given.ProducerID), producerStem)
+	}
 	substitute(reflect.ValueOf(resp), "", func(kind, field, value string) (string, bool) {
 		switch {
 		case kind == aSession && value != "0":
@@ -97,6 +112,9 @@ func substitute(v reflect.Value, field string, swap func(kind, field, text strin
 			}
 		}
 	case reflect.Slice:
+		if field == "Records" || field == "RecordBatches" {
+			substituteProducers(v.Bytes(), swap)
+		}
 		for i := 0; i < v.Len() && v.Type().Elem().Kind() != reflect.Uint8; i++ {
 			substitute(v.Index(i), field, swap)
 		}
@@ -108,11 +126,23 @@ func substitute(v reflect.Value, field string, swap func(kind, field, text strin
 		if text, ok := swap(aTopicID, field, idText(v.Interface().([16]byte))); ok {
 			v.Set(reflect.ValueOf(textID(text)))
 		}
-	case reflect.Int32:
-		if text, ok := swap(field, field, fmt.Sprint(v.Int())); ok {
+	case reflect.Int32, reflect.Int64:
+		if text, ok := swap(strings.TrimSuffix(field, "Filters"), field, fmt.Sprint(v.Int())); ok {
 			var n int64
 			_, _ = fmt.Sscan(text, &n) // it was printed from a number
 			v.SetInt(n)
+		}
+	}
+}
+
+// substituteProducers changes the batches in place. A bad checksum stays bad.
+func substituteProducers(data []byte, swap func(kind, field, text string) (string, bool)) {
+	batches, _ := harness.SplitBatches(data)
+	for _, b := range batches {
+		if text, ok := swap(aProducer, "", fmt.Sprint(b.ProducerID)); ok {
+			damage := uint32(b.CRC) ^ checksum(b.Bytes)
+			binary.BigEndian.PutUint64(b.Bytes[43:], uint64(number(text)))
+			binary.BigEndian.PutUint32(b.Bytes[17:], checksum(b.Bytes)^damage)
 		}
 	}
 }

@@ -105,7 +105,7 @@ var oddities = []func(*history, *batch){
 	func(h *history, b *batch) {
 		b.Attributes |= pick[int16](h, logAppendTimeBit, controlBit, 0x100)
 	},
-	func(_ *history, b *batch) { b.ProducerID, b.ProducerEpoch, b.FirstSequence = 1, 0, -1 },
+	func(_ *history, b *batch) { b.ProducerID, b.ProducerEpoch, b.FirstSequence = unissued+1, 0, -1 },
 	func(h *history, b *batch) { b.Magic = pick[int8](h, 1, 3) },
 	func(h *history, b *batch) { b.FirstOffset = pick[int64](h, 5, -1) },
 	func(_ *history, b *batch) { b.records, b.NumRecords, b.LastOffsetDelta = nil, 0, -1 },
@@ -126,7 +126,7 @@ var oddities = []func(*history, *batch){
 	},
 	func(_ *history, b *batch) { b.encoded = func(data []byte) []byte { data[8] = 0x80; return data } },
 	func(_ *history, b *batch) {
-		b.Attributes, b.ProducerID, b.ProducerEpoch, b.FirstSequence = transactionalBit, 1, 0, 0
+		b.Attributes, b.ProducerID, b.ProducerEpoch, b.FirstSequence = transactionalBit, unissued+1, 0, 0
 	},
 }
 

@@ -239,7 +239,7 @@ func (g *classicGroup) probe(n int, sync bool) {
 		case 0:
 			g.heartbeat(who)
 		case 1:
-			g.offsetCommit(who)
+			pick(g.history, g.offsetCommit, g.commitInTransaction)(who)
 		case 2:
 			g.offsetFetch(who)
 		case 3:
@@ -272,7 +272,7 @@ func (g *classicGroup) refusedJoin(who identity) {
 		broker = broker%brokers + 1
 	case fault == 2:
 		req.SessionTimeoutMillis = pick[int32](g.history, 5999, 0, -1, 1_800_001, math.MaxInt32)
-	case fault == 3:
+	case fault == 3 && len(g.members) > 0: // Kafka lists a group that such a join creates only later.
 		req.Protocols = nil
 	case fault == 4 && len(g.members) > 0:
 		req.ProtocolType = pick(g.history, "", "other")

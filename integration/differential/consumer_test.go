@@ -176,7 +176,7 @@ func (g *consumerGroup) probe() {
 	}
 	switch who = g.distort(who); g.IntN(5) {
 	case 0:
-		g.offsetCommit(who)
+		pick(g.history, g.offsetCommit, g.commitInTransaction)(who)
 	case 1:
 		g.offsetFetch(who)
 	case 2:

@@ -31,7 +31,7 @@ func (h *history) playDepartures() {
 	stale := fetchOf(16, reelected, 0)
 	stale.Topics[0].Partitions[0].CurrentLeaderEpoch = 0
 	h.send(reelected.leader, stale)
-	h.depart(transactions, &kmsg.InitProducerIDRequest{Version: 4, TransactionalID: new("payments"), TransactionTimeoutMillis: -1, ProducerID: -1, ProducerEpoch: -1})
+	h.askAsZombie(p)
 
 	h.depart(namesBesideIDs, &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{TopicID: t.id}, {Topic: new("orders")}}})
 
@@ -51,6 +51,22 @@ func (h *history) playDepartures() {
 	}
 	h.settleMetadata()
 	h.deadIDs = nil // of which Firn never had one
+}
+
+// askAsZombie has a stale producer ask for an epoch, which ends its successor's
+// transaction only in Kafka. The successor's own abort brings both to the same epoch.
+func (h *history) askAsZombie(p *partition) {
+	t := h.newTransactor("haunted")
+	t.restart()
+	broker := coordinatorOf(t.name)
+	t.tell(broker, &kmsg.AddPartitionsToTxnRequest{
+		TransactionalID: t.name, ProducerID: t.id, ProducerEpoch: t.epoch,
+		Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: p.topic.name, Partitions: []int32{p.index}}},
+	})
+	abort := &kmsg.EndTxnRequest{Version: 5, TransactionalID: t.name, ProducerID: t.id, ProducerEpoch: t.epoch}
+	h.provoke(staleInit)
+	t.tell(broker, &kmsg.InitProducerIDRequest{Version: 5, TransactionalID: &t.name, TransactionTimeoutMillis: longTimeout, ProducerID: t.id, ProducerEpoch: t.epoch - 1})
+	t.tell(broker, abort)
 }
 
 func (h *history) depart(difference string, req kmsg.Request) {

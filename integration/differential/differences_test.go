@@ -16,7 +16,8 @@ import (
 const (
 	oldProduce       = "Produce 0-2"
 	kafkaFails       = "A request that Kafka fails on"
-	transactions     = "A transactional id"
+	abortingInit     = "InitProducerId while a transaction is open"
+	staleInit        = "InitProducerId with a stale epoch while a transaction is open"
 	skippingOffsets  = "Uncompressed records whose offsets skip or repeat"
 	deletedMatch     = "ListOffsets by time, or -3, whose match lies below the log start"
 	retriedBatch     = "The append time of a retried batch under `CreateTime`"
@@ -45,10 +46,9 @@ const (
 
 var differences = []difference{
 	{name: oldProduce, provoked: true, keys: on(kmsg.Produce), path: ``, firn: `\{.*\}|closed`, kafka: closed},
-	{name: kafkaFails, provoked: true, keys: on(kmsg.Produce, kmsg.Fetch, kmsg.Metadata, kmsg.DescribeTopicPartitions, kmsg.IncrementalAlterConfigs),
+	{name: kafkaFails, provoked: true, keys: on(kmsg.Produce, kmsg.Fetch, kmsg.Metadata, kmsg.DescribeTopicPartitions, kmsg.IncrementalAlterConfigs, kmsg.OffsetFetch),
 		path: errorCode, firn: anything, kafka: `UNKNOWN_SERVER_ERROR`},
 	{name: kafkaFails, provoked: true, keys: on(kmsg.Metadata), path: `\.(Brokers.*|ClusterID|ControllerID)`, firn: anything, kafka: `absent|null|-1`},
-	{name: transactions, provoked: true, keys: on(kmsg.InitProducerID), path: errorCode, firn: `NOT_COORDINATOR`, kafka: `INVALID_TRANSACTION_TIMEOUT`},
 	{name: skippingOffsets, provoked: true, keys: on(kmsg.Produce), path: errorCode, firn: `INVALID_RECORD`, kafka: noErr},
 	{name: deletedMatch, provoked: true, keys: on(kmsg.ListOffsets), path: `.*\.(Offset|Timestamp|LeaderEpoch)`, firn: `\d+`, kafka: anything},
 	{name: retriedBatch, provoked: true, keys: on(kmsg.Produce), path: `.*\.LogAppendTime`, firn: `-1`, kafka: `\d+`},
@@ -64,7 +64,10 @@ var differences = []difference{
 	{name: collidingNames, provoked: true, keys: on(kmsg.CreateTopics), path: errorCode, firn: `INVALID_TOPIC_EXCEPTION`, kafka: noErr},
 	{name: "The requests, versions and features in ApiVersions", keys: on(kmsg.ApiVersions), path: `\.(ApiKeys|\w+Features).*`, firn: anything, kafka: anything},
 	{name: "The size of a tiered or internal partition in DescribeLogDirs", keys: on(kmsg.DescribeLogDirs),
-		path: `.*\[(orders|events|ledger|watched|__consumer_offsets)\].*\.Size`, firn: `\d+`, kafka: `\d+`},
+		path: `.*\[(orders|events|ledger|watched|accounts|__consumer_offsets|__transaction_state)\].*\.Size`, firn: `\d+`, kafka: `\d+`},
+
+	{name: abortingInit, provoked: true, keys: on(kmsg.InitProducerID), path: errorCode, firn: noErr, kafka: `CONCURRENT_TRANSACTIONS`},
+	{name: staleInit, provoked: true, keys: on(kmsg.InitProducerID), path: errorCode, firn: `PRODUCER_FENCED`, kafka: `CONCURRENT_TRANSACTIONS`},
 
 	{name: letterCase, provoked: true, keys: on(kmsg.CreateTopics), path: errorCode, firn: noErr, kafka: `INVALID_CONFIG`},
 	{name: "The default of `remote.storage.enable`", keys: describers, path: `.*Configs\[remote.storage.enable\]\.Value`, firn: `"true"`, kafka: `"false"`},

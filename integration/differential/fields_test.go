@@ -34,7 +34,10 @@ const (
 )
 
 // identities are the fields that say what an item of a list is about.
-var identities = []string{"Topic", "TopicID", "Partition", "ResourceType", "ResourceName", "Name", "Type", "Group", "Key", "MemberID", "NodeID", "Dir", "ApiKey", "RelativeOffset"}
+var identities = []string{
+	"Topic", "TopicID", "Partition", "ResourceType", "ResourceName", "Name", "Type", "Group", "Key", "MemberID", "NodeID", "Dir", "ApiKey", "RelativeOffset",
+	"TransactionalID", "ProducerID", "FirstOffset",
+}
 
 // ordered are the lists whose order has a meaning.
 var ordered = []string{"Replicas", "ConfigSynonyms", "Protocols"}
@@ -112,7 +115,7 @@ func (n *node) identity() string {
 			continue
 		}
 		words = append(words, strings.Trim(part.value, `"`))
-		if field == "Key" || field == "Group" {
+		if field == "Key" || field == "Group" || field == "TransactionalID" {
 			break
 		}
 	}
@@ -155,6 +158,9 @@ func describeBatches(data []byte) *node {
 		b.Records, b.Length, b.CRC = records, 0, 0
 		if b.Attributes&logAppendTimeBit != 0 && isClock(b.MaxTimestamp) {
 			b.MaxTimestamp = 0
+		}
+		if b.Attributes&controlBit != 0 && isClock(b.MaxTimestamp) && b.FirstTimestamp == b.MaxTimestamp {
+			b.FirstTimestamp, b.MaxTimestamp = 0, 0
 		}
 		batch := describe(reflect.ValueOf(b.RecordBatch), "")
 		batch.parts["CRC"].value = fmt.Sprint(sound && err == nil)

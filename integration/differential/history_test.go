@@ -25,6 +25,8 @@ type history struct {
 	decks    map[kmsg.Key][]int16 // the versions still to be dealt
 	cases    []string             // what the generator says of the request that it is making
 	reported map[string]bool
+
+	committer *transactor // see commitInTransaction
 }
 
 func (w *world) begin(t *testing.T, name string) *history {
@@ -80,14 +82,15 @@ func (h *history) post(broker int32, client string, req kmsg.Request) *exchange 
 	h.step++
 	x := &exchange{step: h.step, broker: broker, req: h.onTheWire(req), cases: h.cases}
 	h.cases = nil
-	send := func(s *side) *call {
-		local := h.onTheWire(req)
-		local.SetVersion(max(req.GetVersion(), s.oldest[kmsg.Key(req.Key())]))
-		s.localize(local)
-		return s.post(broker, client, local)
-	}
-	x.firn, x.kafka = send(h.firn), send(h.kafka)
+	x.firn, x.kafka = h.postTo(h.firn, broker, client, req), h.postTo(h.kafka, broker, client, req)
 	return x
+}
+
+func (h *history) postTo(s *side, broker int32, client string, req kmsg.Request) *call {
+	local := h.onTheWire(req)
+	local.SetVersion(max(req.GetVersion(), s.oldest[kmsg.Key(req.Key())]))
+	s.localize(local)
+	return s.post(broker, client, local)
 }
 
 // onTheWire returns a copy of req that has only the fields of its version.
@@ -134,6 +137,7 @@ func (s *side) answer(resp kmsg.Response) *node {
 		return &node{value: closed}
 	}
 	s.generalize(resp)
+	dropUnreachedAborts(resp)
 	n := describe(reflect.ValueOf(resp), "")
 	normalize(n)
 	return n

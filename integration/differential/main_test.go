@@ -35,6 +35,7 @@ var histories = []struct {
 	{"offsets", (*history).playOffsets},
 	{"classic", (*history).playClassicGroups},
 	{"consumer", (*history).playConsumerGroups},
+	{"transactions", (*history).playTransactions},
 	{"settings", (*history).playSettings},
 }
 

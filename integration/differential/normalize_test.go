@@ -6,6 +6,10 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/integration/internal/harness"
 )
 
 // incidentals are the fields whose values two clusters of Kafka would not share
@@ -17,8 +21,8 @@ var incidentals = []struct {
 	{regexp.MustCompile(`\.ErrorMessage$`), func(string) string { return "" }},
 	{regexp.MustCompile(`\.Documentation$`), func(v string) string { return reduce(v, v != null, "a text") }},
 	{regexp.MustCompile(`^\.ControllerID$`), aBroker},
-	{regexp.MustCompile(`^\.ProducerID$|\.(Total|Usable)Bytes$`), func(v string) string { return reduce(v, number(v) >= 0, "a number") }},
-	{regexp.MustCompile(`\.LogAppendTime$`), func(v string) string { return reduce(v, isClock(number(v)), "now") }},
+	{regexp.MustCompile(`\.(Total|Usable)Bytes$`), func(v string) string { return reduce(v, number(v) >= 0, "a number") }},
+	{regexp.MustCompile(`\.(LogAppendTime|(Start|Last)?Timestamp)$`), func(v string) string { return reduce(v, isClock(number(v)), "now") }},
 
 	{regexp.MustCompile(`\[recoded-gzip\].*\.Size$`), func(string) string { return "" }}, // by two compressors
 
@@ -40,6 +44,20 @@ func normalize(answer *node) {
 		}
 	})
 	answer.regroup()
+}
+
+// dropUnreachedAborts leaves a fetch the aborted transactions that a consumer would look
+// up. Kafka may list some that begin after the last whole batch.
+func dropUnreachedAborts(resp kmsg.Response) {
+	fetched, ok := resp.(*kmsg.FetchResponse)
+	for i := 0; ok && i < len(fetched.Topics); i++ {
+		for j, p := range fetched.Topics[i].Partitions {
+			batches, _ := harness.SplitBatches(p.RecordBatches)
+			fetched.Topics[i].Partitions[j].AbortedTransactions = slices.DeleteFunc(p.AbortedTransactions, func(a kmsg.FetchResponseTopicPartitionAbortedTransaction) bool {
+				return len(batches) == 0 || a.FirstOffset >= batches[len(batches)-1].End()
+			})
+		}
+	}
 }
 
 // regroup undoes what a broker is free to choose in a list: to name a topic once

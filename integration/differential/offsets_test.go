@@ -7,7 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// coordinatorOf returns the broker that startCoordinators has put in charge of a group.
+// coordinatorOf returns the broker that startCoordinators has put in charge of a group,
+// or of a transactional id.
 func coordinatorOf(group string) int32 {
 	var hash int32 // Java's, of an ASCII string
 	for _, c := range group {
@@ -74,13 +75,19 @@ func (h *history) findCoordinator() {
 		return mostly(h, pick(h, "a", "b", "c", "orders-app"), "", "naïve 🏔", strings.Repeat("g", 1000))
 	}
 	h.send(h.anyBroker(), &kmsg.FindCoordinatorRequest{
-		Version: h.version(kmsg.FindCoordinator), CoordinatorType: mostly[int8](h, 0, 2, 3, -1), CoordinatorKey: key(), CoordinatorKeys: some(h, key),
+		Version: h.version(kmsg.FindCoordinator), CoordinatorType: mostly(h, pick[int8](h, 0, 1), 2, 3, -1), CoordinatorKey: key(), CoordinatorKeys: some(h, key),
 	})
 }
 
 func (h *history) offsetCommit(who identity) {
+	req := h.commitOf(who)
+	req.Version = h.version(kmsg.OffsetCommit)
+	h.send(h.brokerFor(who.group), req)
+}
+
+func (h *history) commitOf(who identity) *kmsg.OffsetCommitRequest {
 	req := &kmsg.OffsetCommitRequest{
-		Version: h.version(kmsg.OffsetCommit), Group: who.group, MemberID: who.member, InstanceID: who.instance, Generation: who.generation,
+		Group: who.group, MemberID: who.member, InstanceID: who.instance, Generation: who.generation,
 		RetentionTimeMillis: mostly[int64](h, -1, 86_400_000),
 	}
 	all, _ := h.selections()
@@ -94,7 +101,7 @@ func (h *history) offsetCommit(who identity) {
 		}
 		req.Topics = append(req.Topics, t)
 	}
-	h.send(h.brokerFor(who.group), req)
+	return req
 }
 
 func (h *history) offsetFetch(who identity) {
@@ -102,6 +109,8 @@ func (h *history) offsetFetch(who identity) {
 	group := kmsg.OffsetFetchRequestGroup{Group: who.group, MemberEpoch: who.generation}
 	if who.member != "" {
 		group.MemberID = &who.member
+	} else if who.generation >= 0 {
+		h.provoke(kafkaFails)
 	}
 	if all, _ := h.selections(); !h.oneIn(4) {
 		req.Topics, group.Topics = []kmsg.OffsetFetchRequestTopic{}, []kmsg.OffsetFetchRequestGroupTopic{}

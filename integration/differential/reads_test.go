@@ -129,6 +129,8 @@ func (h *history) listOffsets() {
 func (h *history) timestampIn(t *topic) int64 {
 	places := []int64{harness.Latest, harness.Earliest, harness.Newest, harness.EarliestLocal, harness.LatestTiered}
 	switch {
+	case t.name == "accounts", t.name == "audit": // whose newest batches are markers, by two clocks
+		places = places[:2]
 	case t.cold: // and Kafka has no second tier here
 		places = places[:3]
 	case t.name == "stamped": // by two clocks

@@ -1,6 +1,7 @@
 package differential
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,8 +20,9 @@ const (
 	// stoppedBroker is registered and down, so that a move to it never ends.
 	stoppedBroker = brokers + 1
 
-	offsetsTopic = "__consumer_offsets"
-	markTopic    = "mark"
+	offsetsTopic      = "__consumer_offsets"
+	transactionsTopic = "__transaction_state"
+	markTopic         = "mark"
 	// placedFreely begins the names of the topics that brokers place. All others
 	// have the same replicas on both sides.
 	placedFreely = "free"
@@ -44,7 +46,8 @@ var bothSides = harness.Settings{
 	"offsets.topic.replication.factor":         "3",
 	"offsets.retention.check.interval.ms":      "86400000",
 	"transaction.state.log.min.isr":            "1",
-	"transaction.state.log.replication.factor": "1",
+	"transaction.state.log.num.partitions":     "3",
+	"transaction.state.log.replication.factor": "3",
 	"group.initial.rebalance.delay.ms":         "0",
 
 	"group.consumer.assignment.interval.ms": "0",
@@ -120,6 +123,7 @@ func (h *history) populate() {
 	h.send(1, &kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{
 		{ResourceType: kmsg.ConfigResourceTypeBroker, Configs: []kmsg.AlterConfigsRequestResourceConfig{minISROfOne}},
 	}})
+	h.createTransactionsTopic()
 	h.startCoordinators()
 	h.create("empty", [][]int32{{3, 1}}, untiered)
 	h.createFilled("untiered", [][]int32{{2}, {1}}, untiered)
@@ -135,8 +139,23 @@ func (h *history) populate() {
 	h.settleLogs()
 }
 
+// createTransactionsTopic places it by hand, since markers hold its leader epochs.
+func (h *history) createTransactionsTopic() {
+	wanted := kmsg.CreateTopicsRequestTopic{Topic: transactionsTopic, NumPartitions: -1, ReplicationFactor: -1}
+	for i := range int32(brokers) {
+		wanted.ReplicaAssignment = append(wanted.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: i, Replicas: coordinatorsOf(i)})
+	}
+	h.send(1, &kmsg.CreateTopicsRequest{Version: 4, TimeoutMillis: patience, Topics: []kmsg.CreateTopicsRequestTopic{wanted}})
+}
+
+// coordinatorsOf returns the replicas for a partition of an internal topic.
+func coordinatorsOf(index int32) []int32 {
+	return []int32{index + 1, (index+1)%brokers + 1, (index+2)%brokers + 1}
+}
+
 // startCoordinators puts each partition of the offsets topic on the same brokers
-// on both sides, and waits until brokers serve groups and give out producer ids.
+// on both sides, and waits until brokers serve groups and transactions, and give
+// out producer ids.
 func (h *history) startCoordinators() {
 	h.await("there is a coordinator", func(s *side) error {
 		resp, err := query[*kmsg.FindCoordinatorResponse](s, 1, &kmsg.FindCoordinatorRequest{CoordinatorKey: "any"})
@@ -147,8 +166,7 @@ func (h *history) startCoordinators() {
 	})
 	h.settleMetadata()
 	for _, p := range h.topics[offsetsTopic].partitions {
-		replicas := []int32{p.index + 1, (p.index+1)%brokers + 1, (p.index+2)%brokers + 1}
-		for _, req := range []kmsg.Request{moveOf(p, replicas), electionOf(p)} {
+		for _, req := range []kmsg.Request{moveOf(p, coordinatorsOf(p.index)), electionOf(p)} {
 			h.await("the offsets topic is in place", func(s *side) error {
 				_, err := query[kmsg.Response](s, 1, req)
 				return err
@@ -162,7 +180,11 @@ func (h *history) startCoordinators() {
 			if err != nil {
 				return err
 			}
-			return kerr.ErrorForCode(groups.ErrorCode)
+			transactions, err := query[*kmsg.ListTransactionsResponse](s, broker, new(kmsg.ListTransactionsRequest))
+			if err != nil {
+				return err
+			}
+			return kerr.ErrorForCode(cmp.Or(groups.ErrorCode, transactions.ErrorCode))
 		})
 		h.await("there are producer ids", func(s *side) error {
 			id, err := query[*kmsg.InitProducerIDResponse](s, broker, kmsg.NewPtrInitProducerIDRequest())
@@ -220,12 +242,17 @@ func (h *history) createFilled(name string, replicas [][]int32, settings ...harn
 	}
 	fill(today, 3)
 	for _, p := range t.partitions {
-		// Only a fetch that waits gets cold records at the first asking.
-		cold := fetchOf(12, p, 0)
-		cold.MinBytes, cold.MaxWaitMillis = 1, patience
-		for _, broker := range p.replicas {
-			h.send(broker, cold)
-		}
+		h.awaitCold(p)
+	}
+}
+
+// awaitCold has each replica read p's cold records. Only a fetch that waits gets them at
+// the first asking.
+func (h *history) awaitCold(p *partition) {
+	cold := fetchOf(12, p, 0)
+	cold.MinBytes, cold.MaxWaitMillis = 1, patience
+	for _, broker := range p.replicas {
+		h.send(broker, cold)
 	}
 }
 

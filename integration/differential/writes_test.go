@@ -102,7 +102,7 @@ type producers map[*partition][]kmsg.RecordBatch
 
 // sign makes b the producer's next batch, a retry of a recent one, or one out of turn.
 func (known producers) sign(h *history, p *partition, b *batch) {
-	b.ProducerID, b.ProducerEpoch, b.FirstSequence = 1000, 0, 0
+	b.ProducerID, b.ProducerEpoch, b.FirstSequence = unissued, 0, 0
 	if sent := known[p]; len(sent) > 0 {
 		last, earlier := sent[len(sent)-1], sent[max(0, len(sent)-1-h.IntN(7))]
 		b.ProducerEpoch, b.FirstSequence = last.ProducerEpoch, last.FirstSequence+last.NumRecords
@@ -126,12 +126,9 @@ func (known producers) sign(h *history, p *partition, b *batch) {
 
 func (h *history) initProducerID() {
 	req := &kmsg.InitProducerIDRequest{
-		Version: h.version(kmsg.InitProducerID), TransactionalID: mostly(h, nil, new(""), new("payments")),
+		Version: h.version(kmsg.InitProducerID), TransactionalID: mostly(h, nil, new("")),
 		TransactionTimeoutMillis: pick[int32](h, 1000, -1, math.MaxInt32),
 		ProducerID:               pick[int64](h, -1, -1, 5), ProducerEpoch: pick[int16](h, -1, -1, 0),
-	}
-	if req.TransactionalID != nil {
-		h.provoke(transactions)
 	}
 	h.send(h.anyBroker(), req)
 }
