@@ -50,7 +50,7 @@ lint:
 tools:
 	.ci/install-tools
 
-# Installs Kafka 2.4.1 and the Python, Node and Go clients, for integration/compat.
+# Installs Kafka 2.4.1, Streams, Connect and the Python, Node and Go clients, for integration/compat.
 compat-tools:
 	.ci/install-tools compat
 

@@ -38,13 +38,7 @@ func TestClientsProduceConsumeInAGroupCommitAndResume(t *testing.T) {
 }
 
 func allClients(t *testing.T) []client {
-	goClients := filepath.Join(t.TempDir(), "goclients")
-	harness.Output(t, harness.Command("go", "build", "-C", "goclients", "-buildvcs=false", "-o", goClients))
-	inGo := func(library string) program {
-		return func(_ harness.T, args ...string) *exec.Cmd {
-			return harness.Command(goClients, append([]string{library}, args...)...)
-		}
-	}
+	inGo := buildGoClients(t)
 	java := harness.CompileJava(t, harness.KafkaVersion, "testdata/WithJava.java")
 	oldJava := harness.CompileJava(t, oldKafka, "testdata/WithJava.java")
 	confluent := inPython("with_confluent_kafka.py")
@@ -97,6 +91,17 @@ func (cl client) test(t *testing.T, c *harness.Cluster) {
 	g.awaitCommitted()
 	second.leave()
 	third.leave()
+}
+
+// buildGoClients returns what makes a program of a library in goclients.
+func buildGoClients(t *testing.T) func(library string) program {
+	goClients := filepath.Join(t.TempDir(), "goclients")
+	harness.Output(t, harness.Command("go", "build", "-C", "goclients", "-buildvcs=false", "-o", goClients))
+	return func(library string) program {
+		return func(_ harness.T, args ...string) *exec.Cmd {
+			return harness.Command(goClients, append([]string{library}, args...)...)
+		}
+	}
 }
 
 func inPython(script string) program {

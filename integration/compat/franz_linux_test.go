@@ -22,6 +22,8 @@ const franzPackage = "github.com/twmb/franz-go/pkg/kgo"
 var franzMustPass = []string{
 	"TestGroupETL/range", "TestGroupETL/cooperative-sticky", "TestGroupETL/cooperative-sticky/static",
 	"TestGroupETL/range/848", "TestGroupETL/sticky/848", "TestGroupETL/sticky/848/static",
+	"TestTxnEtl/range", "TestTxnEtl/cooperative-sticky", "TestTxnEtl/cooperative-sticky/static",
+	"TestTxnEtl/range/848", "TestTxnEtl/sticky/848", "TestTxnEtl/sticky/848/static",
 	"TestGroupSimple", franzRacy,
 }
 
@@ -30,6 +32,10 @@ var franzMustPass = []string{
 // from another broker: against three brokers of Kafka 4.4 it failed so in 5 runs of
 // 40. So it gets a single broker, which answers for all three topics at once.
 const franzRacy = "Test848RegexBrokerResolves"
+
+// franzTransactions gets a cluster whose segments hold some thirty batches, so that
+// transactions span them.
+const franzTransactions = "TestTxnEtl"
 
 func TestClientFranzGoPassesItsOwnTests(t *testing.T) {
 	harness.OnlyFull(t)
@@ -40,16 +46,24 @@ func TestClientFranzGoPassesItsOwnTests(t *testing.T) {
 		single := harness.StartBroker(t)
 		passed := judge(t, runFranzTests(single.Addr, 1, "-run=^"+franzRacy+"$"))
 		// Segments leave the disk while the tests run, so consumers that lag or start late read the bucket.
-		c := startCluster(t, harness.Settings{"log.roll.ms": "10000", "log.local.retention.bytes": "0"})
-		passed = append(passed, judge(t, runFranzTests(c.Addr, 3, "-skip=^("+strings.Join(append(leftOut, franzRacy), "|")+")$"))...)
+		onCluster := func(selection string, rolling harness.Settings) {
+			c := startCluster(t, rolling, harness.Settings{"log.local.retention.bytes": "0"})
+			passed = append(passed, judge(t, runFranzTests(c.Addr, 3, selection))...)
+			if c.Metric("firn_fetch_bytes_total", `path="memory"`) == 0 {
+				t.Errorf("with %s nothing was read from the bucket", selection)
+			}
+			c.Stop()
+		}
+		onCluster("-skip=^("+strings.Join(append(leftOut, franzRacy, franzTransactions), "|")+")$", harness.Settings{"log.roll.ms": "10000"})
+		small := harness.SegmentsOf(30)
+		onCluster("-run=^"+franzTransactions+"$", harness.Settings{
+			"log.index.size.max.bytes": small["segment.index.bytes"], "log.index.interval.bytes": small["index.interval.bytes"],
+		})
 		t.Logf("%d tests and subtests passed", len(passed))
 		for _, name := range franzMustPass {
 			if !slices.Contains(passed, name) {
 				t.Errorf("%s did not pass", name)
 			}
-		}
-		if c.Metric("firn_fetch_bytes_total", `path="memory"`) == 0 {
-			t.Errorf("nothing was read from the bucket")
 		}
 	})
 }

@@ -80,12 +80,17 @@ func (g group) awaitEmpty() {
 // awaitCommitted waits until the group has committed the topic's end.
 func (g group) awaitCommitted() {
 	g.t.Helper()
-	end := g.c.Offsets(g.topic, harness.Latest)
-	harness.Eventually(g.t, fmt.Sprint(g.id, " has committed ", end), func() error {
-		fetched, err := g.c.Admin().FetchOffsets(harness.Context(g.t), g.id)
+	awaitOffsets(g.t, &g.c.Endpoint, g.id, g.c.Offsets(g.topic, harness.Latest))
+}
+
+// awaitOffsets waits until a group of one topic has committed just these offsets.
+func awaitOffsets(t *testing.T, e *harness.Endpoint, id string, want harness.Offsets) {
+	t.Helper()
+	harness.Eventually(t, fmt.Sprint(id, " has committed ", want), func() error {
+		fetched, err := e.Admin().FetchOffsets(harness.Context(t), id)
 		committed := harness.Offsets{}
 		fetched.Each(func(o kadm.OffsetResponse) { committed[o.Partition] = o.At })
-		if err == nil && !maps.Equal(committed, end) {
+		if err == nil && !maps.Equal(committed, want) {
 			return fmt.Errorf("it has %v", committed)
 		}
 		return err

@@ -4,6 +4,7 @@
 package compat
 
 import (
+	"os/exec"
 	"testing"
 
 	"github.com/firn/firn/integration/internal/harness"
@@ -31,4 +32,21 @@ func runOn(t *testing.T, c *harness.Cluster, name string, test func(*testing.T, 
 		t.Parallel()
 		test(t, c.For(t))
 	})
+}
+
+// startLogged starts a program, and shows how its log begins and ends if the test fails.
+func startLogged(t *testing.T, cmd *exec.Cmd) *harness.Process {
+	p := harness.Spawn(t, cmd)
+	t.Cleanup(func() {
+		if !t.Failed() {
+			return
+		}
+		const part = 4000
+		log := p.Stderr()
+		if len(log) > 2*part {
+			log = log[:part] + "\n...\n" + log[len(log)-part:]
+		}
+		t.Logf("%s said:\n%s", cmd, log)
+	})
+	return p
 }

@@ -98,13 +98,7 @@ type member struct {
 }
 
 func startMember(t *testing.T, cmd *exec.Cmd, f format) *member {
-	m := &member{Process: harness.Spawn(t, cmd), t: t, format: f}
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("%s said:\n%.4000s", cmd, m.Stderr())
-		}
-	})
-	return m
+	return &member{Process: startLogged(t, cmd), t: t, format: f}
 }
 
 // unseen returns the whole lines that have been printed and not yet compared.

@@ -36,11 +36,18 @@ func main() {
 }
 
 func run(lib library, verb string, addrs []string, topic string) error {
-	if verb == "consume" {
-		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-		defer stop()
-		return lib.consume(ctx, addrs, topic, os.Args[5])
+	if verb == "produce" {
+		return produceInput(lib, addrs, topic)
 	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	if verb == "copy" { // kafka-go has no transactional producer
+		return lib.(withSarama).copy(ctx, addrs, topic, os.Args[5], os.Args[6])
+	}
+	return lib.consume(ctx, addrs, topic, os.Args[5])
+}
+
+func produceInput(lib library, addrs []string, topic string) error {
 	var messages []message
 	input := bufio.NewScanner(os.Stdin)
 	for input.Scan() {
