@@ -194,7 +194,9 @@ func (t *transactor) produce() {
 		for _, p := range s.chosen {
 			b := t.soundBatch(today)
 			b.ProducerID, b.ProducerEpoch, b.FirstSequence = who.id, who.epoch, t.sequenceFor(p, b)
-			b.Attributes |= transactionalBit
+			if b.Attributes |= transactionalBit; who.epoch > t.epoch {
+				b.FirstSequence = math.MaxInt32 // Kafka would hold a lower one against the true epoch.
+			}
 			topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: p.index, Records: b.encode(t.t)})
 		}
 		req.Topics = append(req.Topics, topic)

@@ -55,9 +55,6 @@ func (c *call) commitInTransaction(ctx context.Context, req *kmsg.TxnOffsetCommi
 	if req.Group == "" || err != nil {
 		return cmp.Or(err, error(kerr.InvalidGroupID))
 	}
-	if req.ProducerID < 0 { // No marker could ever end it.
-		return kerr.InvalidProducerIDMapping
-	}
 	p, err := c.replicas.Partition(group.Topic, index)
 	if err != nil {
 		return kerr.NotCoordinator
@@ -75,6 +72,9 @@ func (c *call) commitInTransaction(ctx context.Context, req *kmsg.TxnOffsetCommi
 		return kerr.CoordinatorLoadInProgress
 	default:
 		return err
+	}
+	if req.ProducerID < 0 { // No marker could ever end it.
+		return kerr.InvalidProducerIDMapping
 	}
 	err = c.groups.Commit(ctx, group.Commit{
 		Group: req.Group, MemberID: req.MemberID, InstanceID: req.InstanceID, Generation: req.Generation,
