@@ -29,8 +29,8 @@ type Guard struct {
 	end int64
 }
 
-// Guard prepares for a transactional batch of p's. Afresh says that each of its
-// transactions begins at sequence 0, as in transaction version 2.
+// Guard prepares for a transactional batch of p's, unless its epoch is over. Afresh says
+// that each of its transactions begins at sequence 0, as in transaction version 2.
 func (l *Log) Guard(p record.Producer, afresh bool, now time.Time) (Guard, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -40,7 +40,8 @@ func (l *Log) Guard(p record.Producer, afresh bool, now time.Time) (Guard, error
 	if afresh && p.Sequence > 0 {
 		p.Sequence = 0
 	}
-	return Guard{Check: !l.hot.Announce(p.ID, p.Epoch, p.Sequence, now), Epoch: l.state.Epoch, hot: l.hot, end: l.end}, nil
+	open, err := l.hot.Announce(p.ID, p.Epoch, p.Sequence, now)
+	return Guard{Check: !open, Epoch: l.state.Epoch, hot: l.hot, end: l.end}, err
 }
 
 // AppendGuarded is Append for a batch that g was made for.

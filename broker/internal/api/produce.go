@@ -91,8 +91,7 @@ type heldBatch struct {
 func (a *produced) append(p *replica.Partition, records []byte, acks int16, guard *tier.Guard, out *kmsg.ProduceResponseTopicPartition) {
 	switch appended, err := p.AppendGuarded(records, acks, guard); {
 	case err != nil:
-		// Kafka finds a transaction's stale epoch before it comes to the log.
-		if a.fail(out, err); tellsLogStart(err) && (guard == nil || !errors.Is(err, kerr.InvalidProducerEpoch)) {
+		if a.fail(out, err); tellsLogStart(err) {
 			out.LogStartOffset = p.LogStart()
 		}
 	case appended.Pending && !a.silent:

@@ -6,17 +6,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/coordinator"
 	"github.com/firn/firn/broker/internal/group"
-	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/txn"
 	"github.com/firn/firn/protocol/record"
-	"github.com/firn/firn/tier"
 )
 
 // The first versions of TxnOffsetCommit with each feature.
@@ -76,21 +73,9 @@ func (c *call) commitInTransaction(ctx context.Context, req *kmsg.TxnOffsetCommi
 	if req.ProducerID < 0 { // No marker could ever end it.
 		return kerr.InvalidProducerIDMapping
 	}
-	err = c.groups.Commit(ctx, group.Commit{
+	return c.groups.Commit(ctx, group.Commit{
 		Group: req.Group, MemberID: req.MemberID, InstanceID: req.InstanceID, Generation: req.Generation,
 		Version: req.Version, RetentionMillis: group.Default, Offsets: offsets,
 		Transaction: &coordinator.Transaction{ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch, Guard: writes[0].guard},
 	})
-	// The log refuses a zombie's append. One that got no further must learn the same, and
-	// not rejoin its group.
-	if (err != nil || len(offsets) == 0) && replaced(p, writes[0].producer) {
-		return kerr.InvalidProducerEpoch
-	}
-	return err
-}
-
-// replaced reports whether a partition has seen a later epoch of a producer.
-func replaced(p *replica.Partition, producer record.Producer) bool {
-	known, _ := p.Producers() // A log that is offline knows none.
-	return slices.ContainsFunc(known, func(k tier.Producer) bool { return k.ID == producer.ID && k.Epoch > producer.Epoch })
 }

@@ -81,12 +81,12 @@ func (l *Log) Describe() []producer.Description {
 }
 
 // Announce prepares for a transactional batch whose producer has yet to get sequence
-// into the log, and reports whether the log can judge it without its coordinator.
-func (l *Log) Announce(id int64, epoch int16, sequence int32, now time.Time) (known bool) {
+// into the log, and reports whether its transaction is open. It fails if its epoch is over.
+func (l *Log) Announce(id int64, epoch int16, sequence int32, now time.Time) (open bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.producers.Expect(id, epoch, sequence, now)
-	return l.producers.Known(id, epoch)
+	return l.producers.Open(id, epoch)
 }
 
 // EndedSince reports whether AppendMarker may have ended a producer's transaction at

@@ -33,11 +33,14 @@ func (s *State) Oldest() (Transaction, bool) {
 	return s.open[0], true
 }
 
-// Known reports whether the log can judge a transactional batch without its
-// coordinator: its transaction is open, or its epoch is over.
-func (s *State) Known(id int64, epoch int16) bool {
+// Open reports whether a producer has a transaction open in an epoch. It fails if
+// that epoch is over.
+func (s *State) Open(id int64, epoch int16) (bool, error) {
 	p := s.producers[id]
-	return p != nil && (epoch < p.epoch || epoch == p.epoch && p.first != none)
+	if p != nil && epoch < p.epoch {
+		return false, p.fences(id, epoch)
+	}
+	return p != nil && epoch == p.epoch && p.first != none, nil
 }
 
 // CheckMarker says whether a marker may be appended. One that is sent again may.
