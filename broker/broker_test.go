@@ -108,10 +108,29 @@ func TestAStartThatFailsFreesWhatItTook(t *testing.T) {
 	}
 }
 
+// holdBackAnUpload leaves a transaction open in a closed segment.
+func holdBackAnUpload(t *testing.T, b *broker.Broker) {
+	t.Helper()
+	client, err := kgo.NewClient(kgo.SeedBrokers(b.Addrs()...), kgo.AllowAutoTopicCreation(), kgo.TransactionalID("open"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	err = client.BeginTransaction()
+	// The second is more than segment.ms newer, and so begins a segment.
+	for _, at := range []time.Time{time.Now().AddDate(0, -1, 0), time.Now()} {
+		err = errors.Join(err, client.ProduceSync(t.Context(), &kgo.Record{Topic: "held", Timestamp: at}).FirstErr())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestTheManualListsExactlyTheMetrics(t *testing.T) {
-	b := start(t, options(t.TempDir(), "offsets.topic.num.partitions=1"))
+	b := start(t, options(t.TempDir(), "offsets.topic.num.partitions=1", "transaction.state.log.num.partitions=1", "log.retention.ms=-1"))
 	produce(t, b)
-	commit(t, b) // Some metrics have no series without a group.
+	commit(t, b) // Some metrics have no series without a group, or an open transaction.
+	holdBackAnUpload(t, b)
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Get("http://" + b.HTTPAddr() + "/metrics")
 	if err != nil {
