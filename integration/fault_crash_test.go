@@ -52,18 +52,30 @@ func TestAKillDuringAMultipartUploadLeavesNoParts(t *testing.T) {
 func (r *storeRig) killAtEachCall(load harness.Load, ops ...storeproxy.Op) {
 	ledger := r.coldTopic("cut", 1, smallSegments(1), nil)
 	r.awaitTidy(ledger)
-	met := map[storeproxy.Op]bool{}
+	type moment struct {
+		op    storeproxy.Op
+		after bool
+	}
+	met := map[moment]bool{}
 	sides := harness.Size([]bool{true}, []bool{false, true})
 	for round := 0; ; round++ {
-		call, killed := r.killAt(ledger, load, sides[round%len(sides)], storeproxy.Nth(round/len(sides)+1))
+		after := sides[round%len(sides)]
+		call, killed := r.killAt(ledger, load, after, storeproxy.Nth(round/len(sides)+1))
 		if !killed {
 			break
 		}
-		met[call.Op] = true
+		met[moment{call.Op, after}] = true
 	}
+	// The sweep goes by the clock. Its calls shift the count in some rounds, which can
+	// then step over a call.
 	for _, op := range ops {
-		if !met[op] {
-			r.t.Errorf("the broker was never killed at a %s", op)
+		for _, after := range sides {
+			if met[moment{op, after}] {
+				continue
+			}
+			if _, killed := r.killAt(ledger, load, after, storeproxy.Ops(op)); !killed {
+				r.t.Errorf("the broker was never killed at a %s", op)
+			}
 		}
 	}
 	r.AwaitCold(ledger.Topic)
