@@ -6,6 +6,10 @@ import (
 	"github.com/firn/firn/tier/internal/remote"
 )
 
+// DescriptionVersion is the newest `version` of a description, which is JSON, that an
+// Archive lets its caller build on or delete.
+const DescriptionVersion = remote.DescriptionVersion
+
 // Archive is the cluster's part of the bucket, apart from any one log. It writes
 // and deletes only while Check passes.
 type Archive struct{ bucket *remote.Bucket }

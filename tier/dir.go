@@ -81,6 +81,9 @@ func (d *logDir) scan() error {
 				d.litter = append(d.litter, path)
 				continue
 			}
+			if errors.Is(err, segment.ErrLaterFormat) {
+				return err
+			}
 			if err != nil {
 				return fmt.Errorf("cannot tell which topic %s belongs to (restore the file, or move the directory away): %w", e.Name(), err)
 			}

@@ -4,11 +4,12 @@ import (
 	"encoding/json"
 
 	"github.com/firn/firn/broker/internal/meta"
+	"github.com/firn/firn/tier"
 )
 
 // FormatVersion is that of the descriptions that this build writes.
 // docs/metadata.md describes it.
-const FormatVersion = 1
+const FormatVersion = tier.DescriptionVersion
 
 // description holds nothing that changes without the catalog's revision, so
 // any two of one revision are the same, whoever wrote them.

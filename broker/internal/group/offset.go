@@ -90,7 +90,8 @@ func (m *machine) applyOffset(g *group, key kbin.Reader, r coordinator.Record) e
 		return nil
 	}
 	var value kmsg.OffsetCommitValue
-	if err := value.ReadFrom(r.Value); err != nil {
+	// A later version need not parse.
+	if err := value.ReadFrom(r.Value); err != nil && value.Version <= offsetValueVersion {
 		return fmt.Errorf("the value of an offset: %w", err)
 	}
 	if value.Version != offsetValueVersion {

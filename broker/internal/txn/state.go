@@ -127,7 +127,8 @@ func parseID(raw []byte) (string, error) {
 
 func parseState(raw []byte) (State, error) {
 	var value kmsg.TxnMetadataValue
-	if err := value.ReadFrom(raw); err != nil {
+	// A later version need not parse.
+	if err := value.ReadFrom(raw); err != nil && value.Version <= valueVersion {
 		return State{}, fmt.Errorf("the state of a transaction: %w", err)
 	}
 	if value.Version != valueVersion || value.State < empty || value.State > completeAbort {

@@ -88,6 +88,11 @@ func TopicID(fsys vfs.FS, dir string) ([16]byte, error) {
 	if err != nil {
 		return [16]byte{}, err
 	}
+	var version int
+	_, _ = fmt.Sscanf(string(data), "version: %d", &version) // Without one, it names no id either.
+	if err := segment.CheckVersion(path, version, 0); err != nil {
+		return [16]byte{}, err
+	}
 	id, err := base64.RawURLEncoding.DecodeString(strings.TrimSpace(strings.TrimPrefix(string(data), idPrefix)))
 	if err != nil || len(id) != 16 {
 		return [16]byte{}, &segment.CorruptError{Name: path, Err: fmt.Errorf("%q names no topic id", data)}

@@ -19,7 +19,7 @@ import (
 // is scanned, and cut at the first bad batch; closed segments among that wait
 // for Checkpoint, as after a roll. Open needs no free space.
 func Open(pool *segment.Pool, dir string, limits Limits, logger *slog.Logger) (*Log, error) {
-	found, err := listSwapped(pool.FS, dir)
+	found, err := list(pool.FS, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -29,6 +29,12 @@ func Open(pool *segment.Pool, dir string, limits Limits, logger *slog.Logger) (*
 	}
 	compaction, err := readCompaction(pool.FS, dir)
 	if err != nil {
+		return nil, err
+	}
+	if err := checkVersions(pool.FS, dir, found, saved.Aborts); err != nil {
+		return nil, err
+	}
+	if found, err = resumeSwap(pool.FS, dir, found); err != nil {
 		return nil, err
 	}
 	l := &Log{

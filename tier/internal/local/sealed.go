@@ -3,7 +3,6 @@ package local
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"hash/crc32"
 	"io/fs"
 	"path/filepath"
@@ -61,7 +60,7 @@ func readSealed(fsys vfs.FS, path string, v sealed) error {
 	err = json.Unmarshal(data, v)
 	switch stored := *v.ownSeal(); {
 	case stored.Version > sealVersion:
-		return fmt.Errorf("%s has format version %d, and this broker reads up to %d: upgrade it", path, stored.Version, sealVersion)
+		return segment.CheckVersion(path, stored.Version, sealVersion)
 	case err == nil && stored.Checksum != sum(v):
 		err = errors.New("wrong checksum")
 	}

@@ -122,9 +122,9 @@ func renameIfThere(fsys vfs.FS, from, to string) error {
 	return nil
 }
 
-// listSwapped lists a directory, after completing the swap that a crash cut short.
-func listSwapped(fsys vfs.FS, dir string) (listing, error) {
-	found, err := list(fsys, dir)
+// resumeSwap completes the swap that a crash cut short, if there is one among the
+// files found, and returns what the directory then holds.
+func resumeSwap(fsys vfs.FS, dir string, found listing) (listing, error) {
 	for name := range found.files {
 		if s, ok := parseSwap(name); ok {
 			if err := s.complete(fsys, dir, false); err != nil {
@@ -133,5 +133,5 @@ func listSwapped(fsys vfs.FS, dir string) (listing, error) {
 			return list(fsys, dir)
 		}
 	}
-	return found, err
+	return found, nil
 }

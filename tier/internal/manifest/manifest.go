@@ -177,7 +177,7 @@ func unseal[T Manifest | Entries](key string, data []byte) (value T, err error) 
 	switch err = json.Unmarshal(data, &e); {
 	case err != nil:
 	case e.Version > Version:
-		return value, fmt.Errorf("%s has format version %d, and this broker reads up to %d: upgrade it", key, e.Version, Version)
+		return value, segment.CheckVersion(key, e.Version, Version)
 	case e.Version < 1 || e.Checksum != crc32.Checksum(e.Body, segment.Castagnoli):
 		err = errors.New("wrong checksum")
 	default:

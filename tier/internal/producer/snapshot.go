@@ -15,7 +15,7 @@ import (
 // for a producer; here each remembered batch has one, oldest first, and a producer
 // without any has one with offset -1.
 const (
-	snapshotVersion = 1
+	SnapshotVersion = 1
 	checksumAt      = 2
 	bodyAt          = 6
 	entryBytes      = 46
@@ -26,7 +26,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // Snapshot returns the state as bytes.
 func (s *State) Snapshot() []byte {
 	data := make([]byte, bodyAt+4)
-	binary.BigEndian.PutUint16(data, snapshotVersion)
+	binary.BigEndian.PutUint16(data, SnapshotVersion)
 	for _, id := range slices.Sorted(maps.Keys(s.producers)) {
 		p := s.producers[id]
 		batches := p.batches
@@ -49,6 +49,15 @@ func (s *State) Snapshot() []byte {
 	return data
 }
 
+// VersionOf returns a snapshot's version, or 0 if it is damaged. Every version begins
+// with its number and the checksum of the rest.
+func VersionOf(data []byte) int {
+	if len(data) < bodyAt || binary.BigEndian.Uint32(data[checksumAt:]) != crc32.Checksum(data[bodyAt:], castagnoli) {
+		return 0
+	}
+	return int(binary.BigEndian.Uint16(data))
+}
+
 // Restore is the inverse of Snapshot.
 func Restore(data []byte) (State, error) {
 	r := kbin.Reader{Src: data}
@@ -56,8 +65,8 @@ func Restore(data []byte) (State, error) {
 	switch {
 	case !r.Ok() || checksum != crc32.Checksum(data[bodyAt:], castagnoli):
 		return State{}, errors.New("the producer snapshot has a wrong checksum")
-	case version != snapshotVersion || int(entries)*entryBytes != len(r.Src):
-		return State{}, fmt.Errorf("the producer snapshot is not of version %d", snapshotVersion)
+	case version != SnapshotVersion || int(entries)*entryBytes != len(r.Src):
+		return State{}, fmt.Errorf("the producer snapshot is not of version %d", SnapshotVersion)
 	}
 	var s State
 	for range entries {

@@ -53,6 +53,8 @@ type Bucket struct {
 	found    map[string]bool     // guarded by checking; the manifests that an unfinished verification has seen
 	mu       sync.Mutex
 	verdict  verdict
+	// legible holds the keys of the descriptions that are known not to be in a later format.
+	legible map[string]bool
 }
 
 // NewBucket does no I/O.
@@ -60,7 +62,7 @@ func NewBucket(cfg Config) *Bucket {
 	return &Bucket{
 		cfg: cfg, root: cfg.ClusterID + "/",
 		uploads: semaphore.NewWeighted(maxUploads), chores: semaphore.NewWeighted(maxChores), calls: semaphore.NewWeighted(maxCalls),
-		checking: semaphore.NewWeighted(1), found: map[string]bool{},
+		checking: semaphore.NewWeighted(1), found: map[string]bool{}, legible: map[string]bool{},
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/firn/firn/tier/internal/manifest"
+	"github.com/firn/firn/tier/internal/segment"
 	"github.com/firn/firn/tier/store"
 )
 
@@ -80,7 +81,9 @@ func (b *Bucket) check(ctx context.Context, since time.Time) error {
 	})
 }
 
-func refusal(err error) bool { return errors.Is(err, ErrWrongBucket) || errors.Is(err, ErrSuperseded) }
+func refusal(err error) bool {
+	return errors.Is(err, ErrWrongBucket) || errors.Is(err, ErrSuperseded) || errors.Is(err, segment.ErrLaterFormat)
+}
 
 func (b *Bucket) recent(since time.Time) (verdict, bool) {
 	b.mu.Lock()
@@ -106,15 +109,19 @@ func (b *Bucket) examine(ctx context.Context, wasVerified bool) (verified bool, 
 	if err := b.cfg.Store.Probe(ctx); err != nil {
 		return false, err
 	}
+	key := fmt.Sprintf("%sgeneration/%d", b.root, b.cfg.Generation)
 	owned, err := b.owned(ctx)
+	if err == nil && owned {
+		err = b.checkVersion(ctx, key, generationVersion)
+	}
 	if err == nil {
 		err = b.findManifests(ctx)
 	}
 	if err == nil && !owned {
 		b.warnOfNeighbours(ctx)
 		// Every broker writes the same bytes, so a race to write them is harmless.
-		body := fmt.Appendf(nil, `{"version":1,"cluster_id":%q,"generation":%d}`, b.cfg.ClusterID, b.cfg.Generation)
-		err = b.put(ctx, fmt.Sprintf("%sgeneration/%d", b.root, b.cfg.Generation), body, store.Vital)
+		body := fmt.Appendf(nil, `{"version":%d,"cluster_id":%q,"generation":%d}`, generationVersion, b.cfg.ClusterID, b.cfg.Generation)
+		err = b.put(ctx, key, body, store.Vital)
 	}
 	return err == nil, err
 }

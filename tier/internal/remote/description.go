@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"fmt"
+	"maps"
 
 	"github.com/firn/firn/tier/internal/manifest"
 	"github.com/firn/firn/tier/store"
@@ -14,19 +15,30 @@ func (b *Bucket) Describe(ctx context.Context, revision int64, body []byte) erro
 		return err
 	}
 	key := fmt.Sprintf("%scluster/%d.%d-%s.json", b.root, b.cfg.Generation, revision, manifest.Nonce())
-	return b.put(ctx, key, body, store.Vital)
+	if err := b.put(ctx, key, body, store.Vital); err != nil {
+		return err
+	}
+	b.noteLegible(key)
+	return nil
 }
 
-// Described returns the revision of the newest description, or 0.
+// Described returns the revision of the newest description, or 0. It fails if that is
+// in a later format, whose content a successor from this code would drop.
 func (b *Bucket) Described(ctx context.Context) (newest int64, err error) {
 	revisions, err := b.descriptions(ctx)
 	for _, revision := range revisions {
 		newest = max(newest, revision)
 	}
+	for key, revision := range revisions {
+		if err == nil && revision == newest {
+			err = b.checkDescription(ctx, key)
+		}
+	}
 	return newest, err
 }
 
-// PruneDescriptions deletes the descriptions of revisions below before.
+// PruneDescriptions deletes the descriptions of revisions below before, unless one
+// is in a later format.
 func (b *Bucket) PruneDescriptions(ctx context.Context, before int64) error {
 	revisions, err := b.descriptions(ctx)
 	if err != nil {
@@ -34,11 +46,36 @@ func (b *Bucket) PruneDescriptions(ctx context.Context, before int64) error {
 	}
 	var keys []string
 	for key, revision := range revisions {
-		if revision < before {
-			keys = append(keys, key)
+		if revision >= before {
+			continue
 		}
+		if err := b.checkDescription(ctx, key); err != nil {
+			return err
+		}
+		keys = append(keys, key)
 	}
 	return b.remove(ctx, keys, nil)
+}
+
+// checkDescription downloads each description once at most.
+func (b *Bucket) checkDescription(ctx context.Context, key string) error {
+	b.mu.Lock()
+	known := b.legible[key]
+	b.mu.Unlock()
+	if known {
+		return nil
+	}
+	err := b.checkVersion(ctx, key, DescriptionVersion)
+	if err == nil {
+		b.noteLegible(key)
+	}
+	return err
+}
+
+func (b *Bucket) noteLegible(key string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.legible[key] = true
 }
 
 // descriptions returns the revisions of this generation's descriptions, by key.
@@ -59,5 +96,8 @@ func (b *Bucket) descriptions(ctx context.Context) (map[string]int64, error) {
 			revisions[key] = revision
 		}
 	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	maps.DeleteFunc(b.legible, func(key string, _ bool) bool { return revisions[key] == 0 })
 	return revisions, nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/firn/firn/tier/internal/manifest"
+	"github.com/firn/firn/tier/internal/producer"
 	"github.com/firn/firn/tier/internal/segment"
 	"github.com/firn/firn/tier/store"
 )
@@ -29,7 +30,7 @@ func (b *Bucket) Manifest(ctx context.Context, dir, name string) (*manifest.Mani
 // Frontier returns the state at m's end.
 func (b *Bucket) Frontier(ctx context.Context, dir string, m *manifest.Manifest) (manifest.Frontier, error) {
 	if len(m.Entries) == 0 {
-		return m.Frontier, nil
+		return m.Frontier, checkSnapshot(dir+m.Name, m.Producers)
 	}
 	last := m.Entries[len(m.Entries)-1]
 	for last.IsPage() {
@@ -47,7 +48,11 @@ func (b *Bucket) Frontier(ctx context.Context, dir string, m *manifest.Manifest)
 	if err != nil {
 		return manifest.Frontier{}, err
 	}
-	return manifest.Frontier{Producers: meta.Producers, Aborts: meta.Aborts.From(m.End)}, nil
+	return manifest.Frontier{Producers: meta.Producers, Aborts: meta.Aborts.From(m.End)}, checkSnapshot(dir+last.Meta(), meta.Producers)
+}
+
+func checkSnapshot(key string, snapshot []byte) error {
+	return segment.CheckVersion("the producer snapshot in "+key, producer.VersionOf(snapshot), producer.SnapshotVersion)
 }
 
 // Lost reports whether err says that an object is gone or damaged, which trying

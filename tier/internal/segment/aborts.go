@@ -9,6 +9,9 @@ import (
 // AbortIndexSuffix names the file that lists the aborts whose markers a segment holds.
 const AbortIndexSuffix = ".txnindex"
 
+// AbortIndexVersion begins each of its entries.
+const AbortIndexVersion = 0
+
 // Abort is a transaction that was aborted.
 type Abort struct {
 	ProducerID int64 `json:"producerId"`
@@ -63,7 +66,7 @@ func (as Aborts) Has(producerID, offset int64) bool {
 // Index returns the aborts in the layout of Kafka's .txnindex file.
 func (as Aborts) Index() (data []byte) {
 	for _, a := range as {
-		data = kbin.AppendInt16(data, 0) // version
+		data = kbin.AppendInt16(data, AbortIndexVersion)
 		for _, field := range [...]int64{a.ProducerID, a.First, a.Marker, a.Stable} {
 			data = kbin.AppendInt64(data, field)
 		}

@@ -126,15 +126,15 @@ func DecodeMeta(key string, data []byte) (*Meta, error) {
 
 	var h metaHeader
 	n, err := binary.Decode(data, binary.BigEndian, &h)
-	if err != nil || h.Magic != metaMagic || len(data) < n+crc32.Size {
+	if err != nil || h.Magic != metaMagic || h.Version == 0 || len(data) < n+crc32.Size {
 		return damaged(errors.New("not a segment index"))
 	}
 	body, sum := data[:len(data)-crc32.Size], data[len(data)-crc32.Size:]
 	if crc32.Checksum(body, Castagnoli) != binary.BigEndian.Uint32(sum) {
 		return damaged(errors.New("wrong checksum"))
 	}
-	if h.Version != MetaVersion {
-		return nil, fmt.Errorf("%s has format version %d, and this broker reads only %d: upgrade it", key, h.Version, MetaVersion)
+	if err := CheckVersion(key, int(h.Version), MetaVersion); err != nil {
+		return nil, err
 	}
 
 	body = body[n:]
