@@ -53,6 +53,8 @@ func (cfg Config) keyPrefix() string { return strings.TrimSuffix(cfg.Prefix, "/"
 
 // Cluster is one broker's connection to the cluster's state.
 type Cluster struct {
+	Writer
+
 	etcd   *etcd
 	prefix string // ends in a slash
 	origin origin // set by the first load
@@ -95,6 +97,7 @@ func Connect(ctx context.Context, cfg Config) (*Cluster, error) {
 		log:         log,
 		producerIDs: make(chan int64, spareProducerIDs),
 	}
+	c.Writer = NewWriter(c)
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	c.view.Store(&view{image: meta.Empty(), changed: make(chan struct{})})
 	if err = c.greet(ctx); err == nil {

@@ -16,16 +16,16 @@ var ErrNotController = errors.New("this broker is not the controller")
 func (c *Cluster) Self() meta.Member { return c.self.Load().Member() }
 
 // Controls reports whether im shows this process as the controller.
-func (c *Cluster) Controls(im *meta.Image) bool {
-	self := c.self.Load()
+func (w Writer) Controls(im *meta.Image) bool {
+	self := w.conn.Process()
 	return self != nil && im.Controller == self.ID && registered(im, self)
 }
 
 // Campaign makes this broker the controller if it is live and there is none.
 // The mirror tells who won.
-func (c *Cluster) Campaign(ctx context.Context) error {
-	self := c.self.Load()
-	_, err := c.update(ctx, func(im *meta.Image, _ bool) (meta.Change, error) {
+func (w Writer) Campaign(ctx context.Context) error {
+	self := w.conn.Process()
+	_, err := w.update(ctx, func(im *meta.Image, _ bool) (meta.Change, error) {
 		if im.Controller != meta.NoBroker || !registered(im, self) || !im.Live(self.Member()) {
 			return meta.Change{}, nil
 		}
@@ -55,17 +55,17 @@ func (c *Cluster) Resign(ctx context.Context) error {
 // Control commits the controller's transitions, which were planned on im, in
 // batches, and skips a batch that relied on something that has changed since.
 // It returns those that are known to have committed. The mirror shows the rest.
-func (c *Cluster) Control(ctx context.Context, im *meta.Image, transitions []meta.Transition) (committed []meta.Transition, err error) {
-	if !c.Controls(im) {
+func (w Writer) Control(ctx context.Context, im *meta.Image, transitions []meta.Transition) (committed []meta.Transition, err error) {
+	if !w.Controls(im) {
 		return nil, ErrNotController
 	}
 	batches, err := im.ControllerBatch(transitions)
 	if err != nil {
 		return nil, err
 	}
-	outcomes, _, err := c.commitBatches(ctx, batches)
+	outcomes, _, err := w.commitBatches(ctx, batches)
 	for i, outcome := range outcomes {
-		if outcome.committed {
+		if outcome.Committed {
 			committed = append(committed, transitions[i])
 		}
 	}

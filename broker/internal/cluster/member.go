@@ -108,7 +108,7 @@ func (c *Cluster) join(ctx context.Context, id int32, plan func(im *meta.Image, 
 			return plan(im, lease)
 		})
 		if err == nil {
-			_, err = c.await(ctx, revision)
+			_, err = c.Await(ctx, revision)
 		}
 		if !errors.Is(err, rpctypes.ErrLeaseNotFound) {
 			return err

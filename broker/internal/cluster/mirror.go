@@ -42,7 +42,7 @@ func (c *Cluster) Sync(ctx context.Context) (*meta.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.await(ctx, revision)
+	return c.Await(ctx, revision)
 }
 
 // revision reads etcd's current revision, and stops the broker if etcd went back.
@@ -57,9 +57,9 @@ func (c *Cluster) revision(ctx context.Context) (revision int64, compacted bool,
 	return revision, false, err
 }
 
-// await waits for the mirror to reach revision. That may belong to a key of
+// Await waits for the mirror to reach revision. That may belong to a key of
 // someone else, of which the watch hears nothing unless it asks.
-func (c *Cluster) await(ctx context.Context, revision int64) (*meta.Image, error) {
+func (c *Cluster) Await(ctx context.Context, revision int64) (*meta.Image, error) {
 	ctx, cancel := c.bind(ctx)
 	defer cancel()
 	ask := time.NewTicker(progressInterval)
@@ -150,7 +150,7 @@ func (c *Cluster) audit(ctx context.Context) {
 			return
 		}
 		limited, cancel := context.WithTimeout(ctx, auditInterval)
-		_, err = c.await(limited, revision)
+		_, err = c.Await(limited, revision)
 		cancel()
 		if err != nil {
 			return

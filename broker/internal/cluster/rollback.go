@@ -72,7 +72,7 @@ func (c *Cluster) confirm(ctx context.Context) error {
 	}
 	revision, err := c.compare(ctx)
 	if errors.Is(err, rpctypes.ErrCompacted) {
-		_, err = c.await(ctx, revision)
+		_, err = c.Await(ctx, revision)
 	}
 	return err
 }

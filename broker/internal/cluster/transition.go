@@ -23,15 +23,15 @@ type Request struct {
 // Transit commits what each request makes of the current state, in batches, and
 // plans again those whose batch lost a race. It returns each request's refusal,
 // if any, and a revision that shows the results, which the mirror has reached.
-func (c *Cluster) Transit(ctx context.Context, requests []Request) (refusals []error, revision int64, err error) {
-	im, err := c.Sync(ctx)
+func (w Writer) Transit(ctx context.Context, requests []Request) (refusals []error, revision int64, err error) {
+	im, err := w.conn.Sync(ctx)
 	if err != nil {
 		return nil, 0, err
 	}
-	return c.transit(ctx, im, requests)
+	return w.transit(ctx, im, requests)
 }
 
-func (c *Cluster) transit(ctx context.Context, im *meta.Image, requests []Request) ([]error, int64, error) {
+func (w Writer) transit(ctx context.Context, im *meta.Image, requests []Request) ([]error, int64, error) {
 	refusals, resent, done := make([]error, len(requests)), make([]bool, len(requests)), make([]bool, len(requests))
 	for slices.Contains(done, false) {
 		var transitions []meta.Transition
@@ -53,12 +53,12 @@ func (c *Cluster) transit(ctx context.Context, im *meta.Image, requests []Reques
 		if err != nil {
 			return nil, 0, err
 		}
-		var outcomes []outcome
-		if outcomes, im, err = c.commitBatches(ctx, batches); err != nil {
+		var outcomes []Outcome
+		if outcomes, im, err = w.commitBatches(ctx, batches); err != nil {
 			return nil, 0, err
 		}
 		for j, i := range owners {
-			done[i], resent[i] = outcomes[j].committed, resent[i] || outcomes[j].resent
+			done[i], resent[i] = outcomes[j].Committed, resent[i] || outcomes[j].Resent
 		}
 	}
 	return refusals, im.Revision, nil
@@ -66,25 +66,25 @@ func (c *Cluster) transit(ctx context.Context, im *meta.Image, requests []Reques
 
 // commitBatches returns the outcome of each transition in batches, and an image
 // that shows what was committed and what made the rest fail.
-func (c *Cluster) commitBatches(ctx context.Context, batches []meta.Batch) ([]outcome, *meta.Image, error) {
-	results := make([]outcome, len(batches))
+func (w Writer) commitBatches(ctx context.Context, batches []meta.Batch) ([]Outcome, *meta.Image, error) {
+	results := make([]Outcome, len(batches))
 	var commits errgroup.Group
 	commits.SetLimit(maxBatchesInFlight)
 	for i, batch := range batches {
 		commits.Go(func() (err error) {
-			results[i], err = c.commit(ctx, batch.Change)
+			results[i], err = w.conn.Commit(ctx, batch.Change)
 			return err
 		})
 	}
 	if err := commits.Wait(); err != nil {
 		return nil, nil, err
 	}
-	var outcomes []outcome
+	var outcomes []Outcome
 	var revision int64
 	for i, result := range results {
-		outcomes = append(outcomes, slices.Repeat([]outcome{result}, batches[i].Count)...)
-		revision = max(revision, result.revision)
+		outcomes = append(outcomes, slices.Repeat([]Outcome{result}, batches[i].Count)...)
+		revision = max(revision, result.Revision)
 	}
-	im, err := c.await(ctx, revision)
+	im, err := w.conn.Await(ctx, revision)
 	return outcomes, im, err
 }
