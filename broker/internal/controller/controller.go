@@ -79,7 +79,7 @@ func (ctl *Controller) AwaitLeaders(ctx context.Context) (int64, error) {
 	self := ctl.cluster.Self()
 	due := func(tr meta.Transition) bool { return tr.Leader == self && tr.Base().Leader != self }
 	return ctl.await(ctx, func(im *meta.Image) bool {
-		return im.Live(self) && im.Controller != meta.NoBroker && !slices.ContainsFunc(ctl.planner(im).repairs(nil), due)
+		return im.Live(self) && im.Controller != meta.NoBroker && !slices.ContainsFunc(ctl.planner(im).Repairs(nil), due)
 	})
 }
 
@@ -94,7 +94,7 @@ func (ctl *Controller) HandOver(ctx context.Context) (int64, error) {
 		return slices.Contains(tr.Base().ISR, self) && !slices.Contains(tr.ISR, self)
 	}
 	return ctl.await(ctx, func(im *meta.Image) bool {
-		return !im.Live(self) || !slices.ContainsFunc(ctl.planner(im).repairs(nil), relieves)
+		return !im.Live(self) || !slices.ContainsFunc(ctl.planner(im).Repairs(nil), relieves)
 	})
 }
 
@@ -118,7 +118,7 @@ func (ctl *Controller) await(ctx context.Context, holds func(*meta.Image) bool) 
 	}
 }
 
-func (ctl *Controller) planner(im *meta.Image) *planner { return newPlanner(im, ctl.cfg.Settings) }
+func (ctl *Controller) planner(im *meta.Image) *Planner { return NewPlanner(im, ctl.cfg.Settings) }
 
 // run does what each image calls for. A write that loses a race is not
 // repeated: what beat it moves RolesRevision, and brings a new plan.
@@ -159,8 +159,8 @@ func (ctl *Controller) run(ctx context.Context) {
 // nothing. It returns the latest such image, and a timer if it put something off.
 func (ctl *Controller) repair(ctx context.Context, im, settled *meta.Image) (_ *meta.Image, again <-chan time.Time, _ error) {
 	pl := ctl.planner(im)
-	transitions := pl.repairs(settled)
-	if pl.leaderless {
+	transitions := pl.Repairs(settled)
+	if pl.Leaderless {
 		select {
 		case ctl.leaderless <- struct{}{}:
 		default:

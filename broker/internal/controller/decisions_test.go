@@ -20,7 +20,7 @@ type scene struct {
 	t *testing.T
 	*metatest.Store
 	settings *config.Broker
-	ends     logEnds
+	ends     LogEnds
 	settled  *meta.Image
 	notes    []string // refusals and unclean elections
 }
@@ -29,7 +29,7 @@ type scene struct {
 // at the end. It returns the partition as text, where a member whose incarnation
 // is over has a prime.
 func play(t *testing.T, settings *config.Broker, script string) string {
-	s := &scene{t: t, Store: metatest.New(), settings: settings, ends: logEnds{}}
+	s := &scene{t: t, Store: metatest.New(), settings: settings, ends: LogEnds{}}
 	for id := range int32(5) {
 		s.Start(id+1, false)
 	}
@@ -71,7 +71,7 @@ func (s *scene) step(verb string, args []string) {
 		n, _ := strconv.Atoi(arg)
 		ids = append(ids, int32(n))
 	}
-	topic, pl := s.Image.Topic("t"), newPlanner(s.Image, s.settings)
+	topic, pl := s.Image.Topic("t"), NewPlanner(s.Image, s.settings)
 	tr := topic.Transition(0)
 	var err error
 	switch verb {
@@ -91,11 +91,11 @@ func (s *scene) step(verb string, args []string) {
 			tr.ISR = append(tr.ISR, s.Image.Broker(id).Member())
 		}
 	case "move", "resize":
-		err = pl.reassign(&tr, ids, verb == "resize")
+		err = pl.Reassign(&tr, ids, verb == "resize")
 	case "cancel":
-		err = pl.cancel(&tr)
+		err = pl.Cancel(&tr)
 	case "prefer":
-		err = pl.prefer(&tr)
+		err = pl.Prefer(&tr)
 	case "rebalance":
 		s.Transit(pl.preferences()...)
 	case "force":
@@ -136,14 +136,14 @@ func (s *scene) noteIf(unclean bool) {
 }
 
 func (s *scene) control() {
-	s.Transit(newPlanner(s.Image, s.settings).repairs(s.settled)...)
-	pl := newPlanner(s.Image, s.settings)
-	if again := pl.repairs(nil); len(again) > 0 {
+	s.Transit(NewPlanner(s.Image, s.settings).Repairs(s.settled)...)
+	pl := NewPlanner(s.Image, s.settings)
+	if again := pl.Repairs(nil); len(again) > 0 {
 		s.t.Fatalf("the plan does not settle: %+v", again)
 	}
 	s.settled = s.Image
-	for _, r := range pl.recoveries() {
-		if tr, unclean := pl.conclude(r, s.ends); tr != nil {
+	for _, r := range pl.Recoveries() {
+		if tr, unclean := pl.Conclude(r, s.ends); tr != nil {
 			s.Transit(*tr)
 			s.noteIf(unclean)
 		}
@@ -290,13 +290,13 @@ func TestAnISRChangeCostsNoWorkOnOtherPartitions(t *testing.T) {
 	s.Create("busy", []int32{0, 1})
 	s.Create("offline", slices.Repeat([][]int32{{2}}, 1000)...)
 	s.Expire(2)
-	s.Transit(newPlanner(s.Image, settings).repairs(nil)...)
+	s.Transit(NewPlanner(s.Image, settings).Repairs(nil)...)
 	settled := s.Image
 	shrink := settled.Topic("busy").Transition(0)
 	shrink.ISR = shrink.ISR[:1]
 	s.Transit(shrink)
-	pl := newPlanner(s.Image, settings)
-	if transitions := pl.repairs(settled); len(transitions) > 0 || pl.leaderless {
-		t.Errorf("%d transitions; looked at the partitions without a leader: %v", len(transitions), pl.leaderless)
+	pl := NewPlanner(s.Image, settings)
+	if transitions := pl.Repairs(settled); len(transitions) > 0 || pl.Leaderless {
+		t.Errorf("%d transitions; looked at the partitions without a leader: %v", len(transitions), pl.Leaderless)
 	}
 }

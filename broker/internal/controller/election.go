@@ -10,7 +10,7 @@ import (
 
 // elect gives tr the leader that it can have without a survey. A partition that
 // is left with none keeps its ISR, as the record of who has its data.
-func (pl *planner) elect(tr *meta.Transition) {
+func (pl *Planner) elect(tr *meta.Transition) {
 	leader := tr.Leader
 	if !pl.im.Live(leader) || !slices.Contains(tr.ISR, leader) {
 		leader = meta.NoLeader
@@ -30,7 +30,7 @@ func (pl *planner) elect(tr *meta.Transition) {
 
 // successor returns the active broker that is known to hold all that was
 // committed, or as much of it as anyone does, or nil.
-func (pl *planner) successor(tr *meta.Transition) *meta.Broker {
+func (pl *Planner) successor(tr *meta.Transition) *meta.Broker {
 	for _, members := range [][]meta.Member{tr.ISR, tr.Electable} {
 		for _, id := range tr.Replicas {
 			if b := pl.im.Broker(id); b.Active() && slices.Contains(members, b.Member()) {
@@ -53,7 +53,7 @@ func holders(tr *meta.Transition) []int32 {
 }
 
 // candidates returns the holders that can still come back.
-func (pl *planner) candidates(tr *meta.Transition) []int32 {
+func (pl *Planner) candidates(tr *meta.Transition) []int32 {
 	return slices.DeleteFunc(holders(tr), func(id int32) bool { return pl.im.Broker(id) == nil })
 }
 
@@ -67,7 +67,7 @@ func names(members []meta.Member, id int32) bool {
 // If those are too few, nothing more is committed, and the rest stay on record
 // as electable. That goes for incarnations that are over too: should the leader
 // crash before others have caught up, theirs may be the only whole logs.
-func (pl *planner) install(tr *meta.Transition, leader meta.Member) {
+func (pl *Planner) install(tr *meta.Transition, leader meta.Member) {
 	isr := slices.DeleteFunc(slices.Clone(tr.ISR), func(m meta.Member) bool { return m != leader && pl.inactive(m) })
 	if !slices.Contains(isr, leader) {
 		isr = append(isr, leader)
@@ -87,8 +87,8 @@ func (pl *planner) install(tr *meta.Transition, leader meta.Member) {
 	tr.ISR, tr.Electable = isr, electable
 }
 
-// prefer gives a partition to its first replica, if that is in sync.
-func (pl *planner) prefer(tr *meta.Transition) error {
+// Prefer gives a partition to its first replica, if that is in sync.
+func (pl *Planner) Prefer(tr *meta.Transition) error {
 	first := tr.Replicas[0]
 	if tr.Leader.ID == first {
 		return meta.Refuse(kerr.ElectionNotNeeded, "broker %d, the preferred leader, leads already", first)
@@ -103,13 +103,13 @@ func (pl *planner) prefer(tr *meta.Transition) error {
 }
 
 // preferences returns the transitions that restore preferred leaders.
-func (pl *planner) preferences() (transitions []meta.Transition) {
+func (pl *Planner) preferences() (transitions []meta.Transition) {
 	for _, t := range pl.im.Topics() {
 		for i, p := range t.Partitions {
 			if p.Leader.ID == p.Replicas[0] || !pl.sound(p) {
 				continue
 			}
-			if tr := t.Transition(int32(i)); pl.prefer(&tr) == nil {
+			if tr := t.Transition(int32(i)); pl.Prefer(&tr) == nil {
 				transitions = append(transitions, tr)
 			}
 		}

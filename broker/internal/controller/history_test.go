@@ -85,9 +85,9 @@ func (w *world) steps(ids []int32) []func(*node) {
 		func(*node) { w.plan(); w.arrive() },
 		func(*node) {
 			target := rapid.Permutation(ids).Draw(w.t, "target")[:rapid.IntRange(w.minISR, 3).Draw(w.t, "factor")]
-			w.order(func(pl *planner, tr *meta.Transition) error { return pl.reassign(tr, target, true) })
+			w.order(func(pl *Planner, tr *meta.Transition) error { return pl.Reassign(tr, target, true) })
 		},
 		func(*node) { w.order(w.cancel) },
-		func(*node) { w.order((*planner).prefer) },
+		func(*node) { w.order((*Planner).Prefer) },
 	}
 }

@@ -189,10 +189,10 @@ func (w *world) change(im *meta.Image, tr meta.Transition) meta.Change {
 
 // plan adds the controller's changes to those on their way.
 func (w *world) plan() {
-	pl := newPlanner(w.Image, w.settings)
-	transitions, ends := pl.repairs(nil), logEnds{}
-	for _, r := range pl.recoveries() {
-		for _, id := range r.asked {
+	pl := NewPlanner(w.Image, w.settings)
+	transitions, ends := pl.Repairs(nil), LogEnds{}
+	for _, r := range pl.Recoveries() {
+		for _, id := range r.Asked {
 			if n := w.nodes[id]; n.up {
 				end := meta.LogEnd{Epoch: -1, Offset: int64(len(n.log))}
 				if len(n.log) > 0 {
@@ -201,7 +201,7 @@ func (w *world) plan() {
 				ends[id] = map[meta.PartitionID]meta.LogEnd{r.ID(): end}
 			}
 		}
-		if tr, _ := pl.conclude(r, ends); tr != nil {
+		if tr, _ := pl.Conclude(r, ends); tr != nil {
 			transitions = append(transitions, *tr)
 		}
 	}
@@ -218,17 +218,17 @@ func (w *world) arrive() {
 }
 
 // order carries out an operator's order, unless it is refused.
-func (w *world) order(decide func(*planner, *meta.Transition) error) {
+func (w *world) order(decide func(*Planner, *meta.Transition) error) {
 	tr := w.Image.Topic("t").Transition(0)
-	if decide(newPlanner(w.Image, w.settings), &tr) == nil && tr.Changes() {
+	if decide(NewPlanner(w.Image, w.settings), &tr) == nil && tr.Changes() {
 		w.Transit(tr)
 	}
 }
 
 // cancel counts a copy that it deletes, and that was needed for the minimum, as one lost.
-func (w *world) cancel(pl *planner, tr *meta.Transition) error {
+func (w *world) cancel(pl *Planner, tr *meta.Transition) error {
 	had := holders(tr)
-	if err := pl.cancel(tr); err != nil || len(holders(tr)) >= w.minISR {
+	if err := pl.Cancel(tr); err != nil || len(holders(tr)) >= w.minISR {
 		return err
 	}
 	wounded := maps.Clone(w.wounded)

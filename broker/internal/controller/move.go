@@ -8,8 +8,8 @@ import (
 	"github.com/firn/firn/broker/internal/meta"
 )
 
-// reassign begins to move a partition to target, in place of any move in flight.
-func (pl *planner) reassign(tr *meta.Transition, target []int32, allowFactorChange bool) error {
+// Reassign begins to move a partition to target, in place of any move in flight.
+func (pl *Planner) Reassign(tr *meta.Transition, target []int32, allowFactorChange bool) error {
 	if err := checkReplicas(pl.im, int(tr.Partition), target); err != nil {
 		return err
 	}
@@ -29,7 +29,7 @@ func (pl *planner) reassign(tr *meta.Transition, target []int32, allowFactorChan
 
 // origin returns where a move to target starts from. What an earlier move added
 // and target does not want goes at once, unless the others cannot do without it.
-func (pl *planner) origin(tr *meta.Transition, target []int32) []int32 {
+func (pl *Planner) origin(tr *meta.Transition, target []int32) []int32 {
 	if tr.Move == nil {
 		return tr.Replicas
 	}
@@ -46,7 +46,7 @@ func (pl *planner) origin(tr *meta.Transition, target []int32) []int32 {
 }
 
 // inSync counts the active members of the ISR that are among ids.
-func (pl *planner) inSync(tr *meta.Transition, ids []int32) (n int) {
+func (pl *Planner) inSync(tr *meta.Transition, ids []int32) (n int) {
 	for _, m := range tr.ISR {
 		if pl.im.Active(m) && slices.Contains(ids, m.ID) {
 			n++
@@ -56,7 +56,7 @@ func (pl *planner) inSync(tr *meta.Transition, ids []int32) (n int) {
 }
 
 // complete ends tr's move, and reports true, if the target can stand alone.
-func (pl *planner) complete(tr *meta.Transition) bool {
+func (pl *Planner) complete(tr *meta.Transition) bool {
 	if tr.Move == nil || tr.Leader == meta.NoLeader {
 		return false
 	}
@@ -72,8 +72,8 @@ func (pl *planner) complete(tr *meta.Transition) bool {
 	return true
 }
 
-// cancel takes a partition back to where its move began.
-func (pl *planner) cancel(tr *meta.Transition) error {
+// Cancel takes a partition back to where its move began.
+func (pl *Planner) Cancel(tr *meta.Transition) error {
 	if tr.Move == nil {
 		return meta.Refuse(kerr.NoReassignmentInProgress, "%s is not being reassigned", name(*tr))
 	}

@@ -21,11 +21,11 @@ type Reassignment struct {
 func (ctl *Controller) Reassign(ctx context.Context, moves []Reassignment, allowFactorChange bool) (outcomes []error, revision int64, err error) {
 	o := orders{ctl: ctl}
 	for _, move := range moves {
-		o.add(move.Partition, func(pl *planner, tr *meta.Transition) error {
+		o.add(move.Partition, func(pl *Planner, tr *meta.Transition) error {
 			if move.Replicas == nil {
-				return pl.cancel(tr)
+				return pl.Cancel(tr)
 			}
-			return pl.reassign(tr, move.Replicas, allowFactorChange)
+			return pl.Reassign(tr, move.Replicas, allowFactorChange)
 		})
 	}
 	return ctl.cluster.Transit(ctx, o.requests)
@@ -40,7 +40,7 @@ func (ctl *Controller) ElectLeaders(ctx context.Context, unclean bool, partition
 	}
 	o := orders{ctl: ctl}
 	for _, id := range partitions {
-		o.add(id, (*planner).prefer)
+		o.add(id, (*Planner).Prefer)
 	}
 	return ctl.cluster.Transit(ctx, o.requests)
 }
@@ -50,7 +50,7 @@ func (ctl *Controller) electUnclean(ctx context.Context, partitions []meta.Parti
 	if err != nil {
 		return nil, 0, err
 	}
-	var recoveries []recovery
+	var recoveries []Recovery
 	pl := ctl.planner(before)
 	for _, id := range partitions {
 		if t := before.TopicByID(id.Topic); t.Partition(id.Index) != nil && !before.Live(t.Partitions[id.Index].Leader) {
@@ -63,7 +63,7 @@ func (ctl *Controller) electUnclean(ctx context.Context, partitions []meta.Parti
 
 	o, lossy := orders{ctl: ctl}, make([]*meta.Transition, len(partitions))
 	for i, id := range partitions {
-		o.add(id, func(pl *planner, tr *meta.Transition) error {
+		o.add(id, func(pl *Planner, tr *meta.Transition) error {
 			unclean, err := pl.force(tr, before, ends)
 			if unclean {
 				lossy[i] = tr
@@ -86,10 +86,10 @@ func (ctl *Controller) electUnclean(ctx context.Context, partitions []meta.Parti
 type orders struct {
 	ctl      *Controller
 	requests []cluster.Request
-	planner  *planner // of the image that was last planned on
+	planner  *Planner // of the image that was last planned on
 }
 
-func (o *orders) add(id meta.PartitionID, decide func(*planner, *meta.Transition) error) {
+func (o *orders) add(id meta.PartitionID, decide func(*Planner, *meta.Transition) error) {
 	plan := func(im *meta.Image, resent bool) (*meta.Transition, error) {
 		t := im.TopicByID(id.Topic)
 		if t.Partition(id.Index) == nil {

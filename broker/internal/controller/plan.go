@@ -7,32 +7,33 @@ import (
 	"github.com/firn/firn/broker/internal/meta"
 )
 
-// A planner decides on one image, without I/O.
-type planner struct {
+// A Planner decides on one image, without I/O.
+type Planner struct {
 	im       *meta.Image
 	defaults *config.Broker
 	resolved map[*meta.Topic]*config.Topic
 
-	leaderless bool // repairs met a partition that stays without a leader
+	Leaderless bool // Repairs met a partition that stays without a leader
 }
 
-func newPlanner(im *meta.Image, defaults *config.Broker) *planner {
-	return &planner{im: im, defaults: defaults.At(im), resolved: map[*meta.Topic]*config.Topic{}}
+// NewPlanner returns the Planner of im, for a broker that started with defaults.
+func NewPlanner(im *meta.Image, defaults *config.Broker) *Planner {
+	return &Planner{im: im, defaults: defaults.At(im), resolved: map[*meta.Topic]*config.Topic{}}
 }
 
-func (pl *planner) settings(t *meta.Topic) *config.Topic {
+func (pl *Planner) settings(t *meta.Topic) *config.Topic {
 	if pl.resolved[t] == nil {
 		pl.resolved[t] = new(pl.defaults.Topic(t.Config))
 	}
 	return pl.resolved[t]
 }
 
-func (pl *planner) minISR(tr *meta.Transition) int { return tr.MinISR(pl.settings(tr.Topic).MinISR) }
+func (pl *Planner) minISR(tr *meta.Transition) int { return tr.MinISR(pl.settings(tr.Topic).MinISR) }
 
-// repairs returns the transitions that the image calls for, those that change a
+// Repairs returns the transitions that the image calls for, those that change a
 // leader first. settled is nil or an earlier image that called for none: while
 // the brokers and their settings are the same, only what has changed since needs a look.
-func (pl *planner) repairs(settled *meta.Image) []meta.Transition {
+func (pl *Planner) Repairs(settled *meta.Image) []meta.Transition {
 	if settled == nil || !slices.Equal(settled.Brokers(), pl.im.Brokers()) || pl.defaults.At(settled) != pl.defaults {
 		settled = meta.Empty()
 	}
@@ -51,7 +52,7 @@ func (pl *planner) repairs(settled *meta.Image) []meta.Transition {
 			}
 			tr := t.Transition(int32(i))
 			pl.settle(&tr)
-			pl.leaderless = pl.leaderless || tr.Leader == meta.NoLeader
+			pl.Leaderless = pl.Leaderless || tr.Leader == meta.NoLeader
 			if tr.Leader != p.Leader {
 				urgent = append(urgent, tr)
 			} else if tr.Changes() {
@@ -63,15 +64,15 @@ func (pl *planner) repairs(settled *meta.Image) []meta.Transition {
 }
 
 // sound is a cheap test for a partition that settle would leave as it is.
-func (pl *planner) sound(p *meta.Partition) bool {
+func (pl *Planner) sound(p *meta.Partition) bool {
 	return p.Leader != meta.NoLeader && p.Move == nil && !slices.ContainsFunc(p.ISR, pl.inactive)
 }
 
-func (pl *planner) inactive(m meta.Member) bool { return !pl.im.Active(m) }
+func (pl *Planner) inactive(m meta.Member) bool { return !pl.im.Active(m) }
 
 // settle takes tr as far as the image allows: it finds a leader, clears the ISR
 // of those who are gone, and completes a reassignment.
-func (pl *planner) settle(tr *meta.Transition) {
+func (pl *Planner) settle(tr *meta.Transition) {
 	pl.elect(tr)
 	if pl.complete(tr) {
 		pl.elect(tr)
@@ -79,7 +80,7 @@ func (pl *planner) settle(tr *meta.Transition) {
 }
 
 // judgesAbsent reports whether tr may rest on a broker's having no lease.
-func (pl *planner) judgesAbsent(tr meta.Transition) bool {
+func (pl *Planner) judgesAbsent(tr meta.Transition) bool {
 	return slices.ContainsFunc(tr.Base().ISR, func(m meta.Member) bool {
 		b := pl.im.Broker(m.ID)
 		return b != nil && !b.Live

@@ -9,29 +9,29 @@ import (
 	"github.com/firn/firn/broker/internal/meta"
 )
 
-// A recovery is an election that must compare logs first.
-type recovery struct {
+// A Recovery is an election that must compare logs first.
+type Recovery struct {
 	meta.Transition
-	asked   []int32 // active brokers, in order of preference
+	Asked   []int32 // active brokers, in order of preference
 	unclean bool    // it may settle for less than every candidate's log
 }
 
-// logEnds is what a survey found, by broker. Those that did not answer are absent.
-type logEnds map[int32]map[meta.PartitionID]meta.LogEnd
+// LogEnds is what a survey found, by broker. Those that did not answer are absent.
+type LogEnds map[int32]map[meta.PartitionID]meta.LogEnd
 
 // recovery returns whom to ask about a partition that has no leader and no
 // successor, or false if it has to wait for a broker.
-func (pl *planner) recovery(tr meta.Transition, unclean bool) (recovery, bool) {
+func (pl *Planner) recovery(tr meta.Transition, unclean bool) (Recovery, bool) {
 	inactive := func(id int32) bool { return !pl.im.Broker(id).Active() }
-	r := recovery{Transition: tr, asked: pl.candidates(&tr), unclean: unclean}
+	r := Recovery{Transition: tr, Asked: pl.candidates(&tr), unclean: unclean}
 	if unclean {
-		r.asked = slices.DeleteFunc(slices.Clone(tr.Replicas), inactive)
+		r.Asked = slices.DeleteFunc(slices.Clone(tr.Replicas), inactive)
 	}
-	return r, len(r.asked) > 0 && !slices.ContainsFunc(r.asked, inactive)
+	return r, len(r.Asked) > 0 && !slices.ContainsFunc(r.Asked, inactive)
 }
 
-// recoveries returns those that the image allows without an operator's order.
-func (pl *planner) recoveries() (recoveries []recovery) {
+// Recoveries returns those that the image allows without an operator's order.
+func (pl *Planner) Recoveries() (recoveries []Recovery) {
 	for _, t := range pl.im.Topics() {
 		for i, p := range t.Partitions {
 			if p.Leader != meta.NoLeader {
@@ -47,24 +47,24 @@ func (pl *planner) recoveries() (recoveries []recovery) {
 	return recoveries
 }
 
-// needsSurvey reports whether there is more than one broker to choose from.
-func (r *recovery) needsSurvey() bool { return len(r.asked) > 1 }
+// NeedsSurvey reports whether there is more than one broker to choose from.
+func (r *Recovery) NeedsSurvey() bool { return len(r.Asked) > 1 }
 
-// conclude elects the broker with the best log. It returns nil if too few have
+// Conclude elects the broker with the best log. It returns nil if too few have
 // answered, and says whether the election is unclean.
-func (pl *planner) conclude(r recovery, ends logEnds) (_ *meta.Transition, unclean bool) {
+func (pl *Planner) Conclude(r Recovery, ends LogEnds) (_ *meta.Transition, unclean bool) {
 	tr, id := r.Transition, r.ID()
 	// A damaged log is dropped once there is a leader, so it gives way only to one
 	// that has records.
-	anyRecords := slices.ContainsFunc(r.asked, func(broker int32) bool { return ends[broker][id].Offset > 0 })
+	anyRecords := slices.ContainsFunc(r.Asked, func(broker int32) bool { return ends[broker][id].Offset > 0 })
 	silent := func(broker int32) bool {
 		end, answered := ends[broker][id]
 		answered = answered && (end.Offset >= 0 || anyRecords)
-		return !slices.Contains(r.asked, broker) || !answered && r.needsSurvey()
+		return !slices.Contains(r.Asked, broker) || !answered && r.NeedsSurvey()
 	}
 	choices := pl.candidates(&tr)
 	if unclean = len(choices) == 0 || slices.ContainsFunc(choices, silent); unclean {
-		if choices = slices.DeleteFunc(slices.Clone(r.asked), silent); !r.unclean || len(choices) == 0 {
+		if choices = slices.DeleteFunc(slices.Clone(r.Asked), silent); !r.unclean || len(choices) == 0 {
 			return nil, false
 		}
 		// History starts anew from this log, and what the others hold beyond it is void.
@@ -82,7 +82,7 @@ func (pl *planner) conclude(r recovery, ends logEnds) (_ *meta.Transition, uncle
 
 // force gives tr a leader on an operator's order, and says whether that is
 // unclean. ends is from a survey that began at the image before.
-func (pl *planner) force(tr *meta.Transition, before *meta.Image, ends logEnds) (unclean bool, err error) {
+func (pl *Planner) force(tr *meta.Transition, before *meta.Image, ends LogEnds) (unclean bool, err error) {
 	if pl.im.Live(tr.Leader) {
 		return false, meta.Refuse(kerr.ElectionNotNeeded, "broker %d leads the partition", tr.Leader.ID)
 	}
@@ -95,12 +95,12 @@ func (pl *planner) force(tr *meta.Transition, before *meta.Image, ends logEnds) 
 	}
 	was := before.TopicByID(tr.Topic.ID).Partition(tr.Partition)
 	replaced := func(id int32) bool { return before.Broker(id) != pl.im.Broker(id) }
-	if r.needsSurvey() && (was == nil || was.Version() != tr.Base().Version() || slices.ContainsFunc(r.asked, replaced)) {
+	if r.NeedsSurvey() && (was == nil || was.Version() != tr.Base().Version() || slices.ContainsFunc(r.Asked, replaced)) {
 		return false, meta.Refuse(kerr.EligibleLeadersNotAvailable, "the partition or its brokers changed while their logs were compared: try again")
 	}
-	elected, unclean := pl.conclude(r, ends)
+	elected, unclean := pl.Conclude(r, ends)
 	if elected == nil {
-		return false, meta.Refuse(kerr.EligibleLeadersNotAvailable, "none of the brokers %v has said where its log ends", r.asked)
+		return false, meta.Refuse(kerr.EligibleLeadersNotAvailable, "none of the brokers %v has said where its log ends", r.Asked)
 	}
 	*tr = *elected
 	return unclean, nil

@@ -37,14 +37,14 @@ func (ctl *Controller) recoverLoop(ctx context.Context) {
 		if len(waiting) > 0 && pause == retryPause && !warned {
 			warned = true
 			ctl.log.Warn("partitions have no leader until brokers can tell where their logs end: see those brokers' logs",
-				"partitions", len(waiting), "first", name(waiting[0].Transition), "asked", waiting[0].asked)
+				"partitions", len(waiting), "first", name(waiting[0].Transition), "asked", waiting[0].Asked)
 		}
 		again, pause = time.After(pause), min(2*pause, retryPause)
 	}
 }
 
 // recover holds one survey, and returns the elections that need another.
-func (ctl *Controller) recover(ctx context.Context) (waiting []recovery, err error) {
+func (ctl *Controller) recover(ctx context.Context) (waiting []Recovery, err error) {
 	// The elections are planned on an image from before the survey, and so hold
 	// only if no leader can have changed a log since it was measured.
 	im := ctl.cluster.Image()
@@ -52,18 +52,18 @@ func (ctl *Controller) recover(ctx context.Context) (waiting []recovery, err err
 		return nil, nil
 	}
 	pl := ctl.planner(im)
-	recoveries := pl.recoveries()
+	recoveries := pl.Recoveries()
 	if len(recoveries) == 0 {
 		return nil, nil
 	}
-	if ctl.cluster.Doubt() > 0 && slices.ContainsFunc(recoveries, func(r recovery) bool { return r.unclean }) {
+	if ctl.cluster.Doubt() > 0 && slices.ContainsFunc(recoveries, func(r Recovery) bool { return r.unclean }) {
 		return recoveries, nil // a better log may be about to return
 	}
 	ends := ctl.survey(ctx, im, recoveries)
 	var elections []meta.Transition
 	unclean := map[meta.PartitionID]bool{}
 	for _, r := range recoveries {
-		if tr, lossy := pl.conclude(r, ends); tr != nil {
+		if tr, lossy := pl.Conclude(r, ends); tr != nil {
 			elections, unclean[r.ID()] = append(elections, *tr), lossy
 		}
 	}
@@ -75,17 +75,17 @@ func (ctl *Controller) recover(ctx context.Context) (waiting []recovery, err err
 			ctl.warnUnclean(tr)
 		}
 	}
-	return slices.DeleteFunc(recoveries, func(r recovery) bool { return elected[r.ID()] }), err
+	return slices.DeleteFunc(recoveries, func(r Recovery) bool { return elected[r.ID()] }), err
 }
 
 // survey asks all the brokers at once that the recoveries choose among.
-func (ctl *Controller) survey(ctx context.Context, im *meta.Image, recoveries []recovery) logEnds {
+func (ctl *Controller) survey(ctx context.Context, im *meta.Image, recoveries []Recovery) LogEnds {
 	topics := map[int32]map[meta.TopicID]bool{}
 	for _, r := range recoveries {
-		if !r.needsSurvey() {
+		if !r.NeedsSurvey() {
 			continue
 		}
-		for _, id := range r.asked {
+		for _, id := range r.Asked {
 			if topics[id] == nil {
 				topics[id] = map[meta.TopicID]bool{}
 			}
@@ -95,7 +95,7 @@ func (ctl *Controller) survey(ctx context.Context, im *meta.Image, recoveries []
 	var (
 		asking sync.WaitGroup
 		mu     sync.Mutex
-		ends   = logEnds{}
+		ends   = LogEnds{}
 	)
 	for id, set := range topics {
 		asking.Go(func() {

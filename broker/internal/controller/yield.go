@@ -12,8 +12,8 @@ import (
 func (ctl *Controller) Yield(ctx context.Context, partitions []meta.PartitionID) error {
 	o := orders{ctl: ctl}
 	for _, id := range partitions {
-		o.add(id, func(pl *planner, tr *meta.Transition) error {
-			pl.yield(tr, ctl.cluster.Self())
+		o.add(id, func(pl *Planner, tr *meta.Transition) error {
+			pl.Yield(tr, ctl.cluster.Self())
 			return nil
 		})
 	}
@@ -21,9 +21,9 @@ func (ctl *Controller) Yield(ctx context.Context, partitions []meta.PartitionID)
 	return err
 }
 
-// yield takes the leadership from a member, and takes it out of the ISR if enough
+// Yield takes the leadership from a member, and takes it out of the ISR if enough
 // are left. That ends the epoch, and with it what the leader knows of its log.
-func (pl *planner) yield(tr *meta.Transition, damaged meta.Member) {
+func (pl *Planner) Yield(tr *meta.Transition, damaged meta.Member) {
 	rest := slices.DeleteFunc(slices.Clone(tr.ISR), func(m meta.Member) bool { return m == damaged || pl.inactive(m) })
 	if len(rest) == 0 || !slices.Contains(tr.ISR, damaged) || !pl.im.Active(tr.Leader) {
 		return
