@@ -21,7 +21,7 @@ const anyEpoch = -1
 type Partition struct {
 	manager *Manager
 	id      tier.ID
-	log     *tier.Log
+	log     storage
 	role    atomic.Pointer[role]
 	// reportedIn is one more than the last epoch in which it has fetched, or 0.
 	reportedIn atomic.Int64

@@ -26,6 +26,11 @@ func New() *Store {
 	return s
 }
 
+// Clone returns a store that goes its own way from here.
+func (s *Store) Clone() *Store {
+	return &Store{Image: s.Image, Events: slices.Clip(s.Events), keys: maps.Clone(s.keys)}
+}
+
 // Commit applies c and reports true, if its conditions hold.
 func (s *Store) Commit(c meta.Change) bool {
 	if n := max(len(c.Conditions), len(c.Writes)); n > meta.MaxOperations {
