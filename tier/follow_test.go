@@ -261,12 +261,12 @@ func TestARunningFollowerRestartsOnlyIfItIsFarBehindTheBucket(t *testing.T) {
 		simulatePair(t, tiered, func(t *testing.T, leader, f *rig) {
 			leader.fill(3)
 			f.catchUp(leader)
-			leader.fill(3)
+			leader.fill(6)
 			leader.makeCold()
-			// The follower is shown a manifest whose last segment has that size.
+			// The follower is shown a manifest in which the two segments that it lacks have that size.
 			m := *leader.log.view().manifest
 			m.Entries = slices.Clone(m.Entries)
-			m.Entries[1].Bytes = bytes
+			m.Entries[1].Bytes = bytes - m.Entries[2].Bytes
 			f.locked(func() { f.objects[f.dirs[orders]+m.Name] = m.Encode() })
 			f.update(false)
 			settle()

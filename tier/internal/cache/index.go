@@ -162,13 +162,9 @@ func (x *index) load(n *node, key string, e manifest.Entry) error {
 		n.entries, err = manifest.DecodePage(key, e, data)
 		return err
 	}
-	meta, err := segment.DecodeMeta(key, data)
+	meta, err := manifest.DecodeMeta(key, e, data)
 	if err != nil {
 		return err
-	}
-	if meta.End <= e.Base || meta.End > e.End || meta.Bytes() != e.Bytes {
-		return &segment.CorruptError{Name: key, Err: fmt.Errorf("it describes %d bytes in [%d, %d), and is listed with %d in [%d, %d)",
-			meta.Bytes(), meta.Base, meta.End, e.Bytes, e.Base, e.End)}
 	}
 	n.meta = segment.Meta{Base: meta.Base, End: e.End, Blocks: meta.Blocks, Aborts: meta.Aborts}
 	n.logKey = path.Join(n.name.dir, e.Log())

@@ -2,7 +2,10 @@ package manifest
 
 import (
 	"fmt"
+	"hash/crc32"
 	"slices"
+
+	"github.com/firn/firn/tier/internal/segment"
 )
 
 // fanout is the number of entries in a page. A manifest keeps at most a few
@@ -89,17 +92,17 @@ func (e *Edit) dropBelow(offset int64, read PageReader) error {
 
 // Append adds a segment at the tiered end or, once the log start has passed
 // that, one that holds the log start.
-func (e *Edit) Append(segment Entry) {
+func (e *Edit) Append(added Entry) {
 	m := e.Next
-	resumes := len(m.Entries) == 0 && segment.Base <= m.Start && m.Start < segment.End
-	if segment.Base != m.End && !resumes || segment.End <= segment.Base {
+	resumes := len(m.Entries) == 0 && added.Base <= m.Start && m.Start < added.End
+	if added.Base != m.End && !resumes || added.End <= added.Base {
 		panic(fmt.Sprintf("segment [%d, %d) does not continue a log that starts at %d and is tiered up to %d",
-			segment.Base, segment.End, m.Start, m.End))
+			added.Base, added.End, m.Start, m.End))
 	}
-	segment.Segments = 1
-	m.Entries = append(m.Entries, segment)
-	m.Added = append(m.Added, segment.Objects()...)
-	m.End, m.Frontier = segment.End, Frontier{}
+	added.Segments = 1
+	m.Entries = append(m.Entries, added)
+	m.Added = append(m.Added, added.Objects()...)
+	m.End, m.Frontier = added.End, Frontier{}
 	for e.spill() {
 	}
 }
@@ -130,9 +133,10 @@ func (e *Edit) spill() bool {
 func (e *Edit) fold(from, to int) {
 	m := e.Next
 	listed := m.Entries[from:to]
-	page := listed.Sum()
+	page, data := listed.Sum(), seal(listed)
+	page.Checksum = crc32.Checksum(data, segment.Castagnoli)
 	page.Name, page.Level = pageName(page.Base, e.epoch), listed[0].Level+1
-	e.Pages = append(e.Pages, Page{Name: page.Name, Data: seal(listed)})
+	e.Pages = append(e.Pages, Page{Name: page.Name, Data: data})
 	m.Added = append(m.Added, page.Name)
 	m.Entries = slices.Replace(m.Entries, from, to, page)
 }

@@ -3,6 +3,7 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -63,6 +64,9 @@ type Entry struct {
 	Written int64 `json:"written,omitempty"`
 	// Aborts is set if an aborted transaction overlaps these offsets.
 	Aborts bool `json:"aborts,omitempty"`
+	// Checksum is that of the page or of the segment's .meta object, neither of which
+	// says whose it is. It is 0 if the writer recorded none.
+	Checksum uint32 `json:"crc32c,omitempty"`
 }
 
 // IsPage reports whether e must be read to learn its segments.
@@ -150,10 +154,34 @@ func DecodePage(key string, entry Entry, data []byte) (Entries, error) {
 			err = fmt.Errorf("a page of level %d lists one of level %d", entry.Level, e.Level)
 		}
 	}
-	if err != nil {
+	if err = cmp.Or(err, entry.names(crc32.Checksum(data, segment.Castagnoli))); err != nil {
 		return nil, &segment.CorruptError{Name: key, Err: err}
 	}
 	return entries, nil
+}
+
+// DecodeMeta parses the .meta object of the segment that entry stands for, stored under key.
+func DecodeMeta(key string, entry Entry, data []byte) (*segment.Meta, error) {
+	meta, err := segment.DecodeMeta(key, data)
+	if err != nil {
+		return nil, err
+	}
+	if meta.End <= entry.Base || meta.End > entry.End || meta.Bytes() != entry.Bytes {
+		err = fmt.Errorf("it describes %d bytes in [%d, %d), and is listed with %d in [%d, %d)",
+			meta.Bytes(), meta.Base, meta.End, entry.Bytes, entry.Base, entry.End)
+	}
+	if err = cmp.Or(err, entry.names(segment.MetaChecksum(data))); err != nil {
+		return nil, &segment.CorruptError{Name: key, Err: err}
+	}
+	return meta, nil
+}
+
+// names returns nil if a sound object with that checksum can be e's.
+func (e Entry) names(checksum uint32) error {
+	if e.Checksum != 0 && e.Checksum != checksum {
+		return fmt.Errorf("it is another object than the one listed: its checksum is %08x, not %08x", checksum, e.Checksum)
+	}
+	return nil
 }
 
 // envelope wraps a manifest or a page. A flipped bit can leave JSON valid, and

@@ -44,7 +44,7 @@ func (b *Bucket) Frontier(ctx context.Context, dir string, m *manifest.Manifest)
 	if err != nil {
 		return manifest.Frontier{}, err
 	}
-	meta, err := segment.DecodeMeta(dir+last.Meta(), data)
+	meta, err := manifest.DecodeMeta(dir+last.Meta(), last, data)
 	if err != nil {
 		return manifest.Frontier{}, err
 	}

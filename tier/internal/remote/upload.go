@@ -80,15 +80,16 @@ func (w *Writer) scan(s *Source, offset int64) (meta *segment.Meta, err error) {
 // send stores the part of a segment that meta covers. It returns the entry even
 // with an error, as some of it may have been written.
 func (w *Writer) send(ctx context.Context, s *Source, meta *segment.Meta) (manifest.Entry, error) {
+	index := meta.Encode()
 	entry := manifest.Entry{
-		Name: manifest.SegmentName(meta.Base, w.epoch), Segments: 1,
+		Name: manifest.SegmentName(meta.Base, w.epoch), Segments: 1, Checksum: segment.MetaChecksum(index),
 		Base: meta.Base, End: meta.End, Bytes: meta.Bytes(), Newest: meta.Newest(), Aborts: len(meta.Aborts) > 0,
 	}
 	if entry.Newest < 0 {
 		entry.Written = s.Written.UnixMilli()
 	}
 	// The small object goes first: a store that refuses it has then cost little.
-	if err := w.bucket.put(ctx, w.dir+entry.Meta(), meta.Encode(), store.Bulk); err != nil {
+	if err := w.bucket.put(ctx, w.dir+entry.Meta(), index, store.Bulk); err != nil {
 		return entry, err
 	}
 	err := s.Section(s.Bytes-entry.Bytes, func(batches *io.SectionReader) error {

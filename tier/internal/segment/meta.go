@@ -112,6 +112,9 @@ func (m *Meta) Encode() []byte {
 	return binary.BigEndian.AppendUint32(data, crc32.Checksum(data, Castagnoli))
 }
 
+// MetaChecksum returns the checksum that a sound .meta object ends in.
+func MetaChecksum(data []byte) uint32 { return binary.BigEndian.Uint32(data[len(data)-crc32.Size:]) }
+
 func appendFixed[T metaHeader | []Block | Aborts](data []byte, value T) []byte {
 	data, err := binary.Append(data, binary.BigEndian, value)
 	if err != nil {
@@ -129,8 +132,8 @@ func DecodeMeta(key string, data []byte) (*Meta, error) {
 	if err != nil || h.Magic != metaMagic || h.Version == 0 || len(data) < n+crc32.Size {
 		return damaged(errors.New("not a segment index"))
 	}
-	body, sum := data[:len(data)-crc32.Size], data[len(data)-crc32.Size:]
-	if crc32.Checksum(body, Castagnoli) != binary.BigEndian.Uint32(sum) {
+	body := data[:len(data)-crc32.Size]
+	if crc32.Checksum(body, Castagnoli) != MetaChecksum(data) {
 		return damaged(errors.New("wrong checksum"))
 	}
 	if err := CheckVersion(key, int(h.Version), MetaVersion); err != nil {
