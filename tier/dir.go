@@ -96,6 +96,11 @@ func (d *logDir) scan() error {
 
 // claim marks the directory as in use and, if it is new, records its owner.
 func (d *logDir) claim(c Cluster, node int32) error {
+	// The last process may have died before the new name of a dropped log was durable.
+	// A power cut would then bring it back half removed.
+	if err := d.fs.SyncDir(d.path); err != nil {
+		return err
+	}
 	for _, path := range append(d.litter, filepath.Join(d.path, cleanFile)) {
 		if err := d.fs.RemoveAll(path); err != nil {
 			return err
