@@ -22,6 +22,9 @@ type Config struct {
 	DeleteDelay time.Duration
 	// ProducerExpiry is how long a silent producer is remembered.
 	ProducerExpiry time.Duration
+	// ScrubInterval is the pause before each slow check of all that is on disk.
+	// Zero means that there is none.
+	ScrubInterval time.Duration
 
 	// Store is the bucket.
 	Store store.Store

@@ -2,23 +2,38 @@ package tier
 
 import (
 	"errors"
+	"io/fs"
+	"math"
 	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/firn/firn/protocol/record"
 	"github.com/firn/firn/tier/internal/segment"
 )
+
+// flaw is damage that a read or a check has met on disk, and that the bucket cannot
+// make good.
+type flaw struct {
+	offset int64 // at or before the damage, in the same segment
+	err    error
+}
 
 // Damaged reports whether the log has met damage, while online, in a segment that
 // the bucket does not hold. It goes on serving the rest. [Log.Restart] mends it.
 func (l *Log) Damaged() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.damaged
+	return l.damaged || l.flaw != nil
 }
 
 func (l *Log) noteDamage() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if !l.damaged && l.flaw == nil {
+		l.engine.damageFound.Add(1)
+	}
 	l.damaged = true
 }
 
@@ -32,29 +47,101 @@ func (l *Log) ownDamage(err error) bool {
 // not. What it finds shows in Status and Damaged.
 func (l *Log) Verify(offset int64) {
 	v := l.view()
-	if v.hot == nil || offset >= v.end {
-		return
-	}
-	if s, onDisk := v.hot.Segment(offset); onDisk {
-		if err := verify(&s.Segment, offset); err != nil {
-			l.movedOn(&s.Segment, err)
-		}
-	}
+	_, _, _ = l.check(&v, offset, offset+1, math.MaxInt)
 }
 
-func verify(s *segment.Segment, offset int64) error {
-	span, _, err := s.Read(offset, s.End, 0, true)
-	if err != nil || span.Len() == 0 {
-		return err
+var errEnough = errors.New("enough has been checked")
+
+// check verifies what one segment holds of [from, to), or about maxBytes of that, and
+// returns the offset up to which it is sound. It returns segment.ErrGone if from is not
+// on disk, which includes a damaged segment that it has evicted.
+func (l *Log) check(v *view, from, to int64, maxBytes int) (sound int64, bytes int, err error) {
+	if v.hot == nil || from >= v.end {
+		return from, 0, segment.ErrGone
 	}
-	defer span.Release()
-	batch, err := span.AppendTo(nil)
-	if err != nil {
-		return err
+	s, onDisk := v.hot.Segment(from)
+	if !onDisk {
+		return from, 0, segment.ErrGone
 	}
-	if flaw := record.Batch(batch).Verify(); flaw != nil {
-		_, position := span.File()
-		return &segment.CorruptError{Name: s.Path(), Position: position, Err: errors.New(flaw.Error())}
+	sound = from
+	err = s.Verify(from, v.hot.Epochs(), func(batch record.Batch) error {
+		if sound, bytes = batch.NextOffset(), bytes+len(batch); sound >= to || bytes >= maxBytes {
+			return errEnough
+		}
+		return nil
+	})
+	switch {
+	case err == nil || errors.Is(err, errEnough):
+		return sound, bytes, nil
+	case l.movedOn(v, &s.Segment, sound, err):
+		return sound, bytes, segment.ErrGone
 	}
-	return nil
+	return sound, bytes, err
+}
+
+// movedOn reports whether a read that failed on a local segment, at or after offset,
+// is worth repeating: because the segment has left the log, or because it is damaged
+// and has now been evicted in favour of the bucket's copy.
+func (l *Log) movedOn(v *view, s *segment.Segment, offset int64, err error) bool {
+	_, corrupt := errors.AsType[*segment.CorruptError](err)
+	switch {
+	case errors.Is(err, segment.ErrGone), errors.Is(err, fs.ErrClosed):
+		return true
+	case !corrupt && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.EIO):
+		l.note(reading, err)
+		return false
+	case s.End <= l.view().covered && l.Evict(s.End):
+		l.evictedDamage(err)
+		return true
+	}
+	return !l.noteFlaw(v, flaw{max(offset, s.Base), err})
+}
+
+func (l *Log) evictedDamage(err error) {
+	l.engine.damageFound.Add(1)
+	l.logger.Warn("evicted a damaged segment; the bucket's copy is served instead", "error", err)
+}
+
+// noteFlaw reports false if the place has left the log since v.
+func (l *Log) noteFlaw(v *view, f flaw) bool {
+	l.mu.Lock()
+	present, news := l.hot == v.hot && f.offset >= l.hot.Bounds().Start, l.flaw == nil
+	if present {
+		l.flaw = &f
+	}
+	l.mu.Unlock()
+	if present && news {
+		l.engine.damageFound.Add(1)
+		l.note(checking, f.err)
+		l.checkTask.kick()
+	}
+	return present
+}
+
+// recheck keeps a flaw in Status until its segment is sound again, has been deleted,
+// or can give way to the bucket's copy.
+func (l *Log) recheck() time.Time {
+	_, retryAt := l.attempt(checking, func() error {
+		v := l.view()
+		switch {
+		case v.flaw == nil:
+			return nil
+		case v.hot == nil:
+			return v.flaw.err
+		}
+		from := max(v.flaw.offset, v.Start)
+		_, _, err := l.check(&v, from, math.MaxInt64, math.MaxInt)
+		if err != nil && !errors.Is(err, segment.ErrGone) {
+			return err
+		}
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		// A segment that is gone and yet on disk has been reopened or compacted meanwhile.
+		if l.flaw != v.flaw || l.hot != v.hot || err != nil && l.hot.Bounds().Start <= from && from < l.end {
+			return v.flaw.err
+		}
+		l.flaw = nil
+		return nil
+	})
+	return retryAt
 }

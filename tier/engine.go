@@ -67,6 +67,7 @@ type Engine struct {
 	appendedBytes, appendedRecords, evictedSegments, uploadErrors atomic.Int64
 	replicatedBytes, truncations, restarts                        atomic.Int64
 	compactions, compactedBytes, compactionErrors                 atomic.Int64
+	scrubbedBytes, damageFound                                    atomic.Int64
 }
 
 // Open locks the log directories and reads whom they belong to. It creates the

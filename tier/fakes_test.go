@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"maps"
@@ -198,7 +199,10 @@ func (l *link) Get(ctx context.Context, key string, offset, length int64) (io.Re
 	var data []byte
 	err := l.call(ctx, "get", key, func() error {
 		if data = l.objects[key]; data == nil {
-			return store.ErrNotFound
+			return fmt.Errorf("%s: %w", key, store.ErrNotFound)
+		}
+		if offset+max(length, 0) > int64(len(data)) {
+			return io.ErrUnexpectedEOF
 		}
 		if data = data[offset:]; length >= 0 {
 			data = data[:length]

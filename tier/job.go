@@ -21,6 +21,7 @@ const (
 	tidying
 	reading
 	compacting
+	checking
 	jobs
 )
 
@@ -31,6 +32,7 @@ var jobNames = [jobs]string{
 	tidying:    "tidy the bucket",
 	reading:    "read",
 	compacting: "compact",
+	checking:   "read a segment",
 }
 
 // trouble is a job's current run of failures. It is zero while the job works.
@@ -70,7 +72,7 @@ func (l *Log) note(j job, err error) (retryAt time.Time) {
 	l.troubles[j] = next
 	l.mu.Unlock()
 
-	if err != nil && last.err == nil && (j == syncing || j == compacting || l.engine.bucket.Err() == nil) {
+	if err != nil && last.err == nil && (j == syncing || j == compacting || j == checking || l.engine.bucket.Err() == nil) {
 		l.logger.Warn("cannot "+jobNames[j]+"; trying again", "error", err)
 	}
 	return next.retryAt

@@ -55,6 +55,9 @@ func (e *Engine) Join(c Cluster, catalog Catalog) error {
 	e.background.Go(e.watchBucket)
 	e.background.Go(func() { e.every(upkeepInterval, e.keepUp) })
 	e.background.Go(func() { e.onTicks(e.rounds, e.makeRound) })
+	if e.cfg.ScrubInterval > 0 {
+		e.background.Go(e.scrub)
+	}
 	return nil
 }
 

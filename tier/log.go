@@ -31,6 +31,10 @@ type Log struct {
 
 	// Each waits for its own tier, so that neither holds up the other.
 	diskTask, coldTask task
+	// checkTask runs only while there is a flaw.
+	checkTask task
+
+	straggler straggler
 
 	// mu is held across an append, and never across an fsync or a store call.
 	mu      sync.Mutex
@@ -42,7 +46,9 @@ type Log struct {
 	hot     *local.Log // nil exactly while offline is set
 	offline error
 	repair  repair
-	damaged bool // since the directory was last replaced
+	damaged bool // found so by an upload or a compaction, since the directory was last replaced
+	// While flaw is set, all that consumers get from the disk is verified.
+	flaw *flaw
 
 	// Invariant while online: state.Start <= stable <= committed <= end, and synced <= end.
 	synced    int64 // exclusive; the segments below it are closed and durable
@@ -73,6 +79,7 @@ type Log struct {
 	stopCompacting, stopUploading context.CancelFunc
 
 	troubles [jobs]trouble
+	failedAt int64 // the offset of the last read that the bucket failed
 	watchers map[Watcher]struct{}
 	tailers  map[Watcher]struct{} // the watchers that appends wake too
 	observer Watcher
@@ -109,6 +116,7 @@ type view struct {
 	manifest       *manifest.Manifest
 	agreed         int64
 	uploading      bool
+	flaw           *flaw
 }
 
 func (l *Log) view() view {
@@ -121,7 +129,7 @@ func (l *Log) viewLocked() view {
 	return view{
 		State: l.state, cfg: l.cfg, term: l.term, hot: l.hot, offline: l.offline,
 		synced: l.synced, stable: l.stable, committed: l.committed, end: l.end, covered: l.covered, manifest: l.manifest,
-		agreed: l.replicas.Compacted, uploading: l.stopUploading != nil,
+		agreed: l.replicas.Compacted, uploading: l.stopUploading != nil, flaw: l.flaw,
 	}
 }
 
@@ -224,6 +232,7 @@ func (l *Log) close(sync bool) error {
 	l.cancel()
 	l.coldTask.stop()
 	l.diskTask.stop()
+	l.checkTask.stop()
 	l.cold.Close()
 
 	l.mu.Lock()

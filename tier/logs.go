@@ -48,7 +48,7 @@ func (e *Engine) OpenLog(id ID, cfg LogConfig, state State) (*Log, error) {
 		}
 		return e.reserve(l.home, bytes)
 	}
-	l.diskTask.run, l.coldTask.run = l.tendDisk, (&porter{Log: l}).run
+	l.diskTask.run, l.coldTask.run, l.checkTask.run = l.tendDisk, (&porter{Log: l}).run, l.recheck
 
 	e.mu.Lock()
 	if l.home = e.homes[id]; l.home == nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/firn/firn/tier/internal/epoch"
 	"github.com/firn/firn/tier/internal/manifest"
+	"github.com/firn/firn/tier/internal/remote"
 	"github.com/firn/firn/tier/internal/segment"
 )
 
@@ -30,7 +31,7 @@ func (l *Log) FindTime(ctx context.Context, timestamp int64) (Hit, bool, error) 
 			}
 		}
 		for i := 0; i < len(local) && !found && err == nil; i++ {
-			if hit, found, err = local[i].FindTime(timestamp, v.Start); err != nil && l.movedOn(&local[i], err) {
+			if hit, found, err = local[i].FindTime(timestamp, v.Start); err != nil && l.movedOn(v, &local[i], v.Start, err) {
 				err = segment.ErrGone
 			}
 		}
@@ -48,7 +49,7 @@ func (l *Log) FindNewest(ctx context.Context) (Hit, bool, error) {
 				continue
 			}
 			hit, found, err := local[i].FindNewest(v.Start, v.committed)
-			if err != nil && l.movedOn(&local[i], err) {
+			if err != nil && l.movedOn(v, &local[i], v.Start, err) {
 				err = segment.ErrGone
 			}
 			if err != nil {
@@ -81,6 +82,9 @@ func (l *Log) search(find func(v *view, local []segment.Segment) (segment.Hit, b
 			return Hit{}, false, unavailable(v.offline)
 		}
 		hit, found, err := find(&v, local)
+		if remote.Lost(err) && !l.ownDamage(err) {
+			l.note(reading, err)
+		}
 		if !errors.Is(err, segment.ErrGone) {
 			return Hit(hit), found && err == nil, err
 		}

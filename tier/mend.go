@@ -82,7 +82,7 @@ func (l *Log) dropDamaged(damage *segment.CorruptError, covered int64) error {
 		return fmt.Errorf("%w; the bucket has no copy. Restore the file and restart the broker, "+
 			"or give its records up by deleting those before the next segment", damage)
 	}
-	l.logger.Warn("evicted a damaged segment; the bucket's copy is served instead", "error", damage)
+	l.evictedDamage(damage)
 	return nil
 }
 

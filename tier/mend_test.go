@@ -51,13 +51,11 @@ func TestALostCheckpointCostsNoRecordOrEpoch(t *testing.T) {
 }
 
 func TestRecordsThatKeepALogOfflineCanBeGivenUp(t *testing.T) {
-	local := tiered
-	local.Tiering = Keep
 	for words, spoil := range map[string]func(*rig){
 		"offsets 0 to 5 are neither": func(r *rig) { r.removeFile(segment.FileName(0, segment.LogSuffix)) },
 		"the bucket has no copy":     func(r *rig) { r.damage(0, 0) },
 	} {
-		simulate(t, local, func(t *testing.T, r *rig) {
+		simulate(t, kept(), func(t *testing.T, r *rig) {
 			r.fill(10)
 			r.stop()
 			spoil(r)

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
+	"math"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"golang.org/x/sys/unix"
 
 	"github.com/firn/firn/protocol/record"
 	"github.com/firn/firn/tier/internal/cache"
@@ -98,16 +98,34 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, r reach) (f Fetc
 			continue
 		}
 		span, next, err := s.Read(from, min(to, limit), maxBytes, atLeastOne)
+		if err != nil && !l.movedOn(&v, &s.Segment, from, err) {
+			return Fetched{}, unavailable(err)
+		}
+		if r != toEnd && span.Len() > 0 && (v.flaw != nil || l.straggler.stalled(from, next, time.Now())) {
+			if span, next, err = l.vouch(&v, &s.Segment, span, from, next); err != nil && !errors.Is(err, segment.ErrGone) {
+				return Fetched{}, unavailable(err)
+			}
+		}
 		if err == nil {
 			if f.Records, f.More = span, next < limit; r == toStable && span.Len() > 0 {
 				f.Aborted = byFirst(s.Aborts.Overlapping(from, next))
 			}
 			return f, nil
 		}
-		if !l.movedOn(&s.Segment, err) {
-			return Fetched{}, unavailable(err)
-		}
 	}
+}
+
+// vouch takes over a span of [from, next), and returns as much of it as is sound.
+func (l *Log) vouch(v *view, s *segment.Segment, span record.Span, from, next int64) (record.Span, int64, error) {
+	sound, _, err := l.check(v, from, next, math.MaxInt)
+	if err == nil {
+		return span, next, nil
+	}
+	span.Release()
+	if sound == from || errors.Is(err, segment.ErrGone) {
+		return record.Span{}, from, err
+	}
+	return s.Read(from, sound, span.Len(), false)
 }
 
 func byFirst(aborts segment.Aborts) (sorted []Transaction) {
@@ -128,27 +146,22 @@ func (l *Log) readCold(offset int64, maxBytes int, atLeastOne bool) cache.Found 
 	}
 	found, err := l.cold.Read(m, offset, maxBytes, atLeastOne)
 	if !errors.Is(err, cache.ErrPending) {
-		l.note(reading, err)
+		l.noteCold(offset, err)
 	}
 	return found
 }
 
-// movedOn reports whether a read that failed on a local segment is worth
-// repeating: because the segment has left the log, or because it is damaged
-// and has now been evicted in favour of the bucket's copy.
-func (l *Log) movedOn(s *segment.Segment, err error) bool {
-	if errors.Is(err, segment.ErrGone) || errors.Is(err, fs.ErrClosed) {
-		return true
+// noteCold records how a read of the bucket ended. That other offsets can be read
+// does not show that a damaged object has been put right.
+func (l *Log) noteCold(offset int64, err error) {
+	l.mu.Lock()
+	last := l.troubles[reading]
+	elsewhere := err == nil && last.err != nil && offset != l.failedAt && time.Since(last.at) < readFaultAge
+	if err != nil {
+		l.failedAt = offset
 	}
-	_, corrupt := errors.AsType[*segment.CorruptError](err)
-	damaged := corrupt || errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.EIO)
-	if damaged && s.End <= l.view().covered && l.Evict(s.End) {
-		l.logger.Warn("evicted a damaged segment; the bucket's copy is served instead", "error", err)
-		return true
+	l.mu.Unlock()
+	if !elsewhere {
+		l.note(reading, err)
 	}
-	if damaged {
-		l.noteDamage()
-	}
-	l.note(reading, err)
-	return false
 }

@@ -133,6 +133,10 @@ type Stats struct {
 	// failed. CompactedBytes is what either kind freed.
 	Compactions, CompactionErrors, CompactedBytes int64
 
+	// ScrubbedBytes were found sound on disk. DamageFound counts the times that a
+	// segment there was not, however that came to light.
+	ScrubbedBytes, DamageFound int64
+
 	// CacheHits counts the cold reads that did not wait, and CacheMisses the waits.
 	CacheHits, CacheMisses int64
 	// WastedBytes of the DownloadedBytes were read ahead and dropped unread.
@@ -151,6 +155,7 @@ func (e *Engine) Stats() Stats {
 		UploadErrors: e.uploadErrors.Load(), EvictedSegments: e.evictedSegments.Load(), SweptObjects: e.bucket.SweptObjects.Load(),
 		ReplicatedBytes: e.replicatedBytes.Load(), Truncations: e.truncations.Load(), Restarts: e.restarts.Load(),
 		Compactions: e.compactions.Load(), CompactionErrors: e.compactionErrors.Load(), CompactedBytes: e.compactedBytes.Load(),
+		ScrubbedBytes: e.scrubbedBytes.Load(), DamageFound: e.damageFound.Load(),
 		CacheHits: cache.Hits, CacheMisses: cache.Misses, DownloadedBytes: cache.DownloadedBytes, WastedBytes: cache.WastedBytes,
 		CacheBytes: cache.Bytes, OpenFiles: int64(e.pool.Open()),
 	}

@@ -35,22 +35,56 @@ func TestADamagedLeaderHandsOverAndIsMended(t *testing.T) {
 	ledger := c.NewTopicOn("orders", [][]int32{{1, 2, 3}})
 	c.Broker(3).Stop()
 	ledger.Produce(t, c.Client(), harness.Load{Batches: 10, Records: 1, Size: 10 << 10})
-	f, err := os.OpenFile(c.Broker(1).LocalFiles("orders", 0, "*.log")[0], os.O_RDWR, 0)
+	rot(t, c.Broker(1))
+	c.Broker(3).Start()
+	expectCopiedAgain(t, c, c.Broker(1), ledger)
+}
+
+func TestTheScrubHasAFollowerCopyWhatIsDamaged(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, harness.ClusterSpec{Settings: harness.Settings{"log.scrub.interval.ms": "100"}})
+	ledger := c.NewTopicOn("orders", [][]int32{{1, 2, 3}}, harness.Settings{"remote.storage.enable": "false"})
+	ledger.Produce(t, c.Client(), harness.Load{Batches: 10, Records: 1, Size: 10 << 10})
+	rot(t, c.Broker(2))
+	expectCopiedAgain(t, c, c.Broker(2), ledger)
+}
+
+func TestALeaderThatStallsAConsumerHandsOverAndIsMended(t *testing.T) {
+	harness.OnlyFull(t)
+	t.Parallel()
+	c := harness.StartCluster(t, harness.ClusterSpec{})
+	ledger := c.NewTopicOn("orders", [][]int32{{1, 2, 3}})
+	ledger.Produce(t, c.Client(), harness.Load{Batches: 10, Records: 1, Size: 10 << 10})
+	rot(t, c.Broker(1))
+	consumer := c.Consumer("orders", ledger.Start())
+	harness.Eventually(t, "the consumer gets past the damage", func() error {
+		if fetches := consumer.PollFetches(harness.Context(t)); fetches.NumRecords() == 0 {
+			return fmt.Errorf("it has no record, and the error %w", fetches.Err())
+		}
+		return nil
+	})
+	expectCopiedAgain(t, c, c.Broker(1), ledger)
+}
+
+// rot spoils the records of a replica's first batch.
+func rot(t *testing.T, b *harness.Broker) {
+	f, err := os.OpenFile(b.LocalFiles("orders", 0, "*.log")[0], os.O_RDWR, 0)
 	harness.Check(t, err)
 	defer f.Close()
 	_, err = f.WriteAt([]byte("\x00\x01rot"), 200)
 	harness.Check(t, err)
+}
 
-	c.Broker(3).Start()
+func expectCopiedAgain(t *testing.T, c *harness.Cluster, b *harness.Broker, ledger *harness.Ledger) {
 	harness.Eventually(t, "the damaged log has been dropped", func() error {
-		if restarts := c.Broker(1).Metric("firn_log_restarts_total"); restarts != 1 {
+		if restarts := b.Metric("firn_log_restarts_total"); restarts != 1 {
 			return fmt.Errorf("it has restarted %v times", restarts)
 		}
 		return nil
 	})
 	c.AwaitInSync("orders")
 	c.ExpectEqualReplicas("orders")
-	c.MoveLeader("orders", 0, c.Broker(1))
+	c.MoveLeader("orders", 0, b)
 	c.Verify(ledger)
 }
 

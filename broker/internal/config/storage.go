@@ -15,10 +15,11 @@ import (
 
 func (l *loader) buildTier() {
 	l.Tier = tier.Config{
-		Dirs:         l.logDirs(),
-		MinFreeBytes: l.get("log.dirs.min.free.bytes").int64(),
-		CacheBytes:   l.get("remote.storage.cache.bytes").int64(),
-		DeleteDelay:  l.get("remote.storage.delete.delay.ms").duration(),
+		Dirs:          l.logDirs(),
+		MinFreeBytes:  l.get("log.dirs.min.free.bytes").int64(),
+		CacheBytes:    l.get("remote.storage.cache.bytes").int64(),
+		DeleteDelay:   l.get("remote.storage.delete.delay.ms").duration(),
+		ScrubInterval: l.get("log.scrub.interval.ms").duration(),
 	}
 }
 

@@ -141,6 +141,8 @@ var table = []section{
 			doc: "With less than this free on a disk, produce to it gets a retriable error. The rest is kept for metadata and groups' offsets."},
 		{broker: "log.retention.check.interval.ms", kind: longFrom(1), def: "10000",
 			doc: "How often the limits that depend on time are checked. An upload follows a roll, and eviction an upload, at once. Kafka's default is 300000."},
+		{broker: "log.scrub.interval.ms", kind: longFrom(0), def: "3600000",
+			doc: "The pause before each check of all the segments on disk for damage. A check reads 4 MiB a second at most. 0 turns it off."},
 		{broker: "producer.id.expiration.ms", kind: intFrom(1), def: "86400000", live: true,
 			doc: "How long a partition remembers an idempotent producer that has stopped writing."},
 	}},

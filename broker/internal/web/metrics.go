@@ -96,6 +96,8 @@ func (m scrape) engine(s tier.Stats) {
 	m.counter("uploaded_bytes_total", "Bytes of segments uploaded.", s.UploadedBytes, nil)
 	m.counter("upload_errors_total", "Rounds of uploading and committing that failed.", s.UploadErrors, nil)
 	m.counter("evicted_segments_total", "Uploaded segments dropped from disk.", s.EvictedSegments, nil)
+	m.counter("scrubbed_bytes_total", "Bytes on disk that the scrub has found sound.", s.ScrubbedBytes, nil)
+	m.counter("disk_damage_total", "Times that a segment on disk was found damaged.", s.DamageFound, nil)
 	m.counter("swept_objects_total", "Objects deleted from the bucket.", s.SweptObjects, nil)
 	m.counter("compactions_total", "Compactions of a partition that finished.", s.Compactions, nil)
 	m.counter("compaction_errors_total", "Compactions of a partition that failed.", s.CompactionErrors, nil)

@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/firn/firn/protocol/record"
+	"github.com/firn/firn/tier/internal/epoch"
 	"github.com/firn/firn/tier/internal/manifest"
 	"github.com/firn/firn/tier/internal/segment"
 	"github.com/firn/firn/tier/store"
@@ -26,7 +28,7 @@ type Source struct {
 
 // upload sends segments side by side, from offset on. It returns the entries of
 // those that came before the first failure.
-func (w *Writer) upload(ctx context.Context, offset int64, segments []Source) (manifest.Entries, error) {
+func (w *Writer) upload(ctx context.Context, offset int64, epochs epoch.History, segments []Source) (manifest.Entries, error) {
 	n := len(segments)
 	entries, metas, failures := make(manifest.Entries, n), make([]*segment.Meta, n), make([]error, n)
 	var group errgroup.Group
@@ -34,7 +36,7 @@ func (w *Writer) upload(ctx context.Context, offset int64, segments []Source) (m
 	for i := range segments {
 		group.Go(func() error {
 			failures[i] = within(ctx, w.bucket.uploads, func() (err error) {
-				if metas[i], err = w.scan(&segments[i], max(offset, segments[i].Base)); err == nil {
+				if metas[i], err = w.scan(&segments[i], max(offset, segments[i].Base), epochs); err == nil {
 					entries[i], err = w.send(ctx, &segments[i], metas[i])
 				}
 				return err
@@ -56,12 +58,16 @@ func (w *Writer) upload(ctx context.Context, offset int64, segments []Source) (m
 }
 
 // scan verifies a segment from the batch that holds offset, and indexes it.
-func (w *Writer) scan(s *Source, offset int64) (meta *segment.Meta, err error) {
+func (w *Writer) scan(s *Source, offset int64, epochs epoch.History) (meta *segment.Meta, err error) {
 	if meta = w.scanned; meta != nil && meta.Base == offset && meta.End == s.End {
 		return meta, nil
 	}
 	meta = new(segment.Meta)
-	if err = s.Scan(offset, meta.Add); err == nil {
+	err = s.Verify(offset, epochs, func(batch record.Batch) error {
+		meta.Add(batch)
+		return nil
+	})
+	if err == nil {
 		meta.Producers, err = s.Producers()
 	}
 	if err != nil {

@@ -74,7 +74,7 @@ func (w *Writer) Advance(ctx context.Context, start int64, epochs epoch.History,
 	if err != nil {
 		return err
 	}
-	uploaded, failure := w.upload(ctx, max(w.current.End, start), segments)
+	uploaded, failure := w.upload(ctx, max(w.current.End, start), epochs, segments)
 	if len(uploaded) == 0 && !w.Lags(start) {
 		return failure
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 
 	"github.com/firn/firn/protocol/record"
+	"github.com/firn/firn/tier/internal/epoch"
 	"github.com/firn/firn/tier/vfs"
 )
 
@@ -157,6 +158,12 @@ func (s *Segment) Scan(offset int64, visit func(record.Batch)) error {
 
 // ScanUntil is Scan, and stops at the first error from visit.
 func (s *Segment) ScanUntil(offset int64, visit func(record.Batch) error) error {
+	return s.Verify(offset, nil, visit)
+}
+
+// Verify is ScanUntil, and also holds each batch's leader epoch, which no checksum
+// covers, against what a history knows of it.
+func (s *Segment) Verify(offset int64, epochs epoch.History, visit func(record.Batch) error) error {
 	position, err := s.Position(offset)
 	if err != nil {
 		return err
@@ -165,12 +172,20 @@ func (s *Segment) ScanUntil(offset int64, visit func(record.Batch) error) error 
 	if position > 0 {
 		next = -1
 	}
-	// Among gaps, only the segment's end shows that the last batch's offset is right.
+	damaged := func(format string, args ...any) error {
+		return &CorruptError{Name: s.Path(), Position: position, Err: fmt.Errorf(format, args...)}
+	}
 	return s.scan(position, s.Bytes, next, func(batch record.Batch) error {
-		if end, last := batch.NextOffset(), position+int64(len(batch)) == s.Bytes; end > s.End || last && end != s.End {
-			return &CorruptError{Name: s.Path(), Position: position, Err: fmt.Errorf("a batch ends at offset %d, and its segment at %d", end, s.End)}
+		base, end, last := batch.BaseOffset(), batch.NextOffset(), position+int64(len(batch)) == s.Bytes
+		switch written := epochs.At(base); {
+		case base > max(offset, s.Base) && base >= s.Gaps:
+			return damaged("offset %d stands where %d should", base, offset)
+		case end > s.End || last && end != s.End: // Among gaps, only this shows that the last batch's offset is right.
+			return damaged("a batch ends at offset %d, and its segment at %d", end, s.End)
+		case written != epoch.None && written != batch.LeaderEpoch():
+			return damaged("a batch of leader epoch %d claims to be of %d", written, batch.LeaderEpoch())
 		}
-		position += int64(len(batch))
+		offset, position = end, position+int64(len(batch))
 		return visit(batch)
 	})
 }
