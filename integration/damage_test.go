@@ -263,7 +263,7 @@ func TestADamagedObjectIsNamedAndItsRecordsWaitUntilItIsPutRight(t *testing.T) {
 
 func (r *storeRig) spoilObjects(spoil func(sound, other []byte) []byte) {
 	patterns := map[string]string{"log": `\.log$`, "meta": `\.meta$`, "manifest": `/manifest\.`, "page": `/page\.`}
-	segments := map[string]int{"log": 3, "meta": 3, "manifest": 3, "page": 220, "sound": 220}
+	segments := map[string]int{"log": 3, "meta": 3, "manifest": 3, "page": 220, "sound": 3}
 	keysOf := func(topic, pattern string) []string {
 		return slices.DeleteFunc(r.bucket.TopicKeys(topic), func(key string) bool { return !regexp.MustCompile(pattern).MatchString(key) })
 	}
@@ -284,7 +284,8 @@ func (r *storeRig) spoilObjects(spoil func(sound, other []byte) []byte) {
 	for topic, pattern := range patterns {
 		key := keysOf(topic, pattern)[0]
 		sound[key] = r.bucket.Get(key)
-		if spoilt := spoil(sound[key], r.bucket.Get(keysOf("sound", pattern)[0])); spoilt == nil {
+		others := append(keysOf("sound", pattern), keysOf("sound", patterns["manifest"])...) // It has no page.
+		if spoilt := spoil(sound[key], r.bucket.Get(others[0])); spoilt == nil {
 			r.bucket.Delete(key)
 		} else {
 			r.bucket.Put(key, spoilt)

@@ -23,9 +23,14 @@ func within(id int64) record.Batch {
 
 func (r *rig) mark(m record.Marker) {
 	r.t.Helper()
-	a, err := r.log.AppendMarker(m, r.state(orders).Epoch, time.Now())
+	r.markAt(m, time.Now())
+}
+
+func (r *rig) markAt(m record.Marker, now time.Time) {
+	r.t.Helper()
+	a, err := r.log.AppendMarker(m, r.state(orders).Epoch, now)
 	r.must(err)
-	batch := m.Batch(time.Now())
+	batch := m.Batch(now)
 	batch.Assign(a.Base, a.Epoch)
 	r.batches = append(r.batches, batch)
 }
