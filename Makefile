@@ -8,11 +8,15 @@ TESTFLAGS ?=
 BENCHFLAGS ?=
 CLUSTERFLAGS ?=
 
+# The first of the seeds that torture runs, and how many.
+SEED ?= 1
+SEEDS ?= 20
+
 # At full size, packages take turns, each with as many tests at once as there are
 # cores: a broker that is starved for seconds loses its lease.
 FULL_TEST := FIRN_TEST_FULL=1 FIRN_TEST_NO_SKIP=1 .ci/go-test -count=1 -p=1
 
-.PHONY: build cluster test test-full compat bench lint tools compat-tools docker-tools
+.PHONY: build cluster test test-full torture compat bench lint tools compat-tools docker-tools
 
 # Builds ./firn.
 build:
@@ -30,6 +34,10 @@ test:
 # Runs every test at full size.
 test-full: tools compat-tools docker-tools
 	$(FULL_TEST) -timeout=90m $(TESTFLAGS) ./...
+
+# Runs seeded, overlapping faults against real clusters, and shows them as they come.
+torture: tools
+	FIRN_TEST_FULL=1 FIRN_TEST_NO_SKIP=1 go test -v -count=1 -timeout=0 -run=Promise $(TESTFLAGS) ./integration/torture -seed=$(SEED) -seeds=$(SEEDS)
 
 # Runs other projects' clients and tools against Firn, at full size.
 compat: tools compat-tools

@@ -28,6 +28,7 @@ type Broker struct {
 	Args     []string // before the overrides: a settings file, say
 	Env      []string
 	Wrapper  []string // a command that execs the rest of its arguments
+	Quiet    bool     // a failed test does not show its log
 
 	process *Process   // nil while the broker is meant to be down
 	runs    []*Process // every start so far
@@ -215,6 +216,12 @@ func (b *Broker) Running() bool { return b.process != nil && b.process.Running()
 // Process returns the process of the latest start.
 func (b *Broker) Process() *Process { return b.runs[len(b.runs)-1] }
 
+// Runs returns the process of each start so far.
+func (b *Broker) Runs() []*Process { return slices.Clone(b.runs) }
+
+// Ready reports whether the broker has said so since its latest start.
+func (b *Broker) Ready() bool { return b.Running() && strings.Contains(b.Process().Stdout(), "\n") }
+
 // Log returns what the broker has logged since its latest start.
 func (b *Broker) Log() string { return b.Process().Stderr() }
 
@@ -235,7 +242,7 @@ func (b *Broker) report() {
 			b.t.Errorf("start %d of the broker raced or crashed:\n%s", i+1, log[at[0]:min(len(log), at[0]+8<<10)])
 		}
 	}
-	if !b.t.Failed() {
+	if !b.t.Failed() || b.Quiet {
 		return
 	}
 	for i := max(0, len(b.runs)-3); i < len(b.runs); i++ {

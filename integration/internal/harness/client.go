@@ -32,13 +32,20 @@ func NewEndpoint(t T, addr string, replicas int16) *Endpoint {
 	return &Endpoint{Addr: addr, t: t, replicas: replicas}
 }
 
-// Client returns a client that is closed when the test ends. Unless opts say
-// otherwise it sends records uncompressed to the partition that they name,
-// retries promptly, and never resets a consumer's offset: being out of range is
-// an error.
+// Client returns a client with those Options, which is closed when the test ends.
 func (e *Endpoint) Client(opts ...kgo.Opt) *kgo.Client {
 	e.t.Helper()
-	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
+	client, err := kgo.NewClient(e.Options(opts...)...)
+	must(e.t, "make a client", err)
+	e.t.Cleanup(client.Close)
+	return client
+}
+
+// Options configure a client. Unless opts say otherwise it sends records
+// uncompressed to the partition that they name, retries promptly, and never resets
+// a consumer's offset: being out of range is an error.
+func (e *Endpoint) Options(opts ...kgo.Opt) []kgo.Opt {
+	return slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(strings.Split(e.Addr, ",")...),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
@@ -48,10 +55,7 @@ func (e *Endpoint) Client(opts ...kgo.Opt) *kgo.Client {
 			return min(time.Duration(tries)*20*time.Millisecond, 250*time.Millisecond)
 		}),
 		kgo.FetchMaxWait(500 * time.Millisecond),
-	}, e.opts, opts)...)
-	must(e.t, "make a client", err)
-	e.t.Cleanup(client.Close)
-	return client
+	}, e.opts, opts)
 }
 
 // adminClient is made anew when the servers that are up have changed, since a

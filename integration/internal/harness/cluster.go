@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/firn/firn/integration/internal/linkproxy"
 )
 
 // ClusterSpec describes a cluster. The zero value is three brokers on the shared
@@ -55,7 +57,7 @@ func NewCluster(t T, spec ClusterSpec) *Cluster {
 	}
 	c.Settings = Settings{"min.insync.replicas": "2"}.With(c.Etcd.NewPrefix(), store, spec.Settings)
 	if spec.Cuttable {
-		c.network = &network{}
+		c.network = &network{links: map[part]*linkproxy.Link{}}
 	}
 	for id := range int32(brokers) {
 		c.NewBroker(id + 1)
@@ -203,6 +205,6 @@ func (c *Cluster) Metric(name string, labels ...string) (sum float64) {
 // Up returns the brokers that run, are not frozen and are not cut off from etcd.
 func (c *Cluster) Up() []*Broker {
 	return slices.DeleteFunc(slices.Clone(c.Brokers), func(b *Broker) bool {
-		return !b.Running() || b.frozen || c.network != nil && c.network.links(b.ID).etcd.IsCut()
+		return !b.Running() || b.frozen || c.network != nil && c.link(etcdAccess{b.ID}).IsCut()
 	})
 }

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -27,6 +28,16 @@ func InOwnNetwork(t *testing.T, test func()) {
 func InOwnMounts(t *testing.T, test func()) {
 	t.Helper()
 	isolate(t, []string{"--mount"}, []string{"mount", "-t", "tmpfs", "probe", t.TempDir()}, test)
+}
+
+// EnterOwnMounts puts all of a package's tests under InOwnMounts, with their output
+// as it comes. TestMain calls it first. If it returns outside, SmallDisk skips.
+func EnterOwnMounts() {
+	unshare := []string{"unshare", "--mount", "--map-root-user"}
+	probe := Command(unshare[0], append(unshare[1:], "mount", "-t", "tmpfs", "probe", os.TempDir())...)
+	if os.Getenv(isolatedMarker) == "" && probe.Run() == nil {
+		_ = unix.Exec(probe.Path, append(unshare, os.Args...), append(os.Environ(), isolatedMarker+"=1"))
+	}
 }
 
 // isolate runs this test again in a process of its own, and calls test there. It
@@ -79,7 +90,7 @@ type Disk struct {
 func SmallDisk(t T, bytes int64) Disk {
 	t.Helper()
 	if os.Getenv(isolatedMarker) == "" {
-		t.Fatalf("a small disk must be made under InOwnMounts")
+		Missing(t, "user namespaces", errors.New("a small disk is made under InOwnMounts"))
 	}
 	dir := t.TempDir()
 	must(t, "mount a tmpfs", unix.Mount("firn-test", dir, "tmpfs", 0, fmt.Sprint("size=", bytes)))

@@ -16,48 +16,57 @@ import (
 // and etcd. Clients and the bucket are not on it.
 type network struct {
 	mu    sync.Mutex
-	byID  map[int32]*links
-	lanes map[lane]*linkproxy.Link
+	links map[part]*linkproxy.Link
 }
 
-// A lane is the connections to a broker that open with one kind of request.
-type lane struct {
-	to  int32
-	key kmsg.Key
-}
+// EtcdID stands for etcd where a broker's id is asked for.
+const EtcdID = 0
 
-func (n *network) lane(l lane) *linkproxy.Link {
+// A part of the network is what can be cut as one.
+type part interface{ isPart() }
+
+type (
+	// etcdAccess carries all between a broker and etcd.
+	etcdAccess struct{ of int32 }
+	// peerAccess carries all between a broker and the others.
+	peerAccess struct{ of int32 }
+	// A lane is the connections to a broker that open with one kind of request.
+	lane struct {
+		to  int32
+		key kmsg.Key
+	}
+	// A wire carries bytes one way, whichever end made the connection.
+	wire struct{ from, to int32 }
+)
+
+func (etcdAccess) isPart() {}
+func (peerAccess) isPart() {}
+func (lane) isPart()       {}
+func (wire) isPart()       {}
+
+func (n *network) link(p part) *linkproxy.Link {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.lanes == nil {
-		n.lanes = map[lane]*linkproxy.Link{}
+	if n.links[p] == nil {
+		n.links[p] = &linkproxy.Link{}
 	}
-	if n.lanes[l] == nil {
-		n.lanes[l] = &linkproxy.Link{}
-	}
-	return n.lanes[l]
+	return n.links[p]
 }
 
-// links are one broker's. A connection between two brokers crosses the peer
-// links of both.
-type links struct{ etcd, peers linkproxy.Link }
-
-func (n *network) links(id int32) *links {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.byID == nil {
-		n.byID = map[int32]*links{}
+// path runs over the wires between two ends, and both ways over the other parts.
+func (n *network) path(caller, server int32, over ...part) linkproxy.Path {
+	path := linkproxy.Path{
+		Forth: []*linkproxy.Link{n.link(wire{caller, server})}, Back: []*linkproxy.Link{n.link(wire{server, caller})},
 	}
-	if n.byID[id] == nil {
-		n.byID[id] = &links{}
+	for _, p := range over {
+		path.Forth, path.Back = append(path.Forth, n.link(p)), append(path.Back, n.link(p))
 	}
-	return n.byID[id]
+	return path
 }
 
 // attach starts a broker's proxies and returns the settings that use them.
 func (n *network) attach(t T, id int32, etcd *Etcd) Settings {
 	t.Helper()
-	own := n.links(id)
 	proxy := func(target string, route linkproxy.Route) string {
 		addr := FreeAddr(t)
 		p, err := linkproxy.Start(addr, target, route)
@@ -66,21 +75,22 @@ func (n *network) attach(t T, id int32, etcd *Etcd) Settings {
 		return addr
 	}
 	var endpoints []string
+	toEtcd := func(io.Reader) (linkproxy.Path, error) { return n.path(id, EtcdID, etcdAccess{id}), nil }
 	for _, m := range etcd.Members {
-		endpoints = append(endpoints, etcd.url(proxy(m.Addr, linkproxy.Over(&own.etcd))))
+		endpoints = append(endpoints, etcd.url(proxy(m.Addr, toEtcd)))
 	}
 	listener := FreeAddr(t)
-	advertised := proxy(listener, func(opening io.Reader) ([]*linkproxy.Link, error) {
+	advertised := proxy(listener, func(opening io.Reader) (linkproxy.Path, error) {
 		key, name, err := readHeader(opening)
 		if err != nil {
-			return nil, err
+			return linkproxy.Path{}, err
 		}
 		caller, err := strconv.ParseInt(name[strings.LastIndexByte(name, '-')+1:], 10, 32)
 		if err != nil {
 			t.Errorf("the client id %q, on the inter-broker listener, does not end in a broker's id", name)
-			return nil, err
+			return linkproxy.Path{}, err
 		}
-		return []*linkproxy.Link{&own.peers, &n.links(int32(caller)).peers, n.lane(lane{id, key})}, nil
+		return n.path(int32(caller), id, peerAccess{id}, peerAccess{int32(caller)}, lane{id, key}), nil
 	})
 	return Settings{
 		"etcd.endpoints":                 strings.Join(endpoints, ","),
@@ -108,30 +118,31 @@ func readHeader(request io.Reader) (key kmsg.Key, clientID string, err error) {
 	return kmsg.Key(header.Key), string(name), err
 }
 
-func (c *Cluster) needNetwork() {
+func (c *Cluster) link(p part) *linkproxy.Link {
 	c.t.Helper()
 	if c.network == nil {
 		c.t.Fatalf("only a cluster that is Cuttable has links to cut")
 	}
+	return c.network.link(p)
 }
 
-func (c *Cluster) links(b *Broker) *links {
+// Wire returns what carries bytes from one broker, or etcd, to another.
+func (c *Cluster) Wire(from, to int32) *linkproxy.Link {
 	c.t.Helper()
-	c.needNetwork()
-	return c.network.links(b.ID)
+	return c.link(wire{from, to})
 }
 
 // CutFromEtcd silences all traffic between a broker and etcd.
 func (c *Cluster) CutFromEtcd(b *Broker) {
 	c.t.Helper()
-	c.links(b).etcd.Cut()
+	c.link(etcdAccess{b.ID}).Cut()
 }
 
 // CutFromPeers silences all traffic between a broker and the other brokers,
 // whichever of them made the connection.
 func (c *Cluster) CutFromPeers(b *Broker) {
 	c.t.Helper()
-	c.links(b).peers.Cut()
+	c.link(peerAccess{b.ID}).Cut()
 }
 
 // Hold silences one kind of request from the other brokers to these, and its
@@ -139,27 +150,21 @@ func (c *Cluster) CutFromPeers(b *Broker) {
 // each has connections of its own.
 func (c *Cluster) Hold(key kmsg.Key, to ...*Broker) (release func()) {
 	c.t.Helper()
-	c.needNetwork()
 	for _, b := range to {
-		c.network.lane(lane{b.ID, key}).Cut()
+		c.link(lane{b.ID, key}).Cut()
 	}
 	return func() {
 		for _, b := range to {
-			c.network.lane(lane{b.ID, key}).Heal()
+			c.link(lane{b.ID, key}).Heal()
 		}
 	}
 }
 
 // Heal mends every cut. What was held back arrives now.
 func (c *Cluster) Heal() {
-	c.t.Helper()
-	for _, b := range c.Brokers {
-		c.links(b).etcd.Heal()
-		c.links(b).peers.Heal()
-	}
 	c.network.mu.Lock()
 	defer c.network.mu.Unlock()
-	for _, link := range c.network.lanes {
+	for _, link := range c.network.links {
 		link.Heal()
 	}
 }

@@ -17,9 +17,10 @@ import (
 type Link struct {
 	mu     sync.Mutex
 	healed chan struct{} // nil while the link is whole
+	held   bool          // something has met the present cut
 }
 
-// Cut stops all traffic on the link, both ways.
+// Cut stops all traffic on the link.
 func (l *Link) Cut() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -34,27 +35,38 @@ func (l *Link) Heal() {
 	defer l.mu.Unlock()
 	if l.healed != nil {
 		close(l.healed)
-		l.healed = nil
+		l.healed, l.held = nil, false
 	}
 }
 
 // IsCut reports whether the link is cut.
-func (l *Link) IsCut() bool { return l.outage() != nil }
-
-func (l *Link) outage() <-chan struct{} {
+func (l *Link) IsCut() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.healed != nil
+}
+
+// Holds reports whether the link is cut, and has held anything back.
+func (l *Link) Holds() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.held
+}
+
+// cross returns what to wait for before the link can be crossed, or nil.
+func (l *Link) cross() <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.held = l.healed != nil
 	return l.healed
 }
 
-// A Route gives the links that a new connection crosses. It may read the
-// connection's first bytes to tell who is calling; they are still forwarded.
-type Route func(opening io.Reader) ([]*Link, error)
+// Path is the links that a connection's bytes cross, from the caller and to it.
+type Path struct{ Forth, Back []*Link }
 
-// Over is the route of connections that all cross one link.
-func Over(link *Link) Route {
-	return func(io.Reader) ([]*Link, error) { return []*Link{link}, nil }
-}
+// A Route gives the path of a new connection. It may read the connection's first
+// bytes to tell who is calling; they are still forwarded.
+type Route func(opening io.Reader) (Path, error)
 
 // Proxy forwards one address's connections to another.
 type Proxy struct {
@@ -97,8 +109,8 @@ func (p *Proxy) serve(ctx context.Context, caller net.Conn) {
 	context.AfterFunc(ctx, func() { caller.Close() })
 
 	var opening bytes.Buffer
-	links, err := p.route(io.TeeReader(caller, &opening))
-	if err != nil || !passable(ctx, links) {
+	path, err := p.route(io.TeeReader(caller, &opening))
+	if err != nil || !passable(ctx, path.Forth) {
 		return
 	}
 	server, err := new(net.Dialer).DialContext(ctx, "tcp", p.target)
@@ -108,9 +120,9 @@ func (p *Proxy) serve(ctx context.Context, caller net.Conn) {
 	context.AfterFunc(ctx, func() { server.Close() })
 	p.running.Go(func() {
 		defer hangUp()
-		carry(ctx, links, caller, server)
+		carry(ctx, path.Back, caller, server)
 	})
-	carry(ctx, links, server, io.MultiReader(&opening, caller))
+	carry(ctx, path.Forth, server, io.MultiReader(&opening, caller))
 }
 
 // carry copies until either end fails, and holds back that news too.
@@ -130,7 +142,7 @@ func carry(ctx context.Context, links []*Link, dst io.Writer, src io.Reader) {
 // passable waits until all the links are whole at once, or ctx ends.
 func passable(ctx context.Context, links []*Link) bool {
 	for _, link := range links {
-		if healed := link.outage(); healed != nil {
+		if healed := link.cross(); healed != nil {
 			select {
 			case <-healed:
 				return passable(ctx, links)

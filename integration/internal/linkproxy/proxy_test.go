@@ -12,14 +12,15 @@ import (
 	"github.com/firn/firn/integration/internal/linkproxy"
 )
 
-func TestACutOfAnyLinkHoldsBytesAndClosesBothWaysUntilItHeals(t *testing.T) {
+func TestACutOfAnyLinkHoldsTheBytesAndClosesThatCrossItUntilItHeals(t *testing.T) {
 	listener, err := net.Listen("tcp", harness.FreeAddr(t))
 	harness.Check(t, err)
 	defer listener.Close()
 	links, addr := []*linkproxy.Link{{}, {}}, harness.FreeAddr(t)
-	proxy, err := linkproxy.Start(addr, listener.Addr().String(), func(opening io.Reader) ([]*linkproxy.Link, error) {
+	var oneWay linkproxy.Link
+	proxy, err := linkproxy.Start(addr, listener.Addr().String(), func(opening io.Reader) (linkproxy.Path, error) {
 		_, err := opening.Read(make([]byte, 2))
-		return links, err
+		return linkproxy.Path{Forth: links, Back: append(links, &oneWay)}, err
 	})
 	harness.Check(t, err)
 	defer proxy.Close()
@@ -57,6 +58,20 @@ func TestACutOfAnyLinkHoldsBytesAndClosesBothWaysUntilItHeals(t *testing.T) {
 		expect(server, harness.Patience, "ping", nil)
 		expect(caller, harness.Patience, "pong", nil)
 	}
+
+	oneWay.Cut()
+	send(server, "pong")
+	send(caller, "ping")
+	expect(server, harness.Patience, "ping", nil)
+	expect(caller, moment, "", os.ErrDeadlineExceeded)
+	harness.Eventually(t, "the link holds the answer", func() error {
+		if !oneWay.Holds() || links[0].Holds() {
+			return errors.New("it says otherwise")
+		}
+		return nil
+	})
+	oneWay.Heal()
+	expect(caller, harness.Patience, "pong", nil)
 
 	links[0].Cut()
 	server.Close()

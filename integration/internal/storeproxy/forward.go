@@ -29,7 +29,7 @@ func (p *Proxy) forward(x *exchange) {
 	if err != nil {
 		hangUp()
 	}
-	short := false
+	short, spoilt := false, false
 	for _, rule := range x.rules {
 		if rule.fault.After != nil {
 			answered := x.seen
@@ -39,12 +39,20 @@ func (p *Proxy) forward(x *exchange) {
 		if rule.fault.LoseAnswer {
 			hangUp()
 		}
-		short = short || rule.fault.ShortBody
+		short, spoilt = short || rule.fault.ShortBody, spoilt || rule.fault.SpoilBody
 	}
 
 	head, length, err := conn.bodyStart(resp)
 	if err != nil {
 		hangUp()
+	}
+	if spoilt {
+		rest := make([]byte, length-int64(len(head)))
+		if _, err := io.ReadFull(conn.socket, rest); err != nil {
+			hangUp()
+		}
+		head = append(head, rest...)
+		spoil(head)
 	}
 	maps.Copy(x.w.Header(), resp.Header)
 	if resp.ContentLength < 0 {

@@ -106,6 +106,10 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 			refusal.write(w)
 			return
 		}
+		if rule.fault.SpoilSent {
+			body, _ := bufferBody(r) // It is in memory already.
+			spoil(body)
+		}
 	}
 	p.forward(x)
 }
@@ -145,6 +149,12 @@ func bufferBody(r *http.Request) ([]byte, error) {
 	body, err := io.ReadAll(r.Body)
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	return body, err
+}
+
+func spoil(body []byte) {
+	if len(body) > 0 {
+		body[len(body)/2] ^= 1
+	}
 }
 
 // hangUp ends the handler and closes its connection.

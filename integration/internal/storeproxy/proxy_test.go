@@ -116,6 +116,20 @@ func TestFaultsBefallOnlyWhatMatches(t *testing.T) {
 	}
 }
 
+func TestASpoiltBodyDiffersInOneBit(t *testing.T) {
+	f := newFixture(t)
+	want, err := f.get(t.Context(), minio.GetObjectOptions{})
+	harness.Check(t, err)
+	want[len(want)/2] ^= 1
+	f.Inject(storeproxy.Fault{SpoilBody: true, SpoilSent: true})
+	if got, err := f.get(t.Context(), minio.GetObjectOptions{}); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("got %d other bytes, %v", len(got), err)
+	}
+	if f.put(t.Context(), "new", minio.PutObjectOptions{SendContentMd5: true}) == nil {
+		t.Error("the store took an object that does not match its checksum")
+	}
+}
+
 func TestHooksSurroundTheStoreAndALostAnswerStillWrites(t *testing.T) {
 	f := newFixture(t)
 	found := make(chan bool, 2)

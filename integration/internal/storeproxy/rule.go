@@ -18,11 +18,14 @@ type Fault struct {
 	Hang   bool    // until its client leaves, even if the rule is lifted
 	Refuse Refusal // answered in the store's place
 
+	SpoilSent bool // a bit is flipped in the middle of the request's body
+
 	// Here the request is forwarded.
 
 	After      func(Request) // the store has answered, the client has not heard
 	LoseAnswer bool          // the connection closes instead
 	ShortBody  bool          // the connection closes halfway through the body
+	SpoilBody  bool          // a bit is flipped in the middle of it
 }
 
 // Refusal is an error of the S3 API.
