@@ -3,13 +3,16 @@ package protocol
 import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/protocol/record"
 )
 
-// The tagged fields of Fetch that only Firn's brokers send each other. Kafka
+// The tagged fields that only Firn's brokers send each other. Kafka
 // numbers its own from 0.
 const (
-	compactionTag = 10_000 // of a partition, in requests and responses
-	connectionTag = 10_001 // of a request
+	compactionTag = 10_000 // of a partition, in Fetch and its response
+	connectionTag = 10_001 // of a Fetch
+	sendingTag    = 10_002 // of a marker in WriteTxnMarkers
 )
 
 // SetConnection has a follower's request say which of its connections it is on.
@@ -44,6 +47,17 @@ func CompactedOf(p *kmsg.FetchRequestTopicPartition) int64 {
 func CompactionOf(p *kmsg.FetchResponseTopicPartition) Compaction {
 	r := taggedField(&p.UnknownTags, compactionTag)
 	return Compaction{Gaps: r.Int64(), Purged: r.Int64(), Agreed: r.Int64()}
+}
+
+// SetSending has a marker say which copy it is.
+func SetSending(m *kmsg.WriteTxnMarkersRequestMarker, s record.Sending) {
+	m.UnknownTags.Set(sendingTag, kbin.AppendInt64(kbin.AppendInt64(nil, s.Revision), s.Number))
+}
+
+// SendingOf returns what SetSending was given, or zero.
+func SendingOf(m *kmsg.WriteTxnMarkersRequestMarker) record.Sending {
+	r := taggedField(&m.UnknownTags, sendingTag)
+	return record.Sending{Revision: r.Int64(), Number: r.Int64()}
 }
 
 // taggedField returns a reader that yields zeros if there is no such field.

@@ -165,3 +165,23 @@ func TestADelayedWriteOrEndTxnCannotLandInALaterTransaction(t *testing.T) {
 	p.end(harness.Committed)
 	r.verifyHotAndCold(j)
 }
+
+// Nothing in an older client's marker tells its transaction from the next.
+func TestADelayedMarkerCannotEndALaterTransaction(t *testing.T) {
+	r := startTxnRig(t, harness.ClusterSpec{Cuttable: true})
+	j := r.journal("orders", allLedBy(3).replicas(1))
+	x, ctx, leader := r.Transactor(j, "older", harness.Older, 0), harness.Context(t), r.Broker(3)
+	answered := func() float64 { return leader.Metric("firn_requests_total", `request="WriteTxnMarkers"`) }
+
+	r.must(x.Write(ctx, 0))
+	release := r.Hold(kmsg.WriteTxnMarkers, leader)
+	r.must(x.End(ctx, harness.Committed))
+	r.MoveLeader(j.Topic, 0, r.Broker(2))
+	r.must(x.Write(ctx, 0))
+	r.MoveLeader(j.Topic, 0, leader)
+
+	release()
+	r.until("the first leader has had the marker", func() bool { return answered() > 0 })
+	r.must(x.End(ctx, harness.Aborted))
+	r.VerifyTransactions(j)
+}

@@ -23,6 +23,17 @@ type Marker struct {
 	// Bumped says that ProducerEpoch is one above the transaction's, as in
 	// transaction version 2. A batch does not keep it.
 	Bumped bool
+	// Sent is zero unless a Firn coordinator sent it. A batch does not keep it.
+	Sent Sending
+}
+
+// Sending tells one copy of a marker from the next. Unless a marker is Bumped, nothing
+// else keeps one that the network delayed from ending its producer's next transaction.
+type Sending struct {
+	// Revision is of the cluster's state, by which the coordinator chose the leader.
+	Revision int64
+	// Number rises within a coordinator's epoch.
+	Number int64
 }
 
 // Batch encodes the marker as a control batch.

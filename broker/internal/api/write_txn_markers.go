@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/txn"
+	"github.com/firn/firn/protocol"
 	"github.com/firn/firn/protocol/record"
 )
 
@@ -26,7 +27,7 @@ func (c *call) writeTxnMarkers(ctx context.Context, req *kmsg.WriteTxnMarkersReq
 		}
 		errs := c.txns.Mark(ctx, record.Marker{
 			ProducerID: in.ProducerID, ProducerEpoch: in.ProducerEpoch, CoordinatorEpoch: in.CoordinatorEpoch,
-			Commit: in.Committed, Bumped: in.TransactionVersion >= transactionVersion,
+			Commit: in.Committed, Bumped: in.TransactionVersion >= transactionVersion, Sent: protocol.SendingOf(&in),
 		}, partitions)
 		answer := kmsg.WriteTxnMarkersResponseMarker{ProducerID: in.ProducerID}
 		for _, t := range in.Topics {

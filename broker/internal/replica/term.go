@@ -100,6 +100,12 @@ func visitBatches(batches []byte, next int64, visit func(record.Batch) error) (i
 // Epoch returns the leader epoch.
 func (t Term) Epoch() int32 { return t.epoch }
 
+// ChangedSince reports whether the partition's state was written after a revision of
+// the cluster's. If not, this term had begun by then.
+func (t Term) ChangedSince(revision int64) bool {
+	return t.partition.role.Load().state.Version() > revision
+}
+
 // Append writes a batch that the broker has built, as acks=all would, and reports
 // whether it is committed already. Guard may be nil.
 func (t Term) Append(batch record.Batch, guard *tier.Guard) (committed bool, err error) {

@@ -67,6 +67,7 @@ type Coordinator struct {
 	runtime *coordinator.Runtime[*machine]
 	// A check may wait for markers, so the two never share a connection.
 	markers, checks *peer.Pool
+	rounds          atomic.Int64 // of markers
 }
 
 // shared is what a broker's machines have in common.

@@ -14,6 +14,7 @@ import (
 	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/replica"
+	"github.com/firn/firn/protocol"
 	"github.com/firn/firn/protocol/record"
 )
 
@@ -65,6 +66,7 @@ func (c *Coordinator) round(ctx context.Context, m record.Marker, partitions []P
 			return partitions, cause
 		}
 	}
+	m.Sent = record.Sending{Revision: im.Revision, Number: c.rounds.Add(1)}
 	byLeader := map[int32][]Partition{}
 	for _, p := range partitions {
 		if state := im.Topic(p.Topic).Partition(p.Index); state != nil {
@@ -104,6 +106,8 @@ func (c *Coordinator) send(ctx context.Context, to *meta.Broker, m record.Marker
 	}
 	if m.Bumped {
 		marker.TransactionVersion = bumpingVersion
+	} else {
+		protocol.SetSending(&marker, m.Sent)
 	}
 	ByTopic(partitions, func(topic string, indexes []int32) {
 		marker.Topics = append(marker.Topics, kmsg.WriteTxnMarkersRequestMarkerTopic{Topic: topic, Partitions: indexes})
@@ -154,6 +158,9 @@ func (c *Coordinator) Mark(ctx context.Context, m record.Marker, partitions []Pa
 		term, err := c.term(p)
 		switch {
 		case err != nil:
+		case !m.Bumped && m.Sent.Revision > 0 && term.ChangedSince(m.Sent.Revision):
+			// Another leader may have taken a later copy, and the log does not say which.
+			err = kerr.NotLeaderForPartition
 		case p.Topic == Topic:
 			err = kerr.InvalidTopicException
 		case p.Topic == group.Topic:

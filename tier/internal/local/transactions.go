@@ -111,7 +111,7 @@ func (l *Log) AppendMarker(m record.Marker, leaderEpoch int32, now time.Time) (A
 	}
 	a, err := l.write(batch, leaderEpoch, now)
 	if err == nil && !m.Bumped {
-		l.producers.NoteEnd(batch)
+		l.producers.NoteEnd(m, batch.NextOffset())
 	}
 	return a, err
 }

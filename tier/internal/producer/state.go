@@ -39,6 +39,7 @@ type producer struct {
 	coordinator int32 // the epoch in its last marker
 	first       int64 // where its open transaction begins, or none
 	ended       int64 // exclusive; see NoteEnd
+	sending     int64 // the Sent.Number of its last marker, if NoteEnd saw that
 }
 
 // attempt is the lowest sequence that a producer has tried to append in an epoch.

@@ -56,6 +56,8 @@ func (s *State) CheckMarker(m record.Marker) error {
 	case m.CoordinatorEpoch < p.coordinator:
 		return fmt.Errorf("the coordinator of producer %d has epoch %d, and %d has replaced it: %w",
 			m.ProducerID, m.CoordinatorEpoch, p.coordinator, kerr.TransactionCoordinatorFenced)
+	case m.CoordinatorEpoch == p.coordinator && m.Sent.Number > 0 && m.Sent.Number < p.sending:
+		return fmt.Errorf("a later marker of producer %d has overtaken this one: %w", m.ProducerID, kerr.TransactionCoordinatorFenced)
 	}
 	return nil
 }
@@ -66,7 +68,7 @@ func (s *State) end(p *producer, batch record.Batch) (Outcome, bool) {
 	if !ok {
 		return Outcome{}, false
 	}
-	if p.coordinator = m.CoordinatorEpoch; p.first == none {
+	if p.coordinator, p.sending = m.CoordinatorEpoch, 0; p.first == none {
 		return Outcome{}, false
 	}
 	at, _ := slices.BinarySearchFunc(s.open, p.first, byFirst)
@@ -78,8 +80,9 @@ func (s *State) end(p *producer, batch record.Batch) (Outcome, bool) {
 // NoteEnd follows the Apply of a marker that leaves its producer free to go on in
 // the same epoch. Nothing then tells a late batch of the old transaction from the
 // first of a new one, except when it was checked: see EndedSince.
-func (s *State) NoteEnd(marker record.Batch) {
-	s.producers[marker.ProducerID()].ended = marker.NextOffset()
+func (s *State) NoteEnd(m record.Marker, end int64) {
+	p := s.producers[m.ProducerID]
+	p.ended, p.sending = end, m.Sent.Number
 }
 
 // EndedSince reports whether NoteEnd may have seen a marker of a producer's at or

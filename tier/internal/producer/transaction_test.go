@@ -23,7 +23,9 @@ func (l *log) mark(m record.Marker) error {
 	batch := m.Batch(l.now)
 	batch.Assign(l.end, 0)
 	l.Apply(batch, l.now)
-	l.end++
+	if l.end++; !m.Bumped {
+		l.NoteEnd(m, l.end)
+	}
 	return nil
 }
 
@@ -49,6 +51,21 @@ func TestMarkersAreFenced(t *testing.T) {
 			if _, open := l.Oldest(); !errors.Is(err, c.want) || open != (err != nil) {
 				t.Errorf("%s: got %v, and open is %v", name, err, open)
 			}
+		}
+	}
+}
+
+func TestAMarkerThatALaterCopyOvertookEndsNothing(t *testing.T) {
+	var l log
+	for i, step := range []struct {
+		coordinator int32
+		number      int64
+		want        error
+	}{{1, 8, nil}, {1, 7, kerr.TransactionCoordinatorFenced}, {1, 9, nil}, {2, 1, nil}, {2, 2, nil}, {2, 0, nil}} {
+		l.send(within(0, 0, int32(i)))
+		err := l.mark(record.Marker{CoordinatorEpoch: step.coordinator, Sent: record.Sending{Number: step.number}})
+		if _, open := l.Oldest(); !errors.Is(err, step.want) || open != (err != nil) {
+			t.Errorf("%+v: got %v, and open is %v", step, err, open)
 		}
 	}
 }
