@@ -104,10 +104,20 @@ func TestTheSweepSparesLaterEpochsAndStrangersObjects(t *testing.T) {
 	})
 }
 
+func TestWhatADeposedLeaderWritesLateGoesSoon(t *testing.T) {
+	simulate(t, tiered, func(t *testing.T, r *rig) {
+		r.fill(10)
+		pass(10 * deleteDelay)
+		r.locked(func() { r.objects[r.dirs[orders]+manifest.SegmentName(0, 0)+".log"] = []byte("x") })
+		pass(8 * deleteDelay)
+		equal(t, "orphans", len(r.orphans()), 0)
+	})
+}
+
 func TestAnOrphanThatAppearsLaterGoesAtTheRoutineSurvey(t *testing.T) {
 	simulate(t, tiered, func(t *testing.T, r *rig) {
 		r.fill(10)
-		settle()
+		pass(20 * deleteDelay)
 		r.locked(func() { r.objects[r.dirs[orders]+manifest.SegmentName(0, 0)+".log"] = []byte("x") })
 		lists := r.count("list")
 		pass(5 * time.Hour)

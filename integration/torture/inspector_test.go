@@ -71,7 +71,7 @@ func (w *worker) sample(ctx context.Context, a *admin, t *topic) error {
 	})
 	local := source.LocalSegments(t.name, p.Partition)
 	for range 2 {
-		records, err := source.fetch(ctx, pass, 16<<10)
+		records, err := source.fetch(ctx, pass, 48<<10)
 		// A follower may lack the offset, and retention may have taken it.
 		if errors.Is(err, kerr.OffsetOutOfRange) && source.ID == p.Leader && t.policy.Keep == 0 {
 			return fmt.Errorf("%w: the leader of epoch %d has %v, and says of offset %d: %w", errUnsound, p.LeaderEpoch, places, pass.To, err)

@@ -35,6 +35,8 @@ func brokerSettings() harness.Settings {
 		"replica.lag.time.max.ms":   "1500",
 		"replica.socket.timeout.ms": "3000",
 
+		"leader.imbalance.check.interval.seconds": "10",
+
 		"log.retention.check.interval.ms": "250",
 		"remote.storage.stall.timeout.ms": "1500",
 		"remote.storage.delete.delay.ms":  "2000",

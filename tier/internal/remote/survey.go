@@ -58,10 +58,7 @@ func (w *Writer) survey(ctx context.Context) error {
 		return !ours || origin.Epoch > w.epoch
 	}))
 
-	w.surveyed, w.surveyAt = began, time.Time{}
-	if began.Before(w.quiet) {
-		w.surveyAt = w.quiet
-	}
+	w.surveyed, w.surveyAt = began, w.nextSurvey(began)
 	if w.missing = w.findMissing(objects); w.missing != nil {
 		w.surveyAt = time.Now().Add(w.bucket.cfg.Delay)
 	}

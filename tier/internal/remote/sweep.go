@@ -13,11 +13,16 @@ import (
 // suggests that there is an orphan among them.
 const surveyInterval = 6 * time.Hour
 
+// vigil is for how many delays a new leader keeps listing, each time at four times its
+// age. Its predecessor may be frozen or cut off, and write on until it learns better.
+const vigil = 16
+
 // sweeper is what a Writer knows of objects that are to go.
 type sweeper struct {
 	condemned []lot // oldest first
 	swept     time.Time
 
+	born     time.Time
 	surveyed time.Time // when the last survey began; zero before the first
 	// quiet is when the writes that were given up on can no longer land. A
 	// survey is owed until one has begun after it.
@@ -44,9 +49,20 @@ func (w *Writer) condemn(names []string, uploads []store.Upload) {
 // expectStrays notes that a write, by this leader or the last, may yet land.
 func (w *Writer) expectStrays() {
 	w.quiet = time.Now().Add(w.bucket.cfg.Delay)
-	if w.surveyAt.IsZero() {
+	if w.surveyAt.IsZero() || w.quiet.Before(w.surveyAt) {
 		w.surveyAt = w.quiet
 	}
+}
+
+// nextSurvey returns when the survey after one that began at last is owed, if one is.
+func (w *Writer) nextSurvey(last time.Time) time.Time {
+	switch age := last.Sub(w.born); {
+	case last.Before(w.quiet):
+		return w.quiet
+	case age < vigil*w.bucket.cfg.Delay:
+		return w.born.Add(min(4*age, vigil*w.bucket.cfg.Delay))
+	}
+	return time.Time{}
 }
 
 // TidyAt returns when Tidy next has work, or the zero time if it has none but

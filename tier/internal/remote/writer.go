@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/firn/firn/tier/internal/epoch"
 	"github.com/firn/firn/tier/internal/manifest"
@@ -47,6 +48,7 @@ type Writer struct {
 // is none.
 func (b *Bucket) NewWriter(dir string, epoch int32, fence Fence, current *manifest.Manifest) *Writer {
 	w := &Writer{bucket: b, dir: dir, epoch: epoch, fence: fence, current: current, stuckAt: -1}
+	w.born = time.Now()
 	w.expectStrays()
 	return w
 }
