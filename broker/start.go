@@ -16,6 +16,7 @@ import (
 	"github.com/firn/firn/broker/internal/coordinator"
 	"github.com/firn/firn/broker/internal/fetch"
 	"github.com/firn/firn/broker/internal/group"
+	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
@@ -36,6 +37,7 @@ type startup struct {
 	*Broker
 	bucket    *store.Bucket
 	engine    *tier.Engine
+	refusals  *limit.Refusals
 	server    *server.Server
 	web       *web.Server // nil if HTTP is off
 	cluster   *cluster.Cluster
@@ -83,7 +85,16 @@ func (s *startup) lockDirs() (err error) {
 
 // listen binds the ports early, so that one in use costs no recovery.
 func (s *startup) listen() (err error) {
-	s.server, err = server.Listen(server.Config{Listeners: s.settings.Listeners, Network: s.settings.Network, Table: api.Table(), Logger: s.logger})
+	files, err := server.ShareDescriptors(s.engine.FileLimit())
+	if err != nil {
+		return err
+	}
+	s.refusals = limit.NewRefusals(s.logger)
+	s.server, err = server.Listen(server.Config{
+		Listeners: s.settings.Listeners, Network: s.settings.Network, Table: api.Table(), Descriptors: files,
+		BrokerListener: s.settings.Replication.Listener, Alone: len(s.settings.Etcd.Endpoints) == 0,
+		CacheStarved: s.engine.CacheStarved, Refusals: s.refusals, Logger: s.logger,
+	})
 	if err != nil {
 		return err
 	}
@@ -94,7 +105,7 @@ func (s *startup) listen() (err error) {
 	if s.settings.HTTPListener == "" {
 		return nil
 	}
-	if s.web, err = web.Listen(s.settings.HTTPListener, s.logger); err != nil {
+	if s.web, err = web.Listen(s.settings.HTTPListener, files.HTTP, s.logger); err != nil {
 		return err
 	}
 	s.onClose(s.web.Close)
@@ -213,15 +224,16 @@ func (s *startup) serve() {
 		CurrentImage: s.cluster.Sync, ProducerID: s.cluster.SpareProducerID, Logger: s.logger,
 	})
 	s.onClose(txns.Close)
+	s.limitConnections()
 	s.server.Serve(api.New(api.Config{
 		Settings: s.settings, Cluster: s.cluster, Controller: s.control, Replicas: s.replicas, Fetcher: fetcher,
-		Groups: groups, Transactions: txns, Status: source.Report, Logger: s.logger,
+		Groups: groups, Transactions: txns, Status: source.Report, Refusals: s.refusals, Logger: s.logger,
 	}))
 	s.onClose(s.server.Close)
 	if s.web != nil {
 		s.web.Ready(web.Sources{
 			Server: s.server.Stats, Engine: s.engine.Stats, Store: s.bucket.Stats, Replicas: s.replicas.Stats, Groups: groups.Stats,
-			Transactions: txns.Stats, Status: source.Report,
+			Transactions: txns.Stats, Refusals: s.refusals.Counts, Status: source.Report,
 		})
 	}
 }

@@ -118,6 +118,7 @@ func (e fetchEncoder) topic(t *FetchTopic) {
 		e.buf = kbin.AppendString(e.buf, t.Name)
 	}
 	e.length(len(t.Partitions))
+	e.partitions += len(t.Partitions)
 	for i := range t.Partitions {
 		e.partition(&t.Partitions[i])
 	}

@@ -19,6 +19,8 @@ type outbox struct {
 	buf     []byte   // the responses without their records
 	splices []splice // the records, in order; borrowed from a FetchResponse
 	spliced int      // bytes in splices
+	// partitions counts those of that FetchResponse.
+	partitions int
 
 	vector  net.Buffers // pieces for the next writev
 	scratch []byte      // what vector holds of files

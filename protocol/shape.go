@@ -11,7 +11,8 @@ import (
 // two more give it a map of tags. So a request is weighed before it is decoded, in entries of
 // about a hundred bytes.
 const (
-	// maxEntries caps the topics, partitions and other list items of one request together.
+	// maxEntries caps the partitions of one request and, apart from them, its topics and
+	// other list items together.
 	maxEntries = 100_000
 
 	// tagEntries is the weight of a tagged field, before that of its bytes, which may be tags too.
@@ -22,7 +23,7 @@ const (
 	nameBytesPerEntry = 128
 )
 
-var errTooHeavy = fmt.Errorf("it lists more than %d topics, partitions and other items", maxEntries)
+var errTooHeavy = oversize{fmt.Errorf("it lists more than %d partitions, or topics and other items", maxEntries)}
 
 // A field is as much of a message's schema as it takes to step over it.
 type field struct {
@@ -30,6 +31,7 @@ type field struct {
 	first, last int16   // the versions that have it
 	size        int     // of a fixedField
 	item        []field // of a list or an optionalStruct
+	partitions  bool    // each item of this list names one
 	plainTags   uint32  // a struct's tags below this number decode in place and weigh nothing
 }
 
@@ -60,6 +62,7 @@ func optional(item ...field) field {
 
 func (f field) since(version int16) field    { f.first = version; return f }
 func (f field) until(version int16) field    { f.last = version; return f }
+func (f field) ofPartitions() field          { f.partitions = true; return f }
 func (f field) withPlainTags(n uint32) field { f.plainTags = n; return f }
 
 // scale steps over a message and adds up its weight.
@@ -67,14 +70,17 @@ type scale struct {
 	kbin.Reader
 	version  int16
 	flexible bool
-	entries  int64
+	// extra is how far this message may exceed maxEntries.
+	extra int64
+	// Each of the partitions is one of the entries too.
+	entries, partitions int64
 }
 
 // weigh steps over a whole message, and fails if that is cut short or too heavy.
 func (s *scale) weigh(layout []field) error {
 	s.fields(layout)
 	s.tags(0)
-	if s.entries > maxEntries {
+	if s.heavy() {
 		return errTooHeavy
 	}
 	return s.Complete()
@@ -105,7 +111,13 @@ func (s *scale) fields(layout []field) {
 }
 
 func (s *scale) list(f *field, itemEntries int) {
-	for n := s.length(); n > 0 && s.add(itemEntries); n-- {
+	for n := s.length(); n > 0; n-- {
+		if f.partitions {
+			s.partitions++
+		}
+		if !s.add(itemEntries) {
+			return
+		}
 		s.fields(f.item)
 		if f.kind == structList {
 			s.tags(f.plainTags)
@@ -128,8 +140,10 @@ func (s *scale) tags(plain uint32) {
 // add counts entries, and reports whether it is worth going on.
 func (s *scale) add(entries int) bool {
 	s.entries += int64(entries)
-	return s.entries <= maxEntries && s.Ok()
+	return !s.heavy() && s.Ok()
 }
+
+func (s *scale) heavy() bool { return max(s.partitions, s.entries-s.partitions) > maxEntries+s.extra }
 
 // length reads the length of a list, of bytes or of a compact string; null counts as empty.
 func (s *scale) length() int {

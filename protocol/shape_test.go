@@ -181,3 +181,48 @@ func TestAFollowersFetchDecodes(t *testing.T) {
 		}
 	}
 }
+
+// A list names partitions if kmsg calls it so, or if it places new ones.
+func TestEveryPartitionOfARequestIsCounted(t *testing.T) {
+	for _, api := range kafkaAPIs {
+		message := reflect.TypeOf(api.New()).Elem()
+		for _, path := range listsOf(message) {
+			var names []string
+			for list := message; len(names) < len(path); {
+				field := list.Field(path[len(names)])
+				names, list = append(names, field.Name), field.Type.Elem()
+			}
+			isList := func(name string) bool {
+				return name == "Partitions" || name == "ReplicaAssignment" || name == "Assignment"
+			}
+			want := 0
+			switch {
+			case names[0] == "ForgottenTopics":
+			case isList(names[len(names)-1]):
+				want = 300
+			case slices.ContainsFunc(names, isList):
+				want = 1
+			}
+			req := api.New()
+			flood(reflect.ValueOf(req).Elem(), path, 300, false)
+			for version := api.Min; version <= api.Max; version++ {
+				e, err := NewTable().Open(frameOf(req, version)[sizeBytes:], 0)
+				if listed := e.Items >= 300; err != nil || listed && e.Partitions != want {
+					t.Errorf("%s version %d, %v: %d partitions and %v, want %d", describe(api.Key), version, names, e.Partitions, err, want)
+				}
+			}
+		}
+	}
+}
+
+func TestPartitionsHaveALimitOfTheirOwn(t *testing.T) {
+	for _, c := range []struct {
+		partitions, extra int
+		want              error
+	}{{maxEntries, 0, nil}, {maxEntries + 1, 0, ErrOversize}, {maxEntries + 1, 1, nil}} {
+		req := &kmsg.ElectLeadersRequest{Topics: []kmsg.ElectLeadersRequestTopic{{Partitions: make([]int32, c.partitions)}}}
+		if _, err := NewTable().Open(frameOf(req, 2)[sizeBytes:], c.extra); !errors.Is(err, c.want) {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}

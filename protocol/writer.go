@@ -40,7 +40,9 @@ type Writer struct {
 	socket  *socket // nil unless conn is plain TCP
 	timeout time.Duration
 	traffic *Traffic
-	out     *outbox // nil when nothing waits
+	stalled func(Stall) error // nil unless someone watches
+	out     *outbox           // nil when nothing waits
+	pace    pace              // of the flush under way
 	err     error
 }
 
@@ -103,7 +105,7 @@ func (w *Writer) outbox() *outbox {
 }
 
 func (w *Writer) send() error {
-	if err := w.conn.SetWriteDeadline(time.Now().Add(w.timeout)); err != nil {
+	if err := w.begin(); err != nil {
 		return err
 	}
 	sent := 0
@@ -138,14 +140,17 @@ func (w *Writer) sendSpan(span record.Span) error {
 	return w.copyFile(file, pos, n)
 }
 
-func (w *Writer) sendFile(file syscall.Conn, pos int64, n int) (int, error) {
+func (w *Writer) sendFile(file syscall.Conn, pos int64, n int) (sent int, err error) {
 	// The header goes in a packet of its own. TCP_CORK would save that packet,
 	// and under BBR's pacing cost a third of a consumer's throughput.
 	if err := w.drain(); err != nil {
 		return 0, err
 	}
-	sent, err := w.socket.sendFile(file, pos, n)
-	w.traffic.Sendfile.Add(int64(sent))
+	for sent < n && err == nil {
+		step, failed := w.socket.sendFile(file, pos+int64(sent), n-sent)
+		w.traffic.Sendfile.Add(int64(step))
+		sent, err = sent+step, w.resume(step, failed)
+	}
 	return sent, err
 }
 
@@ -180,10 +185,13 @@ func (w *Writer) gather(p []byte) {
 }
 
 // drain writes all that was gathered, by writev where the connection has it.
-func (w *Writer) drain() error {
+func (w *Writer) drain() (err error) {
 	out := w.out
 	all := out.vector
-	_, err := out.vector.WriteTo(w.conn) // consumes the slice that it is called on
+	for len(out.vector) > 0 && err == nil {
+		step, failed := out.vector.WriteTo(w.conn) // consumes the slice that it is called on
+		err = w.resume(int(step), failed)
+	}
 	clear(all)
 	out.vector, out.scratch = all[:0], out.scratch[:0]
 	return err

@@ -160,3 +160,9 @@ func (e *Engine) Stats() Stats {
 		CacheBytes: cache.Bytes, OpenFiles: int64(e.pool.Open()),
 	}
 }
+
+// FileLimit returns how many segment and index files the Engine keeps open at most.
+func (e *Engine) FileLimit() int { return e.pool.Limit }
+
+// CacheStarved reports whether a cold read waits for memory that other reads hold.
+func (e *Engine) CacheStarved() bool { return e.cache.Starved() }

@@ -97,7 +97,9 @@ func (d *decoder) close() {
 	<-decoderSlots
 }
 
-func overLimit(limit int64) error { return invalid("batch decompresses to more than %d bytes", limit) }
+func overLimit(limit int64) error {
+	return oversize{invalid("batch decompresses to more than %d bytes, the most that max.decompressed.batch.bytes and .ratio allow it", limit), ErrBatchExpands}
+}
 
 // undecodable is not a corrupt message, which clients would send again: the checksum held.
 func undecodable(codec Codec, err error) error {

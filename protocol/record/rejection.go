@@ -10,6 +10,20 @@ import (
 // maxFlaws keeps the answer to a batch of tiny bad records small.
 const maxFlaws = 1000
 
+// These mark the refusals by Rules.MaxDecompressedBytes and Rules.MaxRecordBytes.
+var (
+	ErrBatchExpands  = errors.New("the batch decompresses to too much")
+	ErrRecordExpands = errors.New("a record decompresses to too much")
+)
+
+// oversize is a refusal that also carries one of those marks.
+type oversize struct {
+	error
+	mark error
+}
+
+func (e oversize) Unwrap() []error { return []error{e.error, e.mark} }
+
 // Rejection is the error for a batch that was refused because of some of its records.
 type Rejection struct {
 	// Flaws are the first such records, in order. There is at least one.

@@ -41,7 +41,7 @@ func (s *scanner) next() (offsetDelta int32, timestampDelta int64, err error) {
 	end := s.position() + size
 	switch {
 	case size > s.maxRecord:
-		s.fail(invalid("a record of %d bytes is over max.decompressed.message.bytes (%d)", size, s.maxRecord))
+		s.fail(oversize{invalid("a record of %d bytes is over max.decompressed.message.bytes (%d)", size, s.maxRecord), ErrRecordExpands})
 	case end > s.limit:
 		s.fail(overLimit(s.limit))
 	}

@@ -26,6 +26,9 @@ type Rules struct {
 	// that checking them takes. Zero means 64 MiB, or 32 times the batch's size if that is more.
 	MaxDecompressedBytes int
 
+	// MaxExpansion lets a batch exceed MaxDecompressedBytes, up to this many times its size.
+	MaxExpansion int
+
 	// MaxRecordBytes caps each record of a compressed batch. Zero means no cap of its own.
 	MaxRecordBytes int
 
@@ -196,7 +199,7 @@ func (r *Rules) window(now int64) (earliest, latest int64) {
 
 func (r *Rules) decompressedLimit(b Batch) int64 {
 	if r.MaxDecompressedBytes > 0 {
-		return int64(r.MaxDecompressedBytes)
+		return max(int64(r.MaxDecompressedBytes), int64(r.MaxExpansion)*int64(len(b)))
 	}
 	return max(defaultMaxDecompressed, defaultMaxExpansion*int64(len(b)))
 }

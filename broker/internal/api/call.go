@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/server"
 	"github.com/firn/firn/protocol"
 )
 
@@ -37,12 +38,17 @@ type call struct {
 	complete
 	header   protocol.Header
 	listener string
-	host     string // the client's IP address
+	host     string                // the client's IP address
+	hold     func(bytes int) error // as server.Request has it
 	resp     kmsg.Response
 	failed   atomic.Bool
 	// parting closes the connection after the answer. librdkafka asks its way on
 	// whatever connection it has, and would never leave an isolated broker.
 	parting bool
+}
+
+func (h *Handler) newCall(req server.Request) *call {
+	return &call{Handler: h, header: req.Header, listener: req.Listener, host: req.Host, hold: req.Hold, resp: req.Body.ResponseKind()}
 }
 
 // complete is part of every server.Answer that has nothing to wait for.
@@ -54,7 +60,9 @@ func (complete) Await(context.Context) {}
 func (c *call) Failed() bool { return c.failed.Load() }
 
 func (c *call) Send(w *protocol.Writer, to protocol.Header) error {
-	if err := w.Write(to, c.resp); err != nil || !c.parting {
+	resp := c.resp
+	c.resp = nil // A client that is slow to read then holds only its encoding.
+	if err := w.Write(to, resp); err != nil || !c.parting {
 		return err
 	}
 	return errIsolated
@@ -66,6 +74,7 @@ func (c *call) code(err error) int16 {
 		return 0
 	}
 	c.failed.Store(true)
+	c.refusals.Note(err, c.host)
 	kind := kafkaError(err, kerr.UnknownServerError)
 	if kind == kerr.UnknownServerError {
 		c.logger.Error("a request failed", "request", kmsg.NameForKey(c.header.Key), "error", err)

@@ -69,6 +69,7 @@ func TestFailedAppendGetsAnErrorThatItsClientRetries(t *testing.T) {
 		a := newProduced(&kmsg.ProduceRequest{Version: c.version, Topics: []kmsg.ProduceRequestTopic{
 			{Partitions: make([]kmsg.ProduceRequestTopicPartition, 1)},
 		}})
+		a.handler = new(Handler)
 		out := &a.resp.Topics[0].Partitions[0]
 		if a.fail(out, c.err); out.ErrorCode != c.want.Code || out.BaseOffset != -1 || !a.Failed() {
 			t.Errorf("%v in version %d: got %+v, want %v", c.err, c.version, out, c.want)

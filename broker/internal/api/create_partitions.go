@@ -44,8 +44,16 @@ func (c *call) growTopic(ctx context.Context, in kmsg.CreatePartitionsRequestTop
 		}
 	}
 	replicas, err := controller.PlaceGrowth(im, t, in.Count, manual)
-	if err != nil || validateOnly {
+	if err != nil {
 		return err
+	}
+	placed, err := c.fit(controller.Growth{Topic: t.Name, First: int32(len(t.Partitions)), Replicas: replicas, Manual: manual != nil})
+	if err != nil {
+		return err
+	}
+	defer placed()
+	if validateOnly {
+		return nil
 	}
 	revision, err := c.cluster.AddPartitions(ctx, t.ID, len(t.Partitions), replicas)
 	if err != nil {

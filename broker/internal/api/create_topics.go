@@ -93,8 +93,18 @@ func (c *call) createTopic(ctx context.Context, in kmsg.CreateTopicsRequestTopic
 	if t.config, err = internal.keepSafe(t.config); err != nil {
 		return t, err
 	}
-	if err := checkUpgraded(im, in.Topic); err != nil || validateOnly {
+	if err := checkUpgraded(im, in.Topic); err != nil {
 		return t, err
+	}
+	if internal == nil { // Without those, no group or transaction could go on.
+		placed, err := c.fit(controller.Growth{Topic: in.Topic, Replicas: t.replicas, Manual: len(in.ReplicaAssignment) > 0})
+		if err != nil {
+			return t, err
+		}
+		defer placed()
+	}
+	if validateOnly {
+		return t, nil
 	}
 	var revision int64
 	if t.id, revision, err = c.cluster.CreateTopic(ctx, in.Topic, t.replicas, t.config); err != nil {
@@ -102,6 +112,11 @@ func (c *call) createTopic(ctx context.Context, in kmsg.CreateTopicsRequestTopic
 	}
 	c.logger.Info("created a topic", "topic", in.Topic, "id", t.id, "partitions", len(t.replicas))
 	return t, c.replicas.Await(ctx, revision)
+}
+
+// fit keeps new partitions within max.partitions.per.broker, as Placing.Fit does.
+func (c *call) fit(g controller.Growth) (placed func(), err error) {
+	return c.placing.Fit(c.cluster.Image, g, c.settings.At(c.cluster.Image()).MaxBrokerPartitions)
 }
 
 func (c *call) placeTopic(im *meta.Image, in kmsg.CreateTopicsRequestTopic) ([][]int32, error) {

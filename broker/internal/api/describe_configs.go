@@ -14,6 +14,9 @@ import (
 	"github.com/firn/firn/broker/internal/meta"
 )
 
+// entryBytes is about what a setting takes in the answer.
+const entryBytes = 256
+
 // A resource is what a request for settings is about.
 type resource struct {
 	kind kmsg.ConfigResourceType
@@ -47,6 +50,9 @@ func (c *call) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigsReq
 			}
 		}
 		resp.Resources = append(resp.Resources, out)
+		if c.hold(entryBytes*len(out.Configs)) != nil {
+			return
+		}
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/firn/firn/broker/internal/controller"
 	"github.com/firn/firn/broker/internal/fetch"
 	"github.com/firn/firn/broker/internal/group"
+	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/broker/internal/peer"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
@@ -34,7 +35,8 @@ type Config struct {
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
 	// Status reports on the named topics, or on all if there are none.
-	Status func(topics []string) status.Report
+	Status   func(topics []string) status.Report
+	Refusals *limit.Refusals
 	// Logger receives changes to topics, and faults that have no Kafka error
 	// code. Nil discards them.
 	Logger *slog.Logger
@@ -50,8 +52,10 @@ type Handler struct {
 	groups     *group.Coordinator
 	txns       *txn.Coordinator
 	report     func(topics []string) status.Report
+	refusals   *limit.Refusals
 	logger     *slog.Logger
 
+	placing  controller.Placing
 	creating singleflight.Group
 	internal map[string]*internalTopic
 }
@@ -67,6 +71,7 @@ func New(cfg Config) *Handler {
 		groups:     cfg.Groups,
 		txns:       cfg.Transactions,
 		report:     cfg.Status,
+		refusals:   cfg.Refusals,
 		logger:     cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 		internal:   internalTopics(cfg.Settings),
 	}
@@ -77,6 +82,9 @@ func Table() *protocol.Table { return protocol.NewTable(statusAPI, probeAPI) }
 
 // Handle implements server.Handler.
 func (h *Handler) Handle(ctx context.Context, req server.Request) (server.Answer, error) {
+	if req.Partitions > h.settings.MaxRequestPartitions && !req.Broker {
+		return h.refuseWide(req)
+	}
 	return routes[kmsg.Key(req.Header.Key)](h, ctx, req)
 }
 
@@ -136,7 +144,7 @@ var routes = map[kmsg.Key]route{
 // one function. The response comes with its defaults and version set.
 func plain[Req kmsg.Request, Resp kmsg.Response](fill func(*call, context.Context, Req, Resp)) route {
 	return func(h *Handler, ctx context.Context, req server.Request) (server.Answer, error) {
-		c := &call{Handler: h, header: req.Header, listener: req.Listener, host: req.Host, resp: req.Body.ResponseKind()}
+		c := h.newCall(req)
 		fill(c, ctx, req.Body.(Req), c.resp.(Resp))
 		return c, nil
 	}

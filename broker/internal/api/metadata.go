@@ -26,6 +26,9 @@ const (
 // requests wait behind this one.
 const autoCreateTimeout = 2 * time.Second
 
+// describedBytes is about what a topic or a partition takes in the answer.
+const describedBytes = 200
+
 func (c *call) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) {
 	wanted := wantedTopics(req)
 	if req.Version < metadataTopicIDs && slices.ContainsFunc(wanted, func(ref topicRef) bool { return !ref.named }) {
@@ -45,10 +48,15 @@ func (c *call) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *km
 			resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: b.ID, Host: at.Host, Port: at.Port, Rack: rack(b)})
 		}
 	}
+	var all []*meta.Topic
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
-		for _, t := range v.image.Topics() {
-			resp.Topics = append(resp.Topics, c.topicMetadata(v, t))
-		}
+		all = v.image.Topics()
+	}
+	if c.hold(describedBytes*described(v.image, all, wanted)) != nil {
+		return
+	}
+	for _, t := range all {
+		resp.Topics = append(resp.Topics, c.topicMetadata(v, t))
 	}
 	for _, ref := range wanted {
 		resp.Topics = append(resp.Topics, c.wantedMetadata(v, ref, uncreated[ref.name]))
@@ -64,6 +72,19 @@ func (c *call) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *km
 			}
 		}
 	}
+}
+
+// described counts the topics and partitions that an answer will list.
+func described(im *meta.Image, all []*meta.Topic, wanted []topicRef) (n int) {
+	for _, t := range all {
+		n += 1 + len(t.Partitions)
+	}
+	for _, ref := range wanted {
+		if t := cmp.Or(im.Topic(ref.name), im.TopicByID(ref.id)); t != nil {
+			n += len(t.Partitions)
+		}
+	}
+	return n
 }
 
 // refuseMetadata answers a request that has topic ids before its version allows them.

@@ -91,8 +91,12 @@ func (c *call) fetchOffsets(ctx context.Context, in kmsg.OffsetFetchRequestGroup
 		}
 	}
 	offsets, err := c.groups.Fetch(ctx, fetch)
+	bytes := 0
 	for _, o := range offsets {
-		*room -= fetchedOffsetBytes + len(o.Metadata)
+		bytes += fetchedOffsetBytes + len(o.Metadata)
+	}
+	if *room -= bytes; *room >= 0 && c.hold(bytes) != nil {
+		*room = -1
 	}
 	switch {
 	case err != nil:

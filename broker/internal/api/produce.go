@@ -38,7 +38,7 @@ func (h *Handler) produce(ctx context.Context, r server.Request) (server.Answer,
 	refusal := checkProduce(req)
 	keepLastBatches(req)
 	a := newProduced(req)
-	a.handler, a.listener = h, r.Listener
+	a.handler, a.listener, a.host = h, r.Listener, r.Host
 	var writes []write
 	var held []heldBatch // one for each of writes
 	for i := range req.Topics {
@@ -74,6 +74,9 @@ func (h *Handler) produce(ctx context.Context, r server.Request) (server.Answer,
 	if a.silent && a.err != nil {
 		// Nothing else makes such a producer refresh its metadata.
 		return nil, fmt.Errorf("produce with acks=0: %w", a.err)
+	}
+	if err := r.Hold(a.flaws * flawBytes); err != nil {
+		return nil, err
 	}
 	if a.Pending() {
 		a.deadline = time.Now().Add(timeout(req.TimeoutMillis))

@@ -10,9 +10,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/protocol"
 	"github.com/firn/firn/protocol/record"
+)
+
+const (
+	// maxFlaws is where an answer stops naming bad records: a compressed batch brings a
+	// thousand in a few bytes each, and each takes about flawBytes.
+	maxFlaws  = 10_000
+	flawBytes = 256
+
+	// maxPooledItems keeps one wide request from setting the size of a pooled answer.
+	maxPooledItems = 4096
 )
 
 // produced is the answer to a produce request. Answers are pooled, with their
@@ -20,9 +31,11 @@ import (
 type produced struct {
 	handler  *Handler
 	listener string
+	host     string
 	resp     kmsg.ProduceResponse
 	silent   bool  // acks=0: no response is sent
 	err      error // of the last partition that failed
+	flaws    int   // records that the answer names
 	waits    []produceWait
 	deadline time.Time // for the waits
 }
@@ -62,16 +75,29 @@ func acknowledge(out *kmsg.ProduceResponseTopicPartition, appended replica.Appen
 
 func (a *produced) fail(out *kmsg.ProduceResponseTopicPartition, err error) {
 	a.err = err
+	a.handler.refusals.Note(overExpansion(err), a.host)
 	kind := kafkaError(err, kerr.KafkaStorageError)
 	if kind == kerr.KafkaStorageError && a.resp.Version < produceStorageError {
 		kind = kerr.NotLeaderForPartition // which older clients know to retry
 	}
 	out.ErrorCode, out.ErrorMessage = kind.Code, message(err)
-	if rejection, ok := errors.AsType[*record.Rejection](err); ok {
+	if rejection, ok := errors.AsType[*record.Rejection](err); ok && a.flaws < maxFlaws {
+		a.flaws += len(rejection.Flaws)
 		for _, f := range rejection.Flaws {
 			out.ErrorRecords = append(out.ErrorRecords, kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: f.Index, ErrorMessage: message(f.Err)})
 		}
 	}
+}
+
+// overExpansion names the limit, if err is the refusal of a batch that expands too far.
+func overExpansion(err error) error {
+	switch {
+	case errors.Is(err, record.ErrBatchExpands):
+		return limit.DecompressedBatch.Exceeded(err)
+	case errors.Is(err, record.ErrRecordExpands):
+		return limit.DecompressedRecord.Exceeded(err)
+	}
+	return err
 }
 
 func (a *produced) Pending() bool { return len(a.waits) > 0 }
@@ -100,6 +126,17 @@ func (a *produced) Send(w *protocol.Writer, to protocol.Header) (err error) {
 	}
 	clear(a.waits)
 	a.handler, a.waits, a.err, a.resp.Brokers = nil, a.waits[:0], nil, nil
-	producedPool.Put(a)
+	if a.flaws == 0 && a.items() <= maxPooledItems {
+		producedPool.Put(a)
+	}
 	return err
+}
+
+// items counts the topics and partitions that the answer has room for.
+func (a *produced) items() int {
+	n := cap(a.resp.Topics)
+	for i := range a.resp.Topics {
+		n += cap(a.resp.Topics[i].Partitions)
+	}
+	return n
 }

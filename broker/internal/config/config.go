@@ -5,7 +5,6 @@ package config
 
 import (
 	"errors"
-	"time"
 
 	"github.com/firn/firn/retention"
 	"github.com/firn/firn/tier"
@@ -23,6 +22,7 @@ type Broker struct {
 	// HTTPListener is a host:port, or empty if HTTP is off.
 	HTTPListener string
 	Network      Network
+	Connections  Connections
 	Fetch        Fetch
 	Replication  Replication
 	Groups       Groups
@@ -42,6 +42,9 @@ type Broker struct {
 	ReplicationFactor int16
 	// MaxDescribedPartitions bounds a page of DescribeTopicPartitions.
 	MaxDescribedPartitions int
+	// MaxRequestPartitions bounds those that a client names in one request, and
+	// MaxBrokerPartitions the replicas that are placed on one broker.
+	MaxRequestPartitions, MaxBrokerPartitions int
 
 	// Warnings are for the operator, at start. They hold no secret.
 	Warnings []string
@@ -55,22 +58,11 @@ type Broker struct {
 	inherited map[string]value
 }
 
-// Network holds the limits on clients' connections.
-type Network struct {
-	MaxRequestBytes int
-	// MemoryBytes bounds all requests in progress. It is at least
-	// MaxRequestBytes; the largest int64 means no limit.
-	MemoryBytes int64
-	// IdleTimeout is positive; the largest Duration means no limit.
-	IdleTimeout time.Duration
-	// SendBuffer and ReceiveBuffer are -1 to leave the size to the kernel.
-	SendBuffer, ReceiveBuffer int
-}
-
 // Fetch holds the limits on fetch requests.
 type Fetch struct {
-	MaxBytes     int
-	SessionSlots int
+	MaxBytes          int
+	SessionSlots      int
+	SessionPartitions int
 }
 
 // Load reads the properties file, if one is named, then the FIRN_ variables of

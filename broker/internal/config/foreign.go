@@ -63,12 +63,13 @@ var lacking = []struct {
 	{"groups that mix protocols", patterns{"group.consumer.migration.policy"}},
 	{"two-phase commit", patterns{"transaction.two.phase.commit.enable"}},
 	{"TLS, SASL or ACLs on its listeners", patterns{
-		"ssl.*", "sasl.*", "security.*", "listener.name.*", "delegation.token.*", "principal.builder.class",
+		"ssl.*", "sasl.*", "security.*", "delegation.token.*", "principal.builder.class",
 		"connection.failed.authentication.delay.ms", "connections.max.reauth.ms",
 		"authorizer.class.name", "super.users", "allow.everyone.if.no.acl.found",
 	}},
-	{"quotas or connection limits", patterns{
-		"max.connections*", "max.connection.creation.rate", "client.quota.callback.class", "quota.window.*",
+	{"settings for a single listener", patterns{"listener.name.*"}},
+	{"quotas", patterns{
+		"max.connection.creation.rate", "client.quota.callback.class", "quota.window.*",
 		"controller.quota.*", "alter.log.dirs.replication.quota.*",
 		"remote.log.manager.copy.*", "remote.log.manager.fetch.*",
 	}},

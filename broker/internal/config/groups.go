@@ -20,6 +20,8 @@ type Groups struct {
 
 	Retention, RetentionCheck time.Duration
 	MaxMetadataBytes          int
+	// MemberBytes bounds the memory of all groups' members.
+	MemberBytes int64
 
 	Classic  ClassicGroups
 	Consumer ConsumerGroups
@@ -56,6 +58,7 @@ func (l *loader) buildGroups() {
 		Retention:         duration(minute * l.get("offsets.retention.minutes").int64()),
 		RetentionCheck:    l.get("offsets.retention.check.interval.ms").duration(),
 		MaxMetadataBytes:  l.get("offset.metadata.max.bytes").int(),
+		MemberBytes:       l.get("group.members.max.bytes").int64(),
 		Classic: ClassicGroups{
 			MinSession:   l.get("group.min.session.timeout.ms").duration(),
 			MaxSession:   l.get("group.max.session.timeout.ms").duration(),

@@ -40,6 +40,7 @@ func (b *Broker) resolveLive() {
 		}
 	}
 	b.Tier.ProducerExpiry = b.get("producer.id.expiration.ms").duration()
+	b.Connections, b.MaxBrokerPartitions = b.connections(), b.get("max.partitions.per.broker").int()
 	b.Retention.Cleaner = b.cleaner()
 	b.Groups.Consumer.Assignment = b.get("group.consumer.assignment.interval.ms").duration()
 	b.Transactions.Verify = b.get("transaction.partition.verification.enable").bool()
@@ -73,8 +74,9 @@ func (s *setting) changesLive() bool {
 
 // agreed holds the live settings that cannot be given to one broker, with the reason.
 var agreed = map[string]string{
-	"min.insync.replicas": "a partition's leader and the controller must agree on it",
-	"log.cleanup.policy":  "a partition's replicas must agree on whether it is compacted or tiered",
+	"min.insync.replicas":       "a partition's leader and the controller must agree on it",
+	"max.partitions.per.broker": "any broker places partitions on all the others",
+	"log.cleanup.policy":        "a partition's replicas must agree on whether it is compacted or tiered",
 }
 
 // DescribeCluster lists, by name, the live settings that are set for every broker.

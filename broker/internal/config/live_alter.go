@@ -141,6 +141,9 @@ func (sc LiveScope) checkAfter(old, next *Broker) error {
 			return refuseLive("%v", err)
 		}
 	}
+	if next.Connections.admitsNobody() && !old.Connections.admitsNobody() {
+		return refuseLive("%s=0 would let no client connect: list those that may in %s", perIPKey, overridesKey)
+	}
 	if touched("cleanup.policy") {
 		return sc.checkHeirs(old, next)
 	}

@@ -4,10 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -116,9 +114,11 @@ func (l *loader) build() {
 	l.NumPartitions = int32(l.get("num.partitions").int64())
 	l.ReplicationFactor = int16(l.get("default.replication.factor").int64())
 	l.MaxDescribedPartitions = l.get("max.request.partition.size.limit").int()
+	l.MaxRequestPartitions = l.get("max.partitions.per.request").int()
 	l.Fetch = Fetch{
-		MaxBytes:     l.get("fetch.max.bytes").int(),
-		SessionSlots: l.get("max.incremental.fetch.session.cache.slots").int(),
+		MaxBytes:          l.get("fetch.max.bytes").int(),
+		SessionSlots:      l.get("max.incremental.fetch.session.cache.slots").int(),
+		SessionPartitions: l.MaxRequestPartitions,
 	}
 	l.Retention = retention.Config{
 		CheckInterval: l.get("log.retention.check.interval.ms").duration(),
@@ -135,28 +135,4 @@ func (l *loader) build() {
 		l.buildTransactions()
 	}
 	l.resolveLive()
-}
-
-func (l *loader) buildNetwork() {
-	const budget, request = "queued.max.request.bytes", "socket.request.max.bytes"
-	largest := l.get(request).int64()
-	if !l.isSet(budget) {
-		l.derived[budget] = value(strconv.FormatInt(max(l.get(budget).int64(), largest), 10))
-	}
-	l.Network = Network{
-		MaxRequestBytes: int(largest),
-		MemoryBytes:     l.get(budget).int64(),
-		IdleTimeout:     l.get("connections.max.idle.ms").duration(),
-		SendBuffer:      l.get("socket.send.buffer.bytes").int(),
-		ReceiveBuffer:   l.get("socket.receive.buffer.bytes").int(),
-	}
-	if l.Network.IdleTimeout < 0 {
-		l.Network.IdleTimeout = math.MaxInt64
-	}
-	if l.Network.MemoryBytes <= 0 {
-		l.Network.MemoryBytes = math.MaxInt64
-	}
-	if l.Network.MemoryBytes < largest {
-		l.stop(budget, "it leaves no room for a request of "+request, fmt.Sprintf("write %s=%d, or lower %s", budget, largest, request))
-	}
 }

@@ -78,12 +78,16 @@ func TestDefaults(t *testing.T) {
 		NodeID:       1,
 		Listeners:    []Listener{{"PLAINTEXT", "127.0.0.1:9092", "127.0.0.1", 9092}},
 		HTTPListener: "127.0.0.1:9680",
-		Network:      Network{MaxRequestBytes: 100 << 20, MemoryBytes: 128 << 20, IdleTimeout: 10 * time.Minute, SendBuffer: -1, ReceiveBuffer: -1},
-		Fetch:        Fetch{MaxBytes: 55 << 20, SessionSlots: 1000},
-		Etcd:         Etcd{Dir: dir + "/_etcd", Prefix: "/firn", SessionTimeout: 3 * time.Second},
-		Tier:         tier.Config{Dirs: []string{dir}, MinFreeBytes: 1 << 30, CacheBytes: 256 << 20, DeleteDelay: time.Minute, ProducerExpiry: 24 * time.Hour},
-		Store:        store.Config{URL: "file://" + dir + "/_bucket", StallTimeout: 10 * time.Second, MinFreeBytes: 1 << 30},
-		Retention:    retention.Config{CheckInterval: 10 * time.Second, EvictPercent: 90, Cleaner: retention.Cleaner{Threads: 1, Backoff: 15 * time.Second, KeyBytes: 128 << 20, BytesPerSecond: math.MaxFloat64}},
+		Network: Network{
+			MaxRequestBytes: 100 << 20, MemoryBytes: 128 << 20, ResponseBytes: 256 << 20,
+			IdleTimeout: 10 * time.Minute, ReadTimeout: time.Minute, WriteTimeout: time.Minute, SendBuffer: -1, ReceiveBuffer: -1,
+		},
+		Connections: Connections{Max: 1<<31 - 1, PerIP: 1<<31 - 1},
+		Fetch:       Fetch{MaxBytes: 55 << 20, SessionSlots: 1000, SessionPartitions: 100_000},
+		Etcd:        Etcd{Dir: dir + "/_etcd", Prefix: "/firn", SessionTimeout: 3 * time.Second},
+		Tier:        tier.Config{Dirs: []string{dir}, MinFreeBytes: 1 << 30, CacheBytes: 256 << 20, DeleteDelay: time.Minute, ProducerExpiry: 24 * time.Hour},
+		Store:       store.Config{URL: "file://" + dir + "/_bucket", StallTimeout: 10 * time.Second, MinFreeBytes: 1 << 30},
+		Retention:   retention.Config{CheckInterval: 10 * time.Second, EvictPercent: 90, Cleaner: retention.Cleaner{Threads: 1, Backoff: 15 * time.Second, KeyBytes: 128 << 20, BytesPerSecond: math.MaxFloat64}},
 		Replication: Replication{
 			Listener: "PLAINTEXT", MaxLag: 30 * time.Second, FetchWait: time.Second / 2, FetchBytes: 1 << 20, ResponseBytes: 10 << 20,
 			SocketTimeout: 30 * time.Second, ReceiveBuffer: -1, ControlledShutdown: true, AutoRebalance: true, RebalanceInterval: 5 * time.Minute,
@@ -93,7 +97,7 @@ func TestDefaults(t *testing.T) {
 		},
 		Groups: Groups{
 			Partitions: 50, ReplicationFactor: 1, SegmentBytes: 100 << 20, CommitTimeout: 5 * time.Second,
-			Retention: 7 * 24 * time.Hour, RetentionCheck: 10 * time.Minute, MaxMetadataBytes: 4096,
+			Retention: 7 * 24 * time.Hour, RetentionCheck: 10 * time.Minute, MaxMetadataBytes: 4096, MemberBytes: 1 << 30,
 			Classic: ClassicGroups{MinSession: 6 * time.Second, MaxSession: 30 * time.Minute, InitialDelay: 3 * time.Second, MaxSize: 1<<31 - 1},
 			Consumer: ConsumerGroups{
 				Enabled: true, Session: 45 * time.Second, Heartbeat: 5 * time.Second, Assignment: time.Second, MaxSize: 1<<31 - 1, Assignors: []string{"uniform", "range"},
@@ -101,6 +105,7 @@ func TestDefaults(t *testing.T) {
 		},
 
 		AutoCreateTopics: true, DeleteTopics: true, NumPartitions: 1, ReplicationFactor: 1, MaxDescribedPartitions: 2000,
+		MaxRequestPartitions: 100_000, MaxBrokerPartitions: 100_000,
 	})
 	equal(t, len(b.Warnings), 1)
 	warned(t, b, "remote.storage.url", "shares the log's disk")
@@ -128,13 +133,19 @@ func TestEverySettingReachesItsField(t *testing.T) {
 		transaction.state.log.num.partitions=60 transaction.state.log.replication.factor=61 transaction.state.log.min.isr=62
 		transaction.state.log.segment.bytes=63 transaction.max.timeout.ms=64 transactional.id.expiration.ms=65
 		transaction.partition.verification.enable=false
+		max.connections=70 max.connections.per.ip=71 max.connections.per.ip.overrides=a.b:72,10.0.0.1:0,::1:73,[fe80::2]:74
+		socket.request.read.timeout.ms=75 socket.response.write.timeout.ms=76 queued.max.response.bytes=7700000
+		max.partitions.per.request=78 max.partitions.per.broker=79 group.members.max.bytes=80
 		auto.leader.rebalance.enable=false leader.imbalance.check.interval.seconds=36`)...)
 	const ms = time.Millisecond
 	equal(t, exported(b), Broker{
 		NodeID: 7, Rack: "r1",
 		Listeners: []Listener{{"PLAINTEXT", "h:1", "h", 1}},
-		Network:   Network{MaxRequestBytes: 11, MemoryBytes: 12, IdleTimeout: 13 * ms, SendBuffer: 14, ReceiveBuffer: 15},
-		Fetch:     Fetch{MaxBytes: 1600, SessionSlots: 17},
+		Network: Network{
+			MaxRequestBytes: 11, MemoryBytes: 12, ResponseBytes: 7700000, IdleTimeout: 13 * ms, ReadTimeout: 75 * ms, WriteTimeout: 76 * ms, SendBuffer: 14, ReceiveBuffer: 15,
+		},
+		Connections: Connections{Max: 70, PerIP: 71, Overrides: map[string]int{"a.b": 72, "10.0.0.1": 0, "::1": 73, "fe80::2": 74}},
+		Fetch:       Fetch{MaxBytes: 1600, SessionSlots: 17, SessionPartitions: 78},
 		Replication: Replication{
 			Listener: "PLAINTEXT", MaxLag: 31 * ms, FetchWait: 30 * ms, FetchBytes: 32, ResponseBytes: 33,
 			SocketTimeout: 34 * ms, ReceiveBuffer: 35, RackAware: true, ControlledShutdown: true, RebalanceInterval: 36 * time.Second,
@@ -144,7 +155,7 @@ func TestEverySettingReachesItsField(t *testing.T) {
 		},
 		Groups: Groups{
 			Partitions: 40, ReplicationFactor: 41, SegmentBytes: 42, Codec: 3, CommitTimeout: 43 * ms,
-			Retention: 44 * time.Minute, RetentionCheck: 45 * ms, MaxMetadataBytes: 46,
+			Retention: 44 * time.Minute, RetentionCheck: 45 * ms, MaxMetadataBytes: 46, MemberBytes: 80,
 			Classic:  ClassicGroups{MinSession: 47 * ms, MaxSession: 48 * ms, InitialDelay: 49 * ms, MaxSize: 50},
 			Consumer: ConsumerGroups{Session: 51 * time.Second, Heartbeat: 5200 * ms, Assignment: 54 * ms, MaxSize: 53, Assignors: []string{"range"}},
 		},
@@ -158,7 +169,7 @@ func TestEverySettingReachesItsField(t *testing.T) {
 			PathStyle: true, CreateBucket: true, StallTimeout: 23 * ms, MinFreeBytes: 19,
 		},
 		Retention:    retention.Config{CheckInterval: 24 * ms, EvictPercent: 25, Cleaner: retention.Cleaner{Threads: 51, Backoff: 52 * ms, KeyBytes: 5300, BytesPerSecond: 54.5}},
-		DeleteTopics: true, NumPartitions: 26, ReplicationFactor: 27, MaxDescribedPartitions: 28,
+		DeleteTopics: true, NumPartitions: 26, ReplicationFactor: 27, MaxDescribedPartitions: 28, MaxRequestPartitions: 78, MaxBrokerPartitions: 79,
 	})
 	equal(t, b.Warnings, nil)
 	equal(t, load(t, "delete.topic.enable=false").DeleteTopics, false)

@@ -26,6 +26,8 @@ type Topic struct {
 // skips any that CheckTopic would not take.
 func (b *Broker) Topic(overrides map[string]string) Topic {
 	v := topicView{b.inherited, overrides}
+	rules := v.rules()
+	rules.MaxDecompressedBytes, rules.MaxExpansion = b.get("max.decompressed.batch.bytes").int(), b.get("max.decompressed.batch.ratio").int()
 	return Topic{
 		Log: tier.LogConfig{
 			SegmentBytes:  v.get("segment.bytes").int64(),
@@ -39,7 +41,7 @@ func (b *Broker) Topic(overrides map[string]string) Topic {
 			Compact:       v.cleans("compact"),
 		},
 		Policy:          v.policy(),
-		Rules:           v.rules(),
+		Rules:           rules,
 		MinISR:          v.get("min.insync.replicas").int(),
 		UncleanElection: v.get("unclean.leader.election.enable").bool(),
 		CompactOnly:     v.cleans("compact") && !v.cleans("delete"),

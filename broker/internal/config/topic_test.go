@@ -38,7 +38,9 @@ func TestDefaultTopic(t *testing.T) {
 			FlushRecords: math.MaxInt64, FlushAge: math.MaxInt64, Tiering: tier.Upload,
 		},
 		Policy: retention.Policy{Age: week, Bytes: -1, LocalAge: week, LocalBytes: -1, Tiered: true},
-		Rules:  record.Rules{MaxBytes: 1048588, MaxRecordBytes: 2147483639, MaxBefore: record.Unbounded, MaxAfter: time.Hour},
+		Rules: record.Rules{
+			MaxBytes: 1048588, MaxDecompressedBytes: 64 << 20, MaxExpansion: 32, MaxRecordBytes: 2147483639, MaxBefore: record.Unbounded, MaxAfter: time.Hour,
+		},
 		MinISR: 1,
 	})
 }
@@ -57,6 +59,7 @@ func TestTopicSettingsAndTheirBrokerDefaultsReachTheSameFields(t *testing.T) {
 		},
 		Policy: retention.Policy{Age: 80 * ms, Bytes: 90, LocalAge: 8 * ms, Tiered: true},
 		Rules: record.Rules{
+			MaxDecompressedBytes: 64 << 20, MaxExpansion: 32,
 			MaxBytes: 10, MaxRecordBytes: 11, Recompress: true, Codec: record.Zstd, Level: -5,
 			LogAppendTime: true, MaxBefore: 13 * ms, MaxAfter: 14 * ms,
 		},

@@ -20,12 +20,19 @@ type Reassignment struct {
 // works on any broker, and returns nil or a Kafka error for each move.
 func (ctl *Controller) Reassign(ctx context.Context, moves []Reassignment, allowFactorChange bool) (outcomes []error, revision int64, err error) {
 	o := orders{ctl: ctl}
+	var space *room // in the image that was last planned on
 	for _, move := range moves {
 		o.add(move.Partition, func(pl *Planner, tr *meta.Transition) error {
 			if move.Replicas == nil {
 				return pl.Cancel(tr)
 			}
-			return pl.Reassign(tr, move.Replicas, allowFactorChange)
+			if err := pl.Reassign(tr, move.Replicas, allowFactorChange); err != nil {
+				return err
+			}
+			if space == nil || space.im != pl.im {
+				space = newRoom(pl.im, pl.defaults.MaxBrokerPartitions)
+			}
+			return space.move(tr)
 		})
 	}
 	return ctl.cluster.Transit(ctx, o.requests)

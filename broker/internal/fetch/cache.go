@@ -13,8 +13,8 @@ const (
 	// grace is Kafka's: a session unused for this long is stale, and a younger one is never evicted.
 	grace = 2 * time.Minute
 
-	// maxCacheBytes bounds the memory of all sessions, which a count alone does not: it is room for
-	// about half a million partitions.
+	// maxCacheBytes bounds the memory of consumers' sessions, which a count alone does not: it is
+	// room for about half a million partitions. Followers have as much again.
 	maxCacheBytes = 128 << 20
 
 	// followerSlots are kept for followers, so that no number of consumers slows replication.
@@ -27,14 +27,14 @@ type cache struct {
 
 	mu    sync.Mutex
 	slots map[int32]*slot
-	bytes int // the sum over slots
+	// These include a session that has lost its slot, until its request puts it back.
+	bytes, followerBytes int
 }
 
 type slot struct {
 	session       *session
 	taken         bool  // by a request, which then owns the session and closes it if the slot is gone
 	epoch         int32 // that the next request must carry
-	bytes         int   // the session's size when it was last put here
 	created, used time.Time
 }
 
@@ -54,16 +54,29 @@ func (c *cache) admit(s *session, now time.Time) int32 {
 	if len(c.slots) >= slots {
 		c.evictSmaller(s.bytes, now)
 	}
-	if len(c.slots) >= slots || c.bytes+s.bytes > c.maxBytes {
+	if len(c.slots) >= slots || *c.share(s)+s.bytes > c.maxBytes {
 		return 0
 	}
 	var id int32
 	for id == 0 || c.slots[id] != nil {
 		id = rand.Int32()
 	}
-	c.slots[id] = &slot{session: s, epoch: 1, bytes: s.bytes, created: now, used: now}
-	c.bytes += s.bytes
+	c.slots[id] = &slot{session: s, epoch: 1, created: now, used: now}
+	c.count(s, s.bytes)
 	return id
+}
+
+// share returns the sum that s is a part of.
+func (c *cache) share(s *session) *int {
+	if s.reader.Follows() {
+		return &c.followerBytes
+	}
+	return &c.bytes
+}
+
+func (c *cache) count(s *session, bytes int) {
+	*c.share(s) += bytes - s.counted
+	s.counted = bytes
 }
 
 // evictStale does not wait for the cache to fill, because each session of a client that has gone
@@ -81,8 +94,8 @@ func (c *cache) evictStale(now time.Time) {
 func (c *cache) evictSmaller(bytes int, now time.Time) {
 	var victim int32
 	for id, sl := range c.slots {
-		if sl.bytes < bytes && now.Sub(sl.created) > grace {
-			victim, bytes = id, sl.bytes
+		if sl.session.counted < bytes && now.Sub(sl.created) > grace {
+			victim, bytes = id, sl.session.counted
 		}
 	}
 	c.remove(victim)
@@ -112,12 +125,12 @@ func (c *cache) putBack(id int32, s *session, now time.Time) {
 	defer c.mu.Unlock()
 	sl := c.slots[id]
 	if sl == nil || sl.session != s {
-		s.close()
+		c.end(s)
 		return
 	}
-	c.bytes += s.bytes - sl.bytes
-	sl.taken, sl.bytes, sl.used = false, s.bytes, now
-	if len(s.entries) == 0 || c.bytes > c.maxBytes {
+	c.count(s, s.bytes)
+	sl.taken, sl.used = false, now
+	if len(s.entries) == 0 || *c.share(s) > c.maxBytes {
 		c.remove(id)
 	}
 }
@@ -145,8 +158,12 @@ func (c *cache) remove(id int32) {
 		return
 	}
 	delete(c.slots, id)
-	c.bytes -= sl.bytes
 	if !sl.taken {
-		sl.session.close()
+		c.end(sl.session)
 	}
+}
+
+func (c *cache) end(s *session) {
+	c.count(s, 0)
+	s.close()
 }

@@ -109,7 +109,7 @@ type rig struct {
 	spans atomic.Int64
 }
 
-var roomy = Config{MaxBytes: 1 << 20, SessionSlots: 10}
+var roomy = Config{MaxBytes: 1 << 20, SessionSlots: 10, SessionPartitions: 10_000}
 
 // run calls test in a bubble of fake time, and then checks that no span or watcher is left.
 func run(t *testing.T, cfg Config, partitions int, test func(*testing.T, *rig)) {

@@ -9,6 +9,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/meta"
@@ -31,8 +32,9 @@ const (
 
 // Config holds the broker's limits on fetches.
 type Config struct {
-	MaxBytes     int // fetch.max.bytes: of records in one response, unless its first batch is larger
-	SessionSlots int // max.incremental.fetch.session.cache.slots
+	MaxBytes          int // fetch.max.bytes: of records in one response, unless its first batch is larger
+	SessionSlots      int // max.incremental.fetch.session.cache.slots
+	SessionPartitions int // max.partitions.per.request: of a consumer's session
 }
 
 // Partition is what a fetch needs of a *replica.Partition.
@@ -51,9 +53,9 @@ type Replicas[P Partition] interface {
 // Fetcher answers the Fetch requests of one broker. It is safe for concurrent use, and runs no
 // goroutines of its own.
 type Fetcher struct {
-	maxBytes int
-	find     finder
-	sessions *cache
+	maxBytes, maxEntries int
+	find                 finder
+	sessions             *cache
 }
 
 // finder looks a partition up by topic id, or else by topic name.
@@ -67,7 +69,7 @@ func New[P Partition](cfg Config, replicas Replicas[P]) *Fetcher {
 		}
 		return replicas.Partition(k.name, k.index)
 	}
-	return &Fetcher{maxBytes: cfg.MaxBytes, find: find, sessions: newCache(cfg.SessionSlots, maxCacheBytes)}
+	return &Fetcher{maxBytes: cfg.MaxBytes, maxEntries: cfg.SessionPartitions, find: find, sessions: newCache(cfg.SessionSlots, maxCacheBytes)}
 }
 
 // Fetch answers req, after waiting for records as long as req allows and ctx lasts. The caller
@@ -114,6 +116,12 @@ func (f *Fetcher) incremental(ctx context.Context, req *kmsg.FetchRequest) *prot
 	s.isolate(req.IsolationLevel == ReadCommitted)
 	s.subscribe(req.Topics)
 	s.forget(req.ForgottenTopics)
+	if len(s.entries) > f.maxEntries && !s.reader.Follows() {
+		// The client then names them all at once, and is told why that is too many.
+		f.sessions.drop(req.SessionID)
+		f.sessions.putBack(req.SessionID, s, time.Now())
+		return &protocol.FetchResponse{ErrorCode: kerr.FetchSessionIDNotFound.Code}
+	}
 	resp := f.poll(ctx, s, req)
 	if len(s.entries) > 0 {
 		resp.SessionID = req.SessionID

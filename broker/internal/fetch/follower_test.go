@@ -17,7 +17,8 @@ func asFollower(req *kmsg.FetchRequest) *kmsg.FetchRequest {
 }
 
 func TestAFollowerGetsASessionWhenConsumersHaveTakenThemAll(t *testing.T) {
-	run(t, Config{MaxBytes: 1 << 20, SessionSlots: 1}, 1, func(t *testing.T, r *rig) {
+	run(t, Config{MaxBytes: 1 << 20, SessionSlots: 1, SessionPartitions: 1}, 1, func(t *testing.T, r *rig) {
+		r.sessions.maxBytes = entryBytes + len(topic)
 		r.open(at{0, 0})
 		equal(t, "a second consumer's session", r.open(at{0, 0}), 0)
 		equal(t, "the follower has a session", r.fetch(asFollower(inSession(0, epochOpen, at{0, 0}))).SessionID != 0, true)

@@ -31,6 +31,7 @@ type session struct {
 	entries  map[key]*entry
 	bytes    int
 	lastTurn uint64
+	counted  int // bytes, as the cache last saw them; its lock guards this
 
 	mu    sync.Mutex
 	due   []*entry      // to be read; each at most once, by entry.queued

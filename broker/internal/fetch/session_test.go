@@ -49,7 +49,7 @@ func TestLargeSessionReadsOnlyWhatWoke(t *testing.T) {
 }
 
 func TestPartitionsTakeTurnsUnderATightLimit(t *testing.T) {
-	run(t, Config{MaxBytes: 10, SessionSlots: 1}, 3, func(t *testing.T, r *rig) {
+	run(t, Config{MaxBytes: 10, SessionSlots: 1, SessionPartitions: 3}, 3, func(t *testing.T, r *rig) {
 		for _, p := range r.parts {
 			p.add(10)
 		}
@@ -142,7 +142,7 @@ func TestSessionFollowsAPartitionThatWasReopened(t *testing.T) {
 }
 
 func TestFullCacheEvictsTheStaleAndThenTheSmall(t *testing.T) {
-	run(t, Config{MaxBytes: 100, SessionSlots: 1}, 3, func(t *testing.T, r *rig) {
+	run(t, Config{MaxBytes: 100, SessionSlots: 1, SessionPartitions: 3}, 3, func(t *testing.T, r *rig) {
 		small := r.open(fromStart(2)...)
 		equal(t, "session that would evict a young one", r.open(fromStart(3)...), 0)
 
@@ -169,5 +169,26 @@ func TestSessionsCannotOutgrowTheirMemory(t *testing.T) {
 		expect(t, r.fetch(inSession(id, 1, at{2, 0})), "[2:0]", maxWait)
 		refused(t, r.fetch(inSession(id, 2)), kerr.FetchSessionIDNotFound)
 		equal(t, "bytes accounted for", r.sessions.bytes, 0)
+	})
+}
+
+func TestASessionCannotGrowPastWhatARequestMayName(t *testing.T) {
+	run(t, Config{MaxBytes: 100, SessionSlots: 1, SessionPartitions: 2}, 3, func(t *testing.T, r *rig) {
+		id := r.open(at{0, 0})
+		expect(t, r.fetch(inSession(id, 1, at{1, 0})), "[1:0]", maxWait)
+		refused(t, r.fetch(inSession(id, 2, at{2, 0})), kerr.FetchSessionIDNotFound)
+		equal(t, "bytes accounted for", r.sessions.bytes, 0)
+	})
+}
+
+func TestASessionThatIsDroppedCountsUntilItsPollEnds(t *testing.T) {
+	run(t, roomy, 2, func(t *testing.T, r *rig) {
+		r.sessions = newCache(10, 2*(entryBytes+len(topic)))
+		id := r.open(fromStart(2)...)
+		done := r.start(inSession(id, 1))
+		r.fetch(inSession(id, epochNone))
+		equal(t, "bytes accounted for", r.sessions.bytes, r.sessions.maxBytes)
+		<-done
+		equal(t, "bytes accounted for afterwards", r.sessions.bytes, 0)
 	})
 }

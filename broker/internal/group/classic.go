@@ -11,6 +11,7 @@ import (
 	"github.com/firn/firn/broker/internal/coordinator"
 	"github.com/firn/firn/broker/internal/group/classic"
 	"github.com/firn/firn/broker/internal/group/consumer"
+	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
@@ -33,10 +34,15 @@ func (c *Coordinator) Join(ctx context.Context, client classic.Client, req *kmsg
 	if err := c.classicConfig().CheckJoin(req); err != nil {
 		return classic.Joined{MemberID: req.MemberID}, err
 	}
+	c.census()
 	for {
 		joined, err := ask(ctx, c, req.Group, func(m *machine, s *coordinator.Step, reply *coordinator.Reply[classic.Joined]) {
 			m.join(s, client, req, reply)
 		})
+		if errors.Is(err, kerr.GroupMaxSizeReached) {
+			err = limit.ClassicGroupSize.Exceeded(meta.Refuse(kerr.GroupMaxSizeReached,
+				"group %.100q has %d members, which is group.max.size", req.Group, c.Settings.Classic.MaxSize))
+		}
 		if !errors.Is(err, errCreated) {
 			return joined, err
 		}
@@ -44,7 +50,16 @@ func (c *Coordinator) Join(ctx context.Context, client classic.Client, req *kmsg
 }
 
 func (m *machine) join(s *coordinator.Step, client classic.Client, req *kmsg.JoinGroupRequest, reply *coordinator.Reply[classic.Joined]) {
-	if members, ok := membersOf[*classic.Group](m, req.Group); ok {
+	members, ok := membersOf[*classic.Group](m, req.Group)
+	growth := len(req.Group) + classic.JoinBytes(client, req)
+	if ok {
+		growth = members.JoinGrowth(client, req)
+	}
+	if err := m.grow(growth); err != nil {
+		reply.Send(s, classic.Joined{MemberID: req.MemberID}, err)
+		return
+	}
+	if ok {
 		members.Join(s, client, req, reply)
 		return
 	}
@@ -77,6 +92,10 @@ func askClassic[T any](ctx context.Context, c *Coordinator, id string, handle fu
 // Sync waits for a classic member's assignment.
 func (c *Coordinator) Sync(ctx context.Context, req *kmsg.SyncGroupRequest) (classic.Assigned, error) {
 	return askClassic(ctx, c, req.Group, func(g *classic.Group, s *coordinator.Step, reply *coordinator.Reply[classic.Assigned]) {
+		if err := c.grow(g.SyncGrowth(req)); err != nil {
+			reply.Send(s, classic.Assigned{}, err)
+			return
+		}
 		g.Sync(s, req, reply)
 	})
 }

@@ -42,7 +42,14 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client consumer.Cli
 	if err := c.consumers.Validate(req); err != nil {
 		return none, err
 	}
+	if req.MemberEpoch == 0 || req.SubscribedTopicNames != nil || req.SubscribedTopicRegex != nil {
+		c.census()
+	}
 	return call(ctx, c, req.Group, func(m *machine, s *coordinator.Step) (kmsg.ConsumerGroupHeartbeatResponse, error) {
+		known, _ := membersOf[*consumer.Group](m, req.Group)
+		if err := m.grow(known.Growth(client, req)); err != nil {
+			return none, err
+		}
 		if req.MemberEpoch == 0 {
 			if _, ok := claim[*consumer.Group](m, s, req.Group, consumerKind); !ok {
 				return none, meta.Refuse(kerr.GroupIDNotFound,

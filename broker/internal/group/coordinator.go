@@ -50,6 +50,7 @@ type shared struct {
 	Config
 	consumers  *consumer.Config
 	rebalances atomic.Int64
+	memory     memory
 }
 
 // Start follows the leadership of Topic until Close.

@@ -60,7 +60,7 @@ func (r *rig) deleteTopic(name string) { r.store.Commit(r.store.Image.Topic(name
 func (r *rig) load(log []coordinator.Record) *machine {
 	cfg := Config{
 		Settings: config.Groups{
-			Retention: retention, RetentionCheck: checkEvery,
+			Retention: retention, RetentionCheck: checkEvery, MemberBytes: 1 << 20,
 			Classic:  config.ClassicGroups{MaxSession: session, MaxSize: 10},
 			Consumer: config.ConsumerGroups{Enabled: true, Session: session, Heartbeat: time.Second, MaxSize: 10, Assignors: []string{"uniform"}},
 		},

@@ -15,6 +15,8 @@ type protocol interface {
 	// Gone reports that nothing is stored and nobody waits.
 	Gone() bool
 	Empty() bool
+	// Bytes estimates the memory of the members.
+	Bytes() int
 	// EmptySince is zero if the time is not known.
 	EmptySince() time.Time
 	// State and ProtocolType are as ListGroups shows them.

@@ -76,7 +76,7 @@ func (d Dialer) dial(ctx context.Context, b *meta.Broker, window int) (*Conn, er
 	return &Conn{
 		conn: conn, in: bufio.NewReaderSize(conn, window), timeout: d.Timeout,
 		unbind:    context.AfterFunc(ctx, func() { conn.Close() }),
-		formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(fmt.Sprint("firn-broker-", d.Self))),
+		formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(fmt.Sprint(clientIDPrefix, d.Self))),
 	}, nil
 }
 

@@ -24,6 +24,17 @@ type waiter struct {
 	granted chan struct{}
 }
 
+// tryAcquire reserves size bytes if that takes no wait.
+func (b *budget) tryAcquire(size int64) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	fits := b.fits(size)
+	if fits {
+		b.used += size
+	}
+	return fits
+}
+
 // acquire reserves size bytes, waiting for them until ctx ends.
 func (b *budget) acquire(ctx context.Context, size int64) error {
 	b.mu.Lock()

@@ -62,10 +62,39 @@ func TestHalfSentFramesCannotStarveOthers(t *testing.T) {
 	})
 }
 
+func TestFramesThatAreOnlyAnnouncedDoNotStandInLine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		whole := produceFrame(1, "ready", make([]byte, 4<<20-100))
+		for range 100 {
+			f.connect().send(whole[:100])
+		}
+		synctest.Wait()
+		began := time.Now()
+		c := f.connect()
+		c.send(whole)
+		c.expect(1)
+		if waited := time.Since(began); waited > 2*paceGrace {
+			t.Errorf("a request of the same size waited %v", waited)
+		}
+	})
+}
+
+func TestFramesThatWaitForTheBudgetArriveWhole(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		f.hog()
+		c := f.connect()
+		c.send(slices.Concat(produceFrame(1, "ready", make([]byte, maxSmall)), produceFrame(2, "ready", make([]byte, windowSize))))
+		c.expect(1)
+		c.expect(2)
+	})
+}
+
 func TestSlowSenderIsToleratedWhileItHarmsNoOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, rest := newFixture(t).hog()
-		time.Sleep(frameTimeout / 2)
+		time.Sleep(testNetwork.ReadTimeout / 2)
 		c.send(rest)
 		c.expect(1)
 	})

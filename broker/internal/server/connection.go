@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -13,9 +15,17 @@ import (
 	"github.com/firn/firn/protocol"
 )
 
-// hangUpDelay is how long a poll goes on before its client is watched. Most
-// are over by then, and never cost a second goroutine.
-const hangUpDelay = time.Second
+const (
+	// hangUpDelay is how long a poll goes on before its client is watched. Most
+	// are over by then, and never cost a second goroutine.
+	hangUpDelay = time.Second
+
+	// itemBytes is about what an item of a request takes, decoded and answered.
+	itemBytes = 256
+	// brokerItems is how many more a broker's request may list than a client's: several
+	// for each partition that a broker can hold.
+	brokerItems = 2 << 20
+)
 
 var errRefused = errors.New("refused a request")
 
@@ -25,45 +35,66 @@ type connection struct {
 	conn     net.Conn
 	listener string
 	host     string
+	ip       netip.Addr
 	handler  Handler
 	in       frameReader
 	out      outbox
 
-	// reading ends when the server closes or a write fails.
-	reading     context.Context
-	stopReading context.CancelCauseFunc
+	protected bool         // as its listener is
+	unknown   bool         // it may yet turn out to be another broker's
+	broker    bool         // it has; set under the door's lock
+	refusal   error        // why it has no place yet
+	used      atomic.Int64 // when its last request came, since the server started
+
+	held    holder
+	holding int             // of that, for the request in hand
+	hold    func(int) error // adds to both
+
+	// reading ends when the server closes or a write fails, and working when the
+	// server gives up on the requests in hand. An eviction ends both.
+	reading, working         context.Context
+	stopReading, stopWorking context.CancelCauseFunc
 }
 
-func newConnection(s *Server, conn net.Conn, listener string, h Handler) *connection {
-	c := &connection{server: s, conn: conn, listener: listener, handler: h}
+func newConnection(s *Server, conn net.Conn, l listener, h Handler) *connection {
+	c := &connection{server: s, conn: conn, listener: l.name, handler: h, protected: l.protected, unknown: l.brokers}
 	c.host, _, _ = net.SplitHostPort(conn.RemoteAddr().String())
+	c.ip, _ = netip.ParseAddr(c.host)
+	c.ip = plainIP(c.ip)
+	c.touch(time.Now())
 	c.reading, c.stopReading = context.WithCancelCause(s.serving)
+	c.working, c.stopWorking = context.WithCancelCause(s.working)
+	c.held = holder{ledger: s.clientsHold, evict: c.abort}
+	c.hold = func(bytes int) error {
+		c.holding += bytes
+		return c.held.take(bytes)
+	}
 	c.out = outbox{
-		writer:   protocol.NewWriter(conn, frameTimeout, &s.counters.traffic),
+		writer:   protocol.NewWriter(conn, s.network.WriteTimeout, &s.counters.traffic),
 		counters: s.counters,
+		held:     &c.held,
 		broken:   c.stopReading,
 	}
-	c.in = frameReader{conn: conn, network: &s.network, table: s.table, budget: &s.budget, beforeWait: c.out.flush}
+	c.out.writer.Watch(c.stalled)
+	c.in = frameReader{conn: conn, network: &s.network, table: s.table, budget: &s.budget, held: &c.held, beforeWait: c.out.flush}
 	c.in.buf = c.in.head[:]
 	return c
 }
 
 func (c *connection) serve() {
-	c.server.counters.opened()
-	defer c.server.counters.closed()
-	defer c.conn.Close()
-	defer c.stopReading(nil)
 	defer context.AfterFunc(c.reading, c.in.interrupt)()
 	// Nothing else ends a write to a client that has stopped reading.
-	defer context.AfterFunc(c.server.working, func() { c.conn.Close() })()
+	defer context.AfterFunc(c.working, c.close)()
 
 	err := c.sizeBuffers()
+	if err == nil {
+		err = c.arrive()
+	}
 	for err == nil {
 		err = c.serveRequest()
 	}
 	c.in.dropWindow()
-	c.report(err)
-	c.out.drain()
+	c.end(err)
 }
 
 // sizeBuffers applies the socket buffer sizes that are not left to the kernel.
@@ -79,14 +110,20 @@ func (c *connection) sizeBuffers() (err error) {
 }
 
 func (c *connection) serveRequest() error {
+	if c.held.sated() {
+		c.out.drain()
+	}
 	if err := c.reading.Err(); err != nil {
 		return err
 	}
 	r, err := c.handleFrame()
-	if err == nil {
-		c.out.add(c.server.working, r)
+	r.bytes, c.holding = c.holding, 0
+	if err != nil {
+		c.held.give(r.bytes)
+		return err
 	}
-	return err
+	c.out.add(c.working, r)
+	return nil
 }
 
 // handleFrame reads and carries out one request. It holds the frame's memory
@@ -99,8 +136,12 @@ func (c *connection) handleFrame() (reply, error) {
 		return reply{}, err
 	}
 	began := time.Now()
+	c.touch(began)
 	key := kmsg.Key(keyOf(frame))
 	if key != kmsg.Produce {
+		if err := c.hold(len(frame)); err != nil {
+			return reply{}, err
+		}
 		frame = bytes.Clone(frame)
 		c.in.release()
 		c.out.drain() // so that it sees what the produces before it wrote
@@ -115,7 +156,7 @@ func (c *connection) handleFrame() (reply, error) {
 	case kmsg.Fetch, kmsg.ListOffsets, kmsg.JoinGroup, kmsg.SyncGroup:
 		answer, err = c.poll(req)
 	default:
-		answer, err = c.handler.Handle(c.server.working, req)
+		answer, err = c.handler.Handle(c.working, req)
 	}
 	if err != nil {
 		c.server.counters.answered(req.Header.Key, time.Since(began), true)
@@ -132,11 +173,20 @@ func (c *connection) decode(frame []byte) (req Request, err error) {
 			err = fmt.Errorf("%w: decoding request %d panicked: %v", protocol.ErrMalformed, keyOf(frame), p)
 		}
 	}()
-	req.Listener, req.Host, req.Flush = c.listener, c.host, c.in.beforeWait
-	req.Header, req.Body, err = c.server.table.Decode(frame)
-	if errors.Is(err, protocol.ErrVersion) && req.Header.Key == kmsg.ApiVersions.Int16() {
+	extra := 0
+	if c.broker {
+		extra = brokerItems
+	}
+	e, err := c.server.table.Open(frame, extra)
+	req = Request{Header: e.Header, Listener: c.listener, Host: c.host, Broker: c.broker, Partitions: e.Partitions, Hold: c.hold, Flush: c.in.beforeWait}
+	switch {
+	case errors.Is(err, protocol.ErrVersion) && e.Key == kmsg.ApiVersions.Int16():
 		// The answer tells the client which version to try instead.
 		req.Body, err = kmsg.NewPtrApiVersionsRequest(), nil
+	case err == nil:
+		if err = c.hold(e.Items * itemBytes); err == nil {
+			req.Body, err = e.Decode()
+		}
 	}
 	return req, err
 }
@@ -159,21 +209,4 @@ func (c *connection) poll(req Request) (Answer, error) {
 		<-watched
 	}
 	return answer, err
-}
-
-// report counts and logs the end of a connection, if it is Firn that ends it.
-func (c *connection) report(err error) {
-	if errors.Is(err, context.Canceled) {
-		err = context.Cause(c.reading)
-	}
-	reason, ok := reasonFor(err)
-	if !ok {
-		return
-	}
-	c.server.counters.dropped[reason].Add(1)
-	if reason != dropIdle {
-		c.server.dropLog.Do(func() {
-			c.server.logger.Warn("dropped a connection", "client", c.conn.RemoteAddr(), "listener", c.listener, "error", err)
-		})
-	}
 }

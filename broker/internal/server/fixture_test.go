@@ -6,6 +6,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
+	"log/slog"
 	"net"
 	"sync/atomic"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/firn/firn/broker/internal/config"
+	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/protocol"
 )
 
@@ -24,8 +26,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 //
 // A produce is answered with the checksum of its records as the base offset:
 // at once, or for the topic "pending" when replicated is closed. The topic
-// "refused" is an error. A fetch waits for its context. Metadata takes a second,
-// and ListOffsets two.
+// "refused" is an error, and "silent" gets no answer. A fetch waits for its context.
+// Metadata takes a second, and ListOffsets two.
 type script struct {
 	replicated chan struct{}
 	produces   atomic.Int32
@@ -45,6 +47,8 @@ func (s *script) Handle(ctx context.Context, req Request) (Answer, error) {
 		switch body.Topics[0].Topic {
 		case "pending":
 			a.until = s.replicated
+		case "silent":
+			a.resp = nil
 		case "refused":
 			return nil, errors.New("as asked")
 		}
@@ -82,7 +86,12 @@ func (a *scripted) Await(ctx context.Context) {
 	}
 }
 
-func (a *scripted) Send(w *protocol.Writer, to protocol.Header) error { return w.Write(to, a.resp) }
+func (a *scripted) Send(w *protocol.Writer, to protocol.Header) error {
+	if a.resp == nil {
+		return nil
+	}
+	return w.Write(to, a.resp)
+}
 
 // brittleKey is a request whose decoder panics.
 const brittleKey = 999
@@ -91,7 +100,10 @@ type brittle struct{ kmsg.MetadataRequest }
 
 func (*brittle) ReadFrom([]byte) error { panic("a fault in a decoder") }
 
-var testNetwork = config.Network{MaxRequestBytes: 16 << 20, MemoryBytes: 16 << 20, IdleTimeout: 10 * time.Minute}
+var testNetwork = config.Network{
+	MaxRequestBytes: 16 << 20, MemoryBytes: 16 << 20, ResponseBytes: 4 << 20,
+	IdleTimeout: 10 * time.Minute, ReadTimeout: time.Minute, WriteTimeout: 2 * time.Minute,
+}
 
 type fixture struct {
 	*Server
@@ -102,7 +114,10 @@ type fixture struct {
 // newFixture returns a server with the given listeners, not yet served.
 func newFixture(t testing.TB, listeners ...config.Listener) *fixture {
 	table := protocol.NewTable(protocol.API{Key: brittleKey, New: func() kmsg.Request { return new(brittle) }})
-	s, err := Listen(Config{Listeners: listeners, Network: testNetwork, Table: table})
+	s, err := Listen(Config{
+		Listeners: listeners, Network: testNetwork, Table: table, Descriptors: Descriptors{Connections: 1000, Lobby: 4},
+		CacheStarved: func() bool { return false }, Refusals: limit.NewRefusals(slog.New(slog.DiscardHandler)),
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -148,11 +163,13 @@ type client struct {
 }
 
 // connect serves a pipe, which unlike a socket lets synctest's clock run.
-func (f *fixture) connect() *client {
+func (f *fixture) connect() *client { return f.connectTo(listener{name: "TEST"}) }
+
+func (f *fixture) connectTo(l listener) *client {
 	near, far := net.Pipe()
 	c := &client{Conn: far, t: f.t, calls: &countingConn{Conn: near}}
-	c.served = newConnection(f.Server, c.calls, "TEST", f.script)
-	f.goroutines.Go(c.served.serve)
+	c.served = newConnection(f.Server, c.calls, l, f.script)
+	f.welcome(c.served)
 	f.t.Cleanup(func() { far.Close() })
 	return c
 }

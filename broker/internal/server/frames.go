@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/firn/firn/broker/internal/config"
+	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/protocol"
 )
 
@@ -35,8 +37,8 @@ const (
 
 var (
 	errIdle     = errors.New("the connection was idle for too long")
-	errHalfSent = errors.New("the rest of a request did not arrive in time")
-	errTooSlow  = errors.New("a large request arrived slowly while others waited for its memory")
+	errHalfSent = limit.ReadTimeout.Exceeded(errors.New("the rest of a request did not arrive within socket.request.read.timeout.ms"))
+	errTooSlow  = limit.RequestMemory.Exceeded(errors.New("a large request arrived slowly while others waited for queued.max.request.bytes"))
 )
 
 // A frameReader cuts a connection's bytes into frames.
@@ -49,26 +51,26 @@ type frameReader struct {
 	network *config.Network
 	table   *protocol.Table
 	budget  *budget
+	held    *holder
+	// trusted lifts the cap on each kind of request, for another broker.
+	trusted bool
 	// beforeWait runs before anything that may block.
 	beforeWait func()
 
 	buf        []byte // the head or the window; buf[start:end] is unread
 	start, end int
 	window     *[]byte
-	keepWindow bool      // the last frame needed the window
-	large      *[]byte   // the last frame's own buffer, reserved in the budget
-	armed      time.Time // the connection's read deadline
+	windowed   atomic.Bool // there is a window; for other goroutines
+	lingering  bool        // the window is taken from the holder, until release
+	keepWindow bool        // the last frame needed the window
+	large      *[]byte     // the last frame's own buffer, reserved in the budget
+	armed      time.Time   // the connection's read deadline
 	head       [headSize]byte
 }
 
 // next returns the next frame without its size. The frame is valid until
 // release, which must be called before next is called again.
 func (r *frameReader) next(ctx context.Context) ([]byte, error) {
-	if r.start == r.end {
-		if err := r.awaitFrame(ctx); err != nil {
-			return nil, err
-		}
-	}
 	size, err := r.admit(ctx)
 	if err != nil {
 		return nil, err
@@ -85,21 +87,55 @@ func (r *frameReader) next(ctx context.Context) ([]byte, error) {
 	return r.buf[r.start-size : r.start : r.start], nil
 }
 
-// admit returns the size of the frame at the buffer's start, if its kind of
-// request may be that large. Nothing has been allocated for it yet.
-func (r *frameReader) admit(ctx context.Context) (int, error) {
-	if err := r.fill(ctx, sizeLen); err != nil {
-		return 0, err
+// peek returns up to n bytes of the next frame, and leaves them unread.
+func (r *frameReader) peek(ctx context.Context, n int) ([]byte, error) {
+	size, err := r.size(ctx)
+	if err != nil {
+		return nil, err
 	}
-	size := int(int32(binary.BigEndian.Uint32(r.buf[r.start:])))
-	if size < keyLen || size > r.network.MaxRequestBytes {
-		return 0, fmt.Errorf("%w: a frame claims %d bytes, and socket.request.max.bytes is %d",
-			protocol.ErrMalformed, size, r.network.MaxRequestBytes)
+	n = min(n, size)
+	if err := r.fill(ctx, sizeLen+n); err != nil {
+		return nil, err
+	}
+	return r.buf[r.start+sizeLen:][:n], nil
+}
+
+// admit returns the size of the next frame, if its kind of request may be that
+// large. Nothing has been allocated for it yet.
+func (r *frameReader) admit(ctx context.Context) (int, error) {
+	size, err := r.size(ctx)
+	if err != nil {
+		return 0, err
 	}
 	if err := r.fill(ctx, sizeLen+keyLen); err != nil {
 		return 0, err
 	}
-	return size, r.table.Admit(keyOf(r.buf[r.start+sizeLen:]), size)
+	err = r.table.Admit(keyOf(r.buf[r.start+sizeLen:]), size)
+	if r.trusted && errors.Is(err, protocol.ErrOversize) {
+		err = nil
+	}
+	return size, err
+}
+
+// size waits for the next frame to begin, and returns the size that it claims.
+func (r *frameReader) size(ctx context.Context) (int, error) {
+	if r.start == r.end {
+		if err := r.awaitFrame(ctx); err != nil {
+			return 0, err
+		}
+	}
+	if err := r.fill(ctx, sizeLen); err != nil {
+		return 0, err
+	}
+	size := int(int32(binary.BigEndian.Uint32(r.buf[r.start:])))
+	switch {
+	case size < keyLen:
+		return 0, fmt.Errorf("%w: a frame claims %d bytes", protocol.ErrMalformed, size)
+	case size > r.network.MaxRequestBytes:
+		return 0, limit.Frame.Exceeded(fmt.Errorf("%w: a frame claims %d bytes, and socket.request.max.bytes is %d",
+			protocol.ErrMalformed, size, r.network.MaxRequestBytes))
+	}
+	return size, nil
 }
 
 func keyOf(frame []byte) int16 { return int16(binary.BigEndian.Uint16(frame)) }
@@ -128,20 +164,44 @@ func (r *frameReader) fill(ctx context.Context, n int) error {
 	if r.end-r.start >= n {
 		return nil
 	}
+	if n > len(r.buf) { // A size alone does not earn a window.
+		if err := r.fill(ctx, len(r.buf)); err != nil {
+			return err
+		}
+	}
 	r.beforeWait()
 	r.makeRoom(n)
-	deadline := time.Now().Add(frameTimeout)
+	now := time.Now()
+	err := r.fillBy(ctx, n, now.Add(min(paceCheck, r.network.ReadTimeout)))
+	if timedOut(err) {
+		if err = r.linger(); err == nil {
+			err = r.fillBy(ctx, n, now.Add(r.network.ReadTimeout))
+		}
+	}
+	if timedOut(err) {
+		return errHalfSent
+	}
+	return err
+}
+
+func (r *frameReader) fillBy(ctx context.Context, n int, deadline time.Time) error {
 	for r.end-r.start < n {
 		got, err := r.read(ctx, r.buf[r.end:], deadline)
-		if timedOut(err) {
-			return errHalfSent
-		}
 		if err != nil {
 			return err
 		}
 		r.end += got
 	}
 	return nil
+}
+
+// linger accounts for the window, if there is one, before a wait that may be long.
+func (r *frameReader) linger() error {
+	if r.window == nil || r.lingering {
+		return nil
+	}
+	r.lingering = true
+	return r.held.take(windowSize)
 }
 
 // makeRoom moves the unread bytes, if it must, to where n bytes fit.
@@ -153,20 +213,37 @@ func (r *frameReader) makeRoom(n int) {
 	if n > len(r.buf) {
 		r.window = borrowBuffer(windowSize)
 		r.buf = *r.window
+		r.windowed.Store(true)
 	}
 	r.start, r.end = 0, copy(r.buf, unread)
 }
 
-// readLarge reads a frame whose first bytes are all that the buffer holds.
+// reserve takes a large frame's share of the budget. To wait for it, a client must
+// first send as much as a small frame: those that only announce never stand in line.
+func (r *frameReader) reserve(ctx context.Context, size int) error {
+	share := int64(bufferSize(size))
+	if r.budget.tryAcquire(share) {
+		return nil
+	}
+	if err := r.fill(ctx, maxSmall); err != nil {
+		return err
+	}
+	if err := r.linger(); err != nil {
+		return err
+	}
+	return r.budget.acquire(ctx, share)
+}
+
+// readLarge reads a frame that does not end in the buffer.
 func (r *frameReader) readLarge(ctx context.Context, size int) ([]byte, error) {
 	r.beforeWait()
-	if err := r.budget.acquire(ctx, int64(bufferSize(size))); err != nil {
+	if err := r.reserve(ctx, size); err != nil {
 		return nil, err
 	}
 	r.large = borrowBuffer(size)
 	frame := (*r.large)[:size:size]
 	got := copy(frame, r.buf[r.start+sizeLen:r.end])
-	r.start = r.end
+	r.start += sizeLen + got
 
 	for began := time.Now(); got < size; {
 		n, err := r.read(ctx, frame[got:], time.Now().Add(paceCheck))
@@ -185,7 +262,7 @@ func (r *frameReader) readLarge(ctx context.Context, size int) ([]byte, error) {
 // checkPace judges a large frame that is partly here. A slow sender is
 // tolerated for as long as it harms no one.
 func (r *frameReader) checkPace(elapsed time.Duration, got, size int) error {
-	if elapsed >= frameTimeout {
+	if elapsed >= r.network.ReadTimeout {
 		return errHalfSent
 	}
 	if elapsed < paceGrace+paceSpan*time.Duration(got)/time.Duration(size) {
@@ -198,10 +275,14 @@ func (r *frameReader) checkPace(elapsed time.Duration, got, size int) error {
 }
 
 // awaitHangUp reads ahead until the client has gone, and reports whether it
-// has. It gives up when ctx ends or the buffer is full.
+// has. It gives up when ctx ends. With a full buffer it can see no further, and
+// takes the client for gone once the connection would count as idle.
 func (r *frameReader) awaitHangUp(ctx context.Context) bool {
 	if r.start == r.end {
 		r.dropWindow()
+	}
+	if r.linger() != nil {
+		return true
 	}
 	r.makeRoom(len(r.buf))
 	for r.end < len(r.buf) && ctx.Err() == nil {
@@ -211,7 +292,12 @@ func (r *frameReader) awaitHangUp(ctx context.Context) bool {
 		}
 		r.end += n
 	}
-	return false
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(r.network.IdleTimeout):
+		return true
+	}
 }
 
 // read reads some bytes, or fails at the deadline. To end it sooner, cancel
@@ -252,6 +338,10 @@ func (r *frameReader) interrupt() {
 
 // release ends the life of the last frame.
 func (r *frameReader) release() {
+	if r.lingering {
+		r.lingering = false
+		r.held.give(windowSize)
+	}
 	if r.large != nil {
 		size := len(*r.large)
 		returnBuffer(r.large)
@@ -264,6 +354,7 @@ func (r *frameReader) release() {
 func (r *frameReader) dropWindow() {
 	if r.window != nil {
 		returnBuffer(r.window)
+		r.windowed.Store(false)
 	}
 	r.buf, r.window, r.keepWindow = r.head[:], nil, false
 	r.start, r.end = 0, 0

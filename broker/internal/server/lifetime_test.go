@@ -19,9 +19,9 @@ func TestSilentConnectionsAreClosed(t *testing.T) {
 		reason string
 	}{
 		"idle":               {nil, testNetwork.IdleTimeout, "idle"},
-		"half a small frame": {produceFrame(1, "ready", nil)[:20], frameTimeout, "slow"},
-		"half a large frame": {produceFrame(1, "ready", make([]byte, 1<<20))[:20], frameTimeout, "slow"},
-		"not reading":        {produceFrame(1, "ready", nil), frameTimeout, "slow"},
+		"half a small frame": {produceFrame(1, "ready", nil)[:20], testNetwork.ReadTimeout, "slow"},
+		"half a large frame": {produceFrame(1, "ready", make([]byte, 1<<20))[:20], testNetwork.ReadTimeout, "slow"},
+		"not reading":        {produceFrame(1, "ready", nil), testNetwork.WriteTimeout, "slow"},
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
@@ -70,6 +70,20 @@ func TestLongPollEndsWhenItsClientLeaves(t *testing.T) {
 			t.Error("the poll outlasts its client")
 		}
 		time.Sleep(2 * time.Second) // what was sent behind the poll is still carried out
+		if open := f.Stats().Connections; open != 0 {
+			t.Errorf("%d connections remain", open)
+		}
+	})
+}
+
+func TestLongPollEndsWhenItsClientLeavesUnseen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		c := f.connect()
+		c.send(fetchFrame(1), produceFrame(2, "ready", make([]byte, 2*headSize))) // more than it reads ahead
+		time.Sleep(2 * hangUpDelay)
+		c.Close()
+		time.Sleep(testNetwork.IdleTimeout)
 		if open := f.Stats().Connections; open != 0 {
 			t.Errorf("%d connections remain", open)
 		}

@@ -2,16 +2,20 @@ package server
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/protocol"
 )
 
 // maxQueued bounds a connection's unsent answers. Beyond it the connection
 // reads no more requests.
 const maxQueued = 64
+
+var errUnread = limit.WriteTimeout.Exceeded(errors.New("a response was not read within socket.response.write.timeout.ms"))
 
 // An outbox sends one connection's answers in the order of their requests.
 // Its methods are for the connection's goroutine.
@@ -21,8 +25,12 @@ const maxQueued = 64
 type outbox struct {
 	writer   *protocol.Writer
 	counters *counters
+	held     *holder
 	// broken is told of a write that failed. Either goroutine may call it.
 	broken func(error)
+
+	// stalled is what the writer holds while its client does not read. It goes with the writer.
+	stalled int
 
 	queue  chan reply   // made at first need
 	queued atomic.Int32 // replies in the queue or in the sender's hands
@@ -33,6 +41,7 @@ type reply struct {
 	Answer
 	to    protocol.Header
 	began time.Time
+	bytes int // taken from the holder
 }
 
 // add puts a reply behind all earlier ones. It may stay buffered until flush.
@@ -84,10 +93,25 @@ func (o *outbox) sendQueued(ctx context.Context) {
 
 func (o *outbox) write(r reply) {
 	o.counters.answered(r.to.Key, time.Since(r.began), r.Failed())
+	bytes := r.bytes
 	o.check(r.Send(o.writer, r.to))
+	o.held.give(bytes)
 }
 
+// stall accounts for a write that is held up, until check hears of its end.
+func (o *outbox) stall(bytes int) error {
+	more := max(bytes-o.stalled, 0)
+	o.stalled += more
+	return o.held.take(more)
+}
+
+// check follows every use of the writer.
 func (o *outbox) check(err error) {
+	o.held.give(o.stalled)
+	o.stalled = 0
+	if timedOut(err) {
+		err = errUnread
+	}
 	if err != nil {
 		o.broken(err)
 	}

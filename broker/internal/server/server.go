@@ -19,6 +19,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/firn/firn/broker/internal/config"
+	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/protocol"
 )
 
@@ -27,9 +28,9 @@ const (
 	// file descriptors, which only time can mend.
 	acceptPause = 100 * time.Millisecond
 
-	// frameTimeout is the time for one frame to cross a connection, either way.
-	// Clients give a request up in half of it.
-	frameTimeout = time.Minute
+	// brokersBytes is the least that other brokers' connections may hold. They have a
+	// ledger of their own, so that no client and no setting can have them evicted.
+	brokersBytes = 1 << 30
 
 	// closeGrace is how long Close lets the requests in hand go on.
 	closeGrace = 5 * time.Second
@@ -37,22 +38,35 @@ const (
 
 // Config says where a Server listens and what it takes.
 type Config struct {
-	Listeners []config.Listener
-	Network   config.Network
-	Table     *protocol.Table
+	Listeners   []config.Listener
+	Network     config.Network
+	Table       *protocol.Table
+	Descriptors Descriptors
+	// BrokerListener names the inter-broker listener. Alone is set if there can be no
+	// other broker.
+	BrokerListener string
+	Alone          bool
+	// CacheStarved reports whether cold reads wait for memory that answers hold.
+	CacheStarved func() bool
+	Refusals     *limit.Refusals
 	// Logger receives the reasons for dropped connections. Nil discards them.
 	Logger *slog.Logger
 }
 
 // A Server serves the Kafka protocol on several listeners.
 type Server struct {
-	network   config.Network
-	table     *protocol.Table
-	logger    *slog.Logger
-	listeners []listener
-	budget    budget
-	counters  *counters
-	dropLog   rate.Sometimes // a client that reconnects at once must not flood the log
+	network                  config.Network
+	table                    *protocol.Table
+	logger                   *slog.Logger
+	listeners                []listener
+	started                  time.Time
+	door                     *door
+	budget                   budget
+	clientsHold, brokersHold *ledger
+	cacheStarved             func() bool
+	refusals                 *limit.Refusals
+	counters                 *counters
+	dropLog                  rate.Sometimes // a client that reconnects at once must not flood the log
 
 	// Close ends serving at once, which stops reads and long polls, and working
 	// after a grace period, which stops all else.
@@ -64,18 +78,27 @@ type Server struct {
 type listener struct {
 	net.Listener
 	name string
+	// protected is Kafka's word for the inter-broker listener of a broker that has
+	// several. Brokers is set if other brokers may connect to it.
+	protected, brokers bool
 }
 
 // Listen binds every listener. Clients can connect from then on, but get no
 // answer until Serve.
 func Listen(cfg Config) (*Server, error) {
 	s := &Server{
-		network:  cfg.Network,
-		table:    cfg.Table,
-		logger:   cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
-		budget:   budget{limit: cfg.Network.MemoryBytes},
-		counters: newCounters(cfg.Table),
-		dropLog:  rate.Sometimes{First: 10, Interval: time.Second},
+		network:      cfg.Network,
+		table:        cfg.Table,
+		logger:       cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		budget:       budget{limit: cfg.Network.MemoryBytes},
+		started:      time.Now(),
+		door:         newDoor(cfg.Descriptors),
+		clientsHold:  newLedger(cfg.Network.ResponseBytes),
+		brokersHold:  newLedger(max(cfg.Network.ResponseBytes, brokersBytes)),
+		cacheStarved: cfg.CacheStarved,
+		refusals:     cfg.Refusals,
+		counters:     newCounters(cfg.Table),
+		dropLog:      rate.Sometimes{First: 10, Interval: time.Second},
 	}
 	s.working, s.stopWorking = context.WithCancel(context.Background())
 	s.serving, s.stopServing = context.WithCancel(s.working)
@@ -85,7 +108,8 @@ func Listen(cfg Config) (*Server, error) {
 			s.Close()
 			return nil, fmt.Errorf("cannot open listener %s: %w; free that address, or set listeners to another", want.Name, err)
 		}
-		s.listeners = append(s.listeners, listener{l, want.Name})
+		inter := want.Name == cfg.BrokerListener
+		s.listeners = append(s.listeners, listener{Listener: l, name: want.Name, protected: inter && len(cfg.Listeners) > 1, brokers: inter && !cfg.Alone})
 	}
 	return s, nil
 }
@@ -114,7 +138,7 @@ func (s *Server) accept(l listener, h Handler) {
 			return
 		}
 		if err == nil {
-			s.goroutines.Go(newConnection(s, conn, l.name, h).serve)
+			s.welcome(newConnection(s, conn, l, h))
 		} else {
 			if !failing {
 				s.logger.Warn("cannot accept connections", "listener", l.name, "error", err)

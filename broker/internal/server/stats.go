@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/protocol"
 )
 
@@ -17,6 +18,8 @@ type Stats struct {
 	Dropped map[string]int64
 	// FrameBytes is the memory that large requests hold now.
 	FrameBytes int64
+	// HeldBytes is the memory of requests that wait and answers that are unread.
+	HeldBytes int64
 	// Bytes of fetched records, by their way to the socket.
 	SendfileBytes, CopyBytes, MemoryBytes int64
 
@@ -50,9 +53,10 @@ const (
 	dropMalformed
 	dropRefused
 	dropSlow
+	dropCrowded
 )
 
-var dropNames = [...]string{dropIdle: "idle", dropMalformed: "malformed", dropRefused: "refused", dropSlow: "slow"}
+var dropNames = [...]string{dropIdle: "idle", dropMalformed: "malformed", dropRefused: "refused", dropSlow: "slow", dropCrowded: "crowded"}
 
 // reasonFor sorts the error that ended a connection. It reports false if the
 // client left or the server is closing.
@@ -64,16 +68,19 @@ func reasonFor(err error) (dropReason, bool) {
 		return dropMalformed, true
 	case errors.Is(err, errRefused):
 		return dropRefused, true
-	case errors.Is(err, errHalfSent), errors.Is(err, errTooSlow), timedOut(err):
-		return dropSlow, true
 	}
-	return 0, false
+	switch by, ok := limit.Of(err); by {
+	case limit.Connections, limit.ConnectionsPerIP, limit.Descriptors:
+		return dropCrowded, true
+	default:
+		return dropSlow, ok
+	}
 }
 
 type counters struct {
-	open, accepted atomic.Int64
-	dropped        [len(dropNames)]atomic.Int64
-	traffic        protocol.Traffic
+	accepted atomic.Int64
+	dropped  [len(dropNames)]atomic.Int64
+	traffic  protocol.Traffic
 
 	keys     []int16           // fixed; Produce and Fetch come first
 	requests []requestCounters // by position in keys
@@ -94,13 +101,6 @@ func newCounters(table *protocol.Table) *counters {
 	return c
 }
 
-func (c *counters) opened() {
-	c.accepted.Add(1)
-	c.open.Add(1)
-}
-
-func (c *counters) closed() { c.open.Add(-1) }
-
 func (c *counters) answered(key int16, took time.Duration, failed bool) {
 	r := &c.requests[slices.Index(c.keys, key)]
 	bucket, _ := slices.BinarySearch(latencyBounds[:], took)
@@ -115,7 +115,8 @@ func (c *counters) answered(key int16, took time.Duration, failed bool) {
 func (s *Server) Stats() Stats {
 	c := s.counters
 	stats := Stats{
-		Connections:   c.open.Load(),
+		Connections:   int64(s.door.load()),
+		HeldBytes:     s.clientsHold.used.Load() + s.brokersHold.used.Load(),
 		Accepted:      c.accepted.Load(),
 		Dropped:       make(map[string]int64),
 		SendfileBytes: c.traffic.Sendfile.Load(),

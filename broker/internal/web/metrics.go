@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/group"
+	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
 	"github.com/firn/firn/broker/internal/status"
@@ -24,6 +25,7 @@ type Sources struct {
 	Replicas     func() replica.Stats
 	Groups       func() group.Stats
 	Transactions func() txn.Stats
+	Refusals     func() map[limit.Limit]int64
 	Status       func(topics []string) status.Report
 }
 
@@ -37,6 +39,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	if s := c.sources(); s != nil {
 		m := scrape(out)
 		m.server(s.Server())
+		m.refusals(s.Refusals())
 		m.engine(s.Engine())
 		m.store(s.Store())
 		report := s.Status(nil)
@@ -69,6 +72,7 @@ func (m scrape) server(s server.Stats) {
 		m.counter("connections_dropped_total", "Client connections that the broker closed.", n, labels{"reason": reason})
 	}
 	m.gauge("request_memory_bytes", "Memory that large requests hold.", float64(s.FrameBytes), nil)
+	m.gauge("response_memory_bytes", "Memory that waiting requests and unread responses hold.", float64(s.HeldBytes), nil)
 	for path, n := range map[string]int64{"sendfile": s.SendfileBytes, "copy": s.CopyBytes, "memory": s.MemoryBytes} {
 		m.counter("fetch_bytes_total", "Fetched records, sent from disk by sendfile or copy, or from the cold cache's memory.", n, labels{"path": path})
 	}
@@ -82,6 +86,12 @@ func (m scrape) server(s server.Stats) {
 		m <- prometheus.MustNewConstHistogram(
 			prometheus.NewDesc("firn_request_duration_seconds", "Time from a request's last byte to its answer, long polls included.", nil, l),
 			r.Count, r.Time.Seconds(), r.Within)
+	}
+}
+
+func (m scrape) refusals(counts map[limit.Limit]int64) {
+	for by, n := range counts {
+		m.counter("limit_refusals_total", "Connections, requests, batches and members that a limit refused.", n, labels{"limit": string(by)})
 	}
 }
 

@@ -38,8 +38,8 @@ type Server struct {
 }
 
 // Listen binds addr and serves at once, so that a probe can tell a broker that
-// is recovering its logs from one that is dead.
-func Listen(addr string, logger *slog.Logger) (*Server, error) {
+// is recovering its logs from one that is dead. It keeps at most that many connections.
+func Listen(addr string, connections int, logger *slog.Logger) (*Server, error) {
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the HTTP listener (stop what holds its address, or change http.listener): %w", err)
@@ -69,6 +69,7 @@ func Listen(addr string, logger *slog.Logger) (*Server, error) {
 		IdleTimeout:    idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog:       faults,
+		ConnState:      (&crowd{most: connections}).note,
 	}
 	s.serving.Go(func() {
 		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

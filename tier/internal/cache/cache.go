@@ -82,6 +82,9 @@ func (c *Cache) Stats() Stats {
 	}
 }
 
+// Starved reports whether a read waits for memory that other readers' spans hold.
+func (c *Cache) Starved() bool { return c.pool.starved() }
+
 // crew owns the cache's goroutines. They run under its context and not under a
 // request's, so a download outlives the fetch that began it.
 type crew struct {

@@ -171,6 +171,12 @@ func (p *pool) allocate(b *block) error {
 	return ErrClosed
 }
 
+func (p *pool) starved() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.queue) > 0
+}
+
 // makeRoom evicts until b fits, and reports whether it does. A block that is
 // larger than the pool fits once the pool is empty.
 func (p *pool) makeRoom(b *block, demanded bool) bool {

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/coordinator"
+	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
@@ -76,7 +77,8 @@ func (g *Group) admit(id string, req *kmsg.ConsumerGroupHeartbeatRequest) (*memb
 	known, static := g.members[id], g.statics[orEmpty(req.InstanceID)]
 	switch {
 	case known == nil && static == nil && len(g.members) >= g.cfg.MaxSize:
-		return nil, meta.Refuse(kerr.GroupMaxSizeReached, "the group has %d members, which is group.consumer.max.size", g.cfg.MaxSize)
+		return nil, limit.ConsumerGroupSize.Exceeded(
+			meta.Refuse(kerr.GroupMaxSizeReached, "the group has %d members, which is group.consumer.max.size", g.cfg.MaxSize))
 	case req.MemberEpoch != joinEpoch:
 		m, err := g.identify(id, req.InstanceID)
 		if err != nil {

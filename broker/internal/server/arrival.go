@@ -1,0 +1,112 @@
+package server
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/firn/firn/broker/internal/config"
+	"github.com/firn/firn/broker/internal/limit"
+	"github.com/firn/firn/broker/internal/peer"
+)
+
+// lookupTimeout bounds the search for the addresses of one host.
+const lookupTimeout = 5 * time.Second
+
+// Limit puts limits on the number of connections in force. It may wait for DNS.
+func (s *Server) Limit(ctx context.Context, limits config.Connections) {
+	q := quota{total: limits.Max, perIP: limits.PerIP, overrides: map[netip.Addr]int{}}
+	for host, count := range limits.Overrides {
+		ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+		ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+		cancel()
+		if err != nil {
+			s.logger.Warn("a host in max.connections.per.ip.overrides gets the usual limit; write its address instead", "host", host, "error", err)
+		}
+		for _, ip := range ips {
+			// Of two entries for one address, the larger holds.
+			q.overrides[plainIP(ip)] = max(count, q.overrides[plainIP(ip)])
+		}
+	}
+	s.door.setQuota(q)
+}
+
+func plainIP(ip netip.Addr) netip.Addr { return ip.Unmap().WithZone("") }
+
+// welcome serves a new connection, has it wait for a place, or closes it.
+func (s *Server) welcome(c *connection) {
+	s.counters.accepted.Add(1)
+	if c.refusal = s.door.enter(c); c.refusal != nil {
+		if c.hopeless() {
+			c.end(c.refusal)
+			return
+		}
+		if eldest := s.door.queue(c); eldest != nil {
+			eldest.evict(c.refusal)
+		}
+	}
+	s.goroutines.Go(c.serve)
+}
+
+// hopeless reports that c's refusal is not worth a wait. As in Kafka, a client waits for
+// the broker's limit and not for that of its address.
+func (c *connection) hopeless() bool {
+	by, _ := limit.Of(c.refusal)
+	return by == limit.ConnectionsPerIP && !c.unknown
+}
+
+// privileged connections get in whatever max.connections says.
+func (c *connection) privileged() bool { return c.broker || c.protected }
+
+// quiet is the time since c's last request, or since it was accepted.
+func (c *connection) quiet() time.Duration {
+	return time.Since(c.server.started) - time.Duration(c.used.Load())
+}
+
+func (c *connection) touch(now time.Time) { c.used.Store(int64(now.Sub(c.server.started))) }
+
+// arrive returns once c has a place and, if it may be a broker's, has shown whether it is.
+func (c *connection) arrive() error {
+	if c.refusal != nil {
+		if err := c.awaitPlace(); err != nil {
+			return err
+		}
+	}
+	return c.identify(c.reading)
+}
+
+func (c *connection) awaitPlace() error {
+	ctx, cancel := context.WithTimeout(c.reading, lobbyWait)
+	defer cancel()
+	defer context.AfterFunc(ctx, c.in.interrupt)()
+	if err := c.identify(ctx); err != nil && ctx.Err() == nil {
+		return err
+	}
+	for c.reading.Err() == nil {
+		if c.refusal = c.server.door.enter(c); c.refusal == nil || c.hopeless() || ctx.Err() != nil {
+			return c.refusal
+		}
+		select {
+		case <-time.After(lobbyCheck):
+		case <-ctx.Done():
+		}
+	}
+	return c.reading.Err()
+}
+
+// identify looks at the start of the first request, which stays unread.
+func (c *connection) identify(ctx context.Context) error {
+	if !c.unknown {
+		return nil
+	}
+	opening, err := c.in.peek(ctx, peer.OpeningBytes)
+	if err != nil {
+		return err
+	}
+	if c.unknown = false; peer.Sent(opening) {
+		c.server.door.recognize(c)
+		c.in.trusted, c.held.ledger = true, c.server.brokersHold
+	}
+	return nil
+}

@@ -1,0 +1,24 @@
+package server
+
+import "golang.org/x/sys/unix"
+
+// Descriptors is how many of the process's file descriptors may go to sockets that
+// others open. The logs can then always open their files.
+type Descriptors struct {
+	// Connections have a place, and those in the Lobby wait for one.
+	Connections, Lobby int
+	HTTP               int
+}
+
+// ShareDescriptors divides what ulimit -n leaves once the logs have taken theirs.
+func ShareDescriptors(logs int) (Descriptors, error) {
+	var files unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
+		return Descriptors{}, err
+	}
+	left := int(min(files.Cur, 1<<30)) - logs
+	// Most of the reserve is for etcd, the store, other brokers, and the files that are
+	// open for a moment.
+	reserve := min(left/2, 1024)
+	return Descriptors{Connections: max(left-reserve, 1), Lobby: max(reserve/8, 1), HTTP: max(reserve/8, 1)}, nil
+}
