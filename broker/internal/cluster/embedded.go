@@ -68,6 +68,9 @@ func runServer(ctx context.Context, dir string, log *slog.Logger) (server *embed
 	if err != nil {
 		return nil, nil, err
 	}
+	if err := checkStorageVersion(dir); err != nil {
+		return nil, nil, err
+	}
 	if room, err = openRoom(dir); err != nil {
 		return nil, nil, err
 	}

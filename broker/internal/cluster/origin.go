@@ -1,11 +1,14 @@
 package cluster
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+
+	"github.com/firn/firn/broker/internal/meta"
 )
 
 // originKey exists if the metadata was copied here from an embedded etcd.
@@ -59,7 +62,13 @@ func (c *Cluster) adoptOrigin(kvs []*mvccpb.KeyValue) error {
 	o, err := findOrigin(kvs, c.prefix)
 	switch {
 	case err != nil:
-		return err
+		// If the format is a later one, that is the cause to name.
+		keys := make([]meta.Event, len(kvs))
+		for i, kv := range kvs {
+			keys[i] = c.event(kv)
+		}
+		_, cause := meta.Empty().Apply(keys, 0)
+		return cmp.Or(cause, err)
 	case o != origin{} && !o.Complete:
 		return errCopying
 	case c.Image().Revision == 0:
