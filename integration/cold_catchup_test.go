@@ -17,6 +17,7 @@ import (
 
 var distantStore = storeproxy.Fault{Delay: 50 * time.Millisecond}
 
+// Aiven 297.
 func TestCatchUpOfOnePartitionOverlapsGetsAndNeverPausesAtASegmentEnd(t *testing.T) {
 	onEachStore(t, nil, func(t *testing.T, r *storeRig) {
 		ledger := r.coldTopic("behind", 1, mebibytes(harness.Size(8, 400)), segmentsOfMiB(harness.Size(2, 32)))
@@ -64,6 +65,7 @@ func (r *storeRig) fetchOneBatch(client *kgo.Client, topic string, offset int64)
 	return batch.FirstOffset + int64(batch.LastOffsetDelta) + 1
 }
 
+// Aiven 297.
 func TestCatchUpOfManyPartitionsStarvesNone(t *testing.T) {
 	onEachStore(t, neverStalls(), func(t *testing.T, r *storeRig) {
 		partitions := harness.Size(8, 50)
@@ -110,6 +112,7 @@ func cacheOfMiB(n int) harness.Settings {
 	return harness.Settings{"remote.storage.cache.bytes": strconv.Itoa(n << 20)}
 }
 
+// KAFKA-19763.
 func TestMemoryStaysFlatUnderMixedHotAndColdFetches(t *testing.T) {
 	cache := harness.Size(1, 64) // MiB
 	onEachStore(t, cacheOfMiB(cache), func(t *testing.T, r *storeRig) {
@@ -147,6 +150,7 @@ func TestMemoryStaysFlatUnderMixedHotAndColdFetches(t *testing.T) {
 	})
 }
 
+// Redpanda 18756.
 func TestScatteredReadersAllAdvanceThroughATinyCache(t *testing.T) {
 	cache := harness.Size(1, 4) // MiB
 	onEachStore(t, cacheOfMiB(cache), func(t *testing.T, r *storeRig) {

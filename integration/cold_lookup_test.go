@@ -11,6 +11,7 @@ import (
 	"github.com/firn/firn/integration/internal/harness"
 )
 
+// Redpanda 18097.
 func TestEveryLookupByTimeEqualsAScanAfterDeleteRecords(t *testing.T) {
 	onEachStore(t, nil, func(t *testing.T, r *storeRig) {
 		const perBatch, perSegment = 5, 2
@@ -74,6 +75,7 @@ func TestEveryLookupByTimeEqualsAScanAfterDeleteRecords(t *testing.T) {
 	})
 }
 
+// Redpanda 16479.
 func TestALookupAmongManyColdSegmentsTakesAFewGets(t *testing.T) {
 	onEachStore(t, nil, func(t *testing.T, r *storeRig) {
 		segments := int64(harness.Size(30, 5000))

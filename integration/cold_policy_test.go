@@ -15,6 +15,7 @@ import (
 	"github.com/firn/firn/integration/internal/storeproxy"
 )
 
+// KAFKA-15047.
 func TestAQuietPartitionUploadsAndThenExpires(t *testing.T) {
 	onEachStore(t, nil, func(t *testing.T, r *storeRig) {
 		// In the full form local retention alone rolls it, which takes a minute.
@@ -29,9 +30,16 @@ func TestAQuietPartitionUploadsAndThenExpires(t *testing.T) {
 		// Set any earlier, it could overtake the upload on a busy machine.
 		r.AlterTopic("quiet", harness.Settings{"retention.ms": strconv.FormatInt(retention.Milliseconds(), 10)})
 		r.awaitRequests("deletions", 1, storeDeletes, logObjects, storeproxy.Request.OK)
-		if age := r.store.Requests(storeDeletes, logObjects)[0].Began.Sub(written); age < retention {
-			t.Errorf("the records were deleted at an age of %v", age)
+		// Each step comes when it is due: never before, and in the full form not half a minute after.
+		expectAge := func(op storeproxy.Op, due time.Duration) {
+			t.Helper()
+			age := r.store.Requests(storeproxy.Ops(op), logObjects)[0].Began.Sub(written)
+			if age < due || harness.Full() && age > due+30*time.Second {
+				t.Errorf("the %s of the records came at an age of %v, and was due at %v", op, age, due)
+			}
 		}
+		expectAge(storeproxy.Put, harness.Size(200*time.Millisecond, time.Minute))
+		expectAge(storeproxy.Delete, retention)
 		r.awaitRemoteStart("quiet", -1)
 		r.awaitLocalStart("quiet", 10)
 		r.AlterTopic("quiet", harness.Settings{"retention.ms": ""})
@@ -40,6 +48,7 @@ func TestAQuietPartitionUploadsAndThenExpires(t *testing.T) {
 	})
 }
 
+// Aiven 649.
 func TestTieringTurnedOnUploadsAFullTopicThatLostItsIndexes(t *testing.T) {
 	onEachStore(t, nil, func(t *testing.T, r *storeRig) {
 		ledger := r.NewTopic("late", 2, segmentsOfMiB(1), harness.Settings{"remote.storage.enable": "false"})

@@ -7,6 +7,7 @@ import (
 	"github.com/firn/firn/integration/internal/storeproxy"
 )
 
+// KAFKA-15351.
 func TestColdRecordsOutlastARestart(t *testing.T) {
 	onEachStore(t, nil, func(t *testing.T, r *storeRig) {
 		ledger := r.coldTopic("kept", 2, smallSegments(harness.Size(4, 100)), harness.SegmentPerBatch())
@@ -26,12 +27,14 @@ func TestColdRecordsOutlastARestart(t *testing.T) {
 	})
 }
 
+// KAFKA-16511, Aiven 590.
 func TestAKillAtAnyStoreCallLeavesJustWhatTheManifestLists(t *testing.T) {
 	onEachStore(t, neverStalls(), func(t *testing.T, r *storeRig) {
 		r.killAtEachCall(smallSegments(3), storeproxy.Put, storeproxy.Delete)
 	})
 }
 
+// KAFKA-16511, Aiven 590.
 func TestAKillDuringAMultipartUploadLeavesNoParts(t *testing.T) {
 	onEachStore(t, neverStalls(), func(t *testing.T, r *storeRig) {
 		if harness.Full() {

@@ -19,6 +19,7 @@ import (
 	"github.com/firn/firn/integration/internal/storeproxy"
 )
 
+// Aiven 479.
 func TestADownloadOutlivesTheFetchThatBeganIt(t *testing.T) {
 	onEachStore(t, nil, func(t *testing.T, r *storeRig) {
 		ledger := r.coldTopic("slow", 1, mebibytes(harness.Size(4, 64)), segmentsOfMiB(harness.Size(2, 16)))
@@ -107,6 +108,7 @@ func (h coldRequestHook) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _
 	}
 }
 
+// KAFKA-15859.
 func TestStalledDownloadsDoNotHoldUpHotRequests(t *testing.T) {
 	onEachStore(t, neverStalls(), func(t *testing.T, r *storeRig) {
 		waiters, segments := harness.Size(40, 500), harness.Size(10, 250)

@@ -11,6 +11,7 @@ import (
 	"github.com/firn/firn/integration/internal/storeproxy"
 )
 
+// Aiven 820.
 func TestAHungUploadTimesOutAndIsRetried(t *testing.T) {
 	stall := harness.Size(harness.Settings{"remote.storage.stall.timeout.ms": "1000"}, nil)
 	onEachStore(t, stall, func(t *testing.T, r *storeRig) {
@@ -37,6 +38,7 @@ func TestAHungUploadTimesOutAndIsRetried(t *testing.T) {
 	})
 }
 
+// KafScale 112.
 func TestAStrayObjectDoesNotKeepAPartitionFromLoading(t *testing.T) {
 	onEachStore(t, harness.Settings{"remote.storage.delete.delay.ms": anHour}, func(t *testing.T, r *storeRig) {
 		// Each object of an upload fails in turn, in a partition that has a
@@ -99,6 +101,7 @@ func TestUploadsAndDeletesOutlastLostAnswers(t *testing.T) {
 	})
 }
 
+// Aiven 694.
 func TestAStoreThatDemandsMD5AndRefusesTrailersWorks(t *testing.T) {
 	t.Parallel()
 	harness.EachDriver(t, func(t *testing.T, bucket *harness.Bucket) {
@@ -125,16 +128,25 @@ func TestAStoreThatDemandsMD5AndRefusesTrailersWorks(t *testing.T) {
 	})
 }
 
+// Aiven 538.
 func TestThrottledCallsBackOffAdvanceAndAreCounted(t *testing.T) {
 	onEachStore(t, nil, func(t *testing.T, r *storeRig) {
+		limits := map[storeproxy.Op]*storeproxy.Rule{}
 		for _, op := range []storeproxy.Op{storeproxy.Put, storeproxy.Get} {
-			r.store.Inject(storeproxy.Fault{Refuse: storeproxy.SlowDown}, storeproxy.Ops(op), keysOf("busy", ""),
+			limits[op] = r.store.Inject(storeproxy.Fault{Refuse: storeproxy.SlowDown}, storeproxy.Ops(op), keysOf("busy", ""),
 				storeproxy.Above(harness.Size(6, 20), harness.Size(400*time.Millisecond, time.Second)))
-			// The rate is passed at least once, however slow the machine.
+			// The short form has too few calls to be sure of passing the rate.
 			r.store.Inject(storeproxy.Fault{Refuse: storeproxy.SlowDown}, storeproxy.Ops(op), keysOf("busy", ""), storeproxy.First(2))
 		}
 		ledger := r.coldTopic("busy", 2, smallSegments(harness.Size(3, 60)), harness.SegmentPerBatch())
 		r.Verify(ledger)
+
+		for op, limit := range limits {
+			t.Logf("%d of %s were above the rate", limit.Hits(), op)
+			if harness.Full() && limit.Hits() == 0 {
+				t.Errorf("no %s was above the rate", op)
+			}
+		}
 
 		throttled := func(req storeproxy.Request) bool { return req.Status == storeproxy.SlowDown.Status }
 		for _, op := range []storeproxy.Op{storeproxy.Put, storeproxy.Get} {

@@ -62,6 +62,7 @@ func (r *tieredRig) awaitDisowned(b *harness.Broker, topic string, partitions []
 	})
 }
 
+// Jepsen, Bufstream 0.1.0.
 func TestABrokerCatchesUpWithChangesThatEtcdHasCompacted(t *testing.T) {
 	t.Parallel()
 	r, w := startUnderLoad(t, harness.ClusterSpec{Brokers: 4, Etcd: harness.StartEtcd(t, 1), Cuttable: true})

@@ -11,6 +11,7 @@ import (
 	"github.com/firn/firn/integration/internal/harness"
 )
 
+// Redpanda 31060.
 func TestEmptyEpochsAndMovedReplicasRewindNoConsumer(t *testing.T) {
 	t.Parallel()
 	r := startTieredRig(t, harness.ClusterSpec{Brokers: 4})

@@ -70,6 +70,7 @@ func TestProduceAndFetchGoOnWhileEtcdIsStopped(t *testing.T) {
 	r.awaitEvicted("orders", r.Brokers...)
 }
 
+// KAFKA-19426.
 func TestUploadsBeginUnaidedAfterAStartWithoutEtcdOrTheStore(t *testing.T) {
 	t.Parallel()
 	minio := harness.StartMinIO(t)

@@ -11,6 +11,7 @@ import (
 	"github.com/firn/firn/integration/internal/storeproxy"
 )
 
+// KafScale 120.
 func TestALeaderFrozenMidUploadChangesNothingWhenItThaws(t *testing.T) {
 	t.Parallel()
 	r, w := startUnderLoad(t, harness.ClusterSpec{Settings: harness.Settings{"remote.storage.stall.timeout.ms": "3600000"}})
@@ -43,6 +44,7 @@ func TestALeaderFrozenMidUploadChangesNothingWhenItThaws(t *testing.T) {
 	r.expectIntact(w.Ledger)
 }
 
+// KAFKA-15241.
 func TestNoOffsetHasTwoValuesAfterAnUncleanElection(t *testing.T) {
 	t.Parallel()
 	r := startTieredRig(t, harness.ClusterSpec{Cuttable: true})

@@ -10,6 +10,7 @@ import (
 	"github.com/firn/firn/integration/internal/storeproxy"
 )
 
+// KAFKA-20732.
 func TestNoLeaderCountsBytesInBothTiersTwice(t *testing.T) {
 	t.Parallel()
 	r := startTieredRig(t, harness.ClusterSpec{})
@@ -37,6 +38,7 @@ func TestNoLeaderCountsBytesInBothTiersTwice(t *testing.T) {
 	r.awaitAbove("kept", "the log start", ledger.Start(), r.logStarts)
 }
 
+// KAFKA-15352.
 func TestANewLeaderOffersNothingThatItsPredecessorDeleted(t *testing.T) {
 	t.Parallel()
 	r := startTieredRig(t, harness.ClusterSpec{})

@@ -149,6 +149,7 @@ func (r *tieredRig) turnTieringOff(topic string, shortest *harness.Broker) harne
 	return held
 }
 
+// Aiven 596, 562.
 func TestEveryDiskReturnsToItsTargetAfterLeaderMovesAndStoreErrors(t *testing.T) {
 	t.Parallel()
 	const target = 2000 // bytes
