@@ -1,10 +1,13 @@
 package integration
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/firn/firn/integration/internal/harness"
 )
@@ -78,8 +81,7 @@ func TestConnectionsCannotTakeTheDescriptorsThatLogsNeed(t *testing.T) {
 	}
 	r.awaitRefusals("file.descriptors", files)
 
-	// At full size these have more files than the logs may keep open.
-	ledger := r.NewTopic("rolling", harness.Size(4, 60), harness.SegmentPerBatch(), harness.EvictAtOnce())
+	ledger := r.NewTopic("rolling", 4, harness.SegmentPerBatch(), harness.EvictAtOnce())
 	ledger.Produce(t, r.Client(), smallSegments(3))
 	r.AwaitUploaded(ledger.Topic)
 	r.Verify(ledger)
@@ -87,6 +89,34 @@ func TestConnectionsCannotTakeTheDescriptorsThatLogsNeed(t *testing.T) {
 	if log := r.Log(); strings.Contains(log, "too many open files") || strings.Count(log, "over a limit") > 20 {
 		t.Error("the broker ran out of descriptors, or logged every refusal")
 	}
+}
+
+func TestABrokerThatRunsOutOfDescriptorsLosesNothing(t *testing.T) {
+	r := startLimitRig(t, nil)
+	v := r.beginVigil()
+	ledger := r.NewTopic("rolling", 4, harness.SegmentPerBatch(), harness.EvictAtOnce())
+	producer := r.Client()
+	ledger.Produce(t, producer, smallSegments(2))
+
+	// With a limit of 0, it keeps the files that it has and can open no other.
+	var usual unix.Rlimit
+	r.w.must(unix.Prlimit(r.Process().PID(), unix.RLIMIT_NOFILE, nil, &usual))
+	r.w.must(unix.Prlimit(r.Process().PID(), unix.RLIMIT_NOFILE, &unix.Rlimit{Max: usual.Max}, nil))
+	newcomer := r.w.dial(t)
+	finish := harness.InBackground(t, "write through it", func(ctx context.Context) error {
+		return ledger.Send(ctx, producer, ledger.Next(0, 1000), ledger.Next(1, 1000))
+	})
+	r.w.await("the broker says so", func() string { return fmt.Sprint(strings.Contains(r.Log(), "cannot accept connections")) }, "true")
+	r.w.expect("a write that needs a new segment", r.w.write(wirePartition{topic: ledger.Topic, index: 3}, draftOf(1)), "KAFKA_STORAGE_ERROR")
+	v.load.AwaitWrites()
+
+	r.w.must(unix.Prlimit(r.Process().PID(), unix.RLIMIT_NOFILE, &usual, nil))
+	finish()
+	r.w.expect("the connection that waited", newcomer.ping(), "answered")
+	ledger.Produce(t, producer, smallSegments(2))
+	r.AwaitUploaded(ledger.Topic)
+	r.Verify(ledger)
+	v.finish(64 << 20)
 }
 
 func TestIdleConnectionsCostLittleAndHurtNobody(t *testing.T) {

@@ -75,3 +75,24 @@ func TestNoBrokerIsGivenMorePartitionsThanItMayHold(t *testing.T) {
 		c.await("each broker is full", func() string { return fmt.Sprint(b.Metric("firn_partitions")) }, "3")
 	}
 }
+
+func TestMarkersAreNotHeldToTheLimitOnAClientsPartitions(t *testing.T) {
+	c := newAskedCluster(t, harness.ClusterSpec{Brokers: 2, Settings: harness.Settings{
+		"transaction.state.log.num.partitions": "1", "transaction.state.log.replication.factor": "2",
+	}})
+	c.Start()
+	c.NewTopicOn("wide", [][]int32{{1}, {1}, {2}, {2}}) // Whichever coordinates, it sends the other two at once.
+	for _, b := range c.Brokers {
+		b.Settings["max.partitions.per.request"] = "1"
+		b.Restart()
+	}
+	ctx := harness.Context(t)
+	x := c.Transactor(&harness.Journal{Topic: "wide"}, "x", harness.Version2, 0)
+	for range 2 { // The second cannot begin until the markers of the first are written.
+		harness.Check(t, x.Write(ctx, 0, 1, 2, 3))
+		harness.Check(t, x.End(ctx, harness.Committed))
+	}
+	for _, b := range c.Brokers {
+		c.expect("refusals", fmt.Sprint(b.Metric("firn_limit_refusals_total")), "0")
+	}
+}

@@ -38,17 +38,28 @@ type call struct {
 	complete
 	header   protocol.Header
 	listener string
-	host     string                // the client's IP address
-	hold     func(bytes int) error // as server.Request has it
+	host     string // the client's IP address
 	resp     kmsg.Response
 	failed   atomic.Bool
 	// parting closes the connection after the answer. librdkafka asks its way on
 	// whatever connection it has, and would never leave an isolated broker.
 	parting bool
+
+	reserve func(bytes int) error // server.Request's Hold
+	evicted error                 // set once that has failed: resp is then incomplete, and must not be sent
 }
 
 func (h *Handler) newCall(req server.Request) *call {
-	return &call{Handler: h, header: req.Header, listener: req.Listener, host: req.Host, hold: req.Hold, resp: req.Body.ResponseKind()}
+	return &call{Handler: h, header: req.Header, listener: req.Listener, host: req.Host, reserve: req.Hold, resp: req.Body.ResponseKind()}
+}
+
+// hold comes before an answer grows far larger than its request, and reports whether
+// it is worth going on.
+func (c *call) hold(bytes int) bool {
+	if c.evicted == nil {
+		c.evicted = c.reserve(bytes)
+	}
+	return c.evicted == nil
 }
 
 // complete is part of every server.Answer that has nothing to wait for.

@@ -14,6 +14,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/server"
 )
 
 // The answers themselves are tested from outside, beside Kafka's, in integration.
@@ -27,6 +29,15 @@ func TestEveryListedRequestHasARoute(t *testing.T) {
 	slices.Sort(listed)
 	if routed := slices.Sorted(maps.Keys(routes)); !slices.Equal(routed, listed) {
 		t.Errorf("routes %v, listed %v", routed, listed)
+	}
+}
+
+func TestAnAnswerThatLostItsMemoryIsNeverSent(t *testing.T) {
+	errEvicted := errors.New("evicted")
+	route := plain(func(c *call, _ context.Context, _ *kmsg.MetadataRequest, _ *kmsg.MetadataResponse) { c.hold(1) })
+	_, err := route(new(Handler), t.Context(), server.Request{Body: new(kmsg.MetadataRequest), Hold: func(int) error { return errEvicted }})
+	if !errors.Is(err, errEvicted) {
+		t.Errorf("got %v, so the client would take half an answer for the whole", err)
 	}
 }
 

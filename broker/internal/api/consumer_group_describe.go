@@ -8,6 +8,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// topicNameBytes is about what a subscribed topic takes in the answer.
+const topicNameBytes = 64
+
 // consumerGroupDescribe describes a group once, however often it is named: an answer can be large.
 func (c *call) consumerGroupDescribe(ctx context.Context, req *kmsg.ConsumerGroupDescribeRequest, resp *kmsg.ConsumerGroupDescribeResponse) {
 	ctx, cancel := context.WithTimeout(ctx, untimed)
@@ -21,5 +24,8 @@ func (c *call) consumerGroupDescribe(ctx context.Context, req *kmsg.ConsumerGrou
 			out.AuthorizedOperations = groupOperations
 		}
 		resp.Groups = append(resp.Groups, out)
+		for i := range out.Members {
+			c.hold(describedBytes + topicNameBytes*len(out.Members[i].SubscribedTopics))
+		}
 	}
 }

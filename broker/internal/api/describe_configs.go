@@ -50,7 +50,7 @@ func (c *call) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigsReq
 			}
 		}
 		resp.Resources = append(resp.Resources, out)
-		if c.hold(entryBytes*len(out.Configs)) != nil {
+		if !c.hold(entryBytes * len(out.Configs)) {
 			return
 		}
 	}

@@ -28,5 +28,8 @@ func (c *call) describeGroups(ctx context.Context, req *kmsg.DescribeGroupsReque
 			out.AuthorizedOperations = groupOperations
 		}
 		resp.Groups = append(resp.Groups, out)
+		for _, m := range d.Members {
+			c.hold(describedBytes + len(m.ProtocolMetadata) + len(m.MemberAssignment))
+		}
 	}
 }

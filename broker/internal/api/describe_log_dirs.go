@@ -24,6 +24,9 @@ func (c *call) describeLogDirs(_ context.Context, req *kmsg.DescribeLogDirsReque
 	reports := slices.DeleteFunc(c.replicas.Reports(), func(r replica.Report) bool {
 		return req.Topics != nil && !wanted[topicPartition{r.Topic, r.Index}]
 	})
+	if !c.hold(describedBytes * len(reports)) {
+		return
+	}
 	slices.SortFunc(reports, func(a, b replica.Report) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
 	})

@@ -146,6 +146,6 @@ func plain[Req kmsg.Request, Resp kmsg.Response](fill func(*call, context.Contex
 	return func(h *Handler, ctx context.Context, req server.Request) (server.Answer, error) {
 		c := h.newCall(req)
 		fill(c, ctx, req.Body.(Req), c.resp.(Resp))
-		return c, nil
+		return c, c.evicted
 	}
 }

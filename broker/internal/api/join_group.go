@@ -21,4 +21,7 @@ func (c *call) joinGroup(ctx context.Context, req *kmsg.JoinGroupRequest, resp *
 	}
 	resp.Generation, resp.ProtocolType, resp.Protocol = joined.Generation, &joined.ProtocolType, &joined.Protocol
 	resp.LeaderID, resp.Members, resp.SkipAssignment = joined.Leader, joined.Members, joined.SkipAssignment
+	for _, m := range joined.Members {
+		c.hold(len(m.ProtocolMetadata))
+	}
 }

@@ -26,7 +26,7 @@ const (
 // requests wait behind this one.
 const autoCreateTimeout = 2 * time.Second
 
-// describedBytes is about what a topic or a partition takes in the answer.
+// describedBytes is about what a topic, a partition or a member takes in an answer.
 const describedBytes = 200
 
 func (c *call) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) {
@@ -52,7 +52,7 @@ func (c *call) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *km
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
 		all = v.image.Topics()
 	}
-	if c.hold(describedBytes*described(v.image, all, wanted)) != nil {
+	if !c.hold(describedBytes * described(v.image, all, wanted)) {
 		return
 	}
 	for _, t := range all {

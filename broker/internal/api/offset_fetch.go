@@ -70,7 +70,7 @@ func (c *call) fetchOneGroup(ctx context.Context, req *kmsg.OffsetFetchRequest, 
 
 // fetchOffsets answers for one group, and takes what that weighs from room.
 func (c *call) fetchOffsets(ctx context.Context, in kmsg.OffsetFetchRequestGroup, stable bool, room *int) (topics []fetchedTopic, err error) {
-	if *room < 0 {
+	if *room < 0 || c.evicted != nil {
 		return nil, kerr.InvalidRequest
 	}
 	fetch := group.Fetch{Group: in.Group, MemberID: in.MemberID, MemberEpoch: in.MemberEpoch, All: in.Topics == nil, Stable: stable}
@@ -95,13 +95,11 @@ func (c *call) fetchOffsets(ctx context.Context, in kmsg.OffsetFetchRequestGroup
 	for _, o := range offsets {
 		bytes += fetchedOffsetBytes + len(o.Metadata)
 	}
-	if *room -= bytes; *room >= 0 && c.hold(bytes) != nil {
-		*room = -1
-	}
+	*room -= bytes
 	switch {
 	case err != nil:
 		return nil, err
-	case *room < 0:
+	case *room < 0 || !c.hold(bytes):
 		return nil, kerr.InvalidRequest
 	case fetch.All:
 		return byTopic(offsets), nil

@@ -11,6 +11,9 @@ import (
 	"github.com/firn/firn/protocol"
 )
 
+// reportedBytes is about what a partition takes in the answer.
+const reportedBytes = 512
+
 var statusAPI = protocol.API{
 	Key:      status.Key,
 	Max:      status.MaxVersion,
@@ -20,4 +23,5 @@ var statusAPI = protocol.API{
 
 func (c *call) status(_ context.Context, req *status.Request, resp *status.Response) {
 	resp.Report = c.report(req.Topics)
+	c.hold(reportedBytes * (len(resp.Report.Partitions) + len(resp.Report.Cluster.Partitions)))
 }

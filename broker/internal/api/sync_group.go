@@ -18,6 +18,7 @@ func (c *call) syncGroup(ctx context.Context, req *kmsg.SyncGroupRequest, resp *
 	assigned, err := c.groups.Sync(ctx, req)
 	if resp.ErrorCode = c.groupRecordCode(err); err == nil {
 		resp.ProtocolType, resp.Protocol, resp.MemberAssignment = &assigned.ProtocolType, &assigned.Protocol, assigned.Assignment
+		c.hold(len(assigned.Assignment))
 	}
 }
 

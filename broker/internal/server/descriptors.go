@@ -3,7 +3,7 @@ package server
 import "golang.org/x/sys/unix"
 
 // Descriptors is how many of the process's file descriptors may go to sockets that
-// others open. The logs can then always open their files.
+// others open, so that no number of them keeps the logs from their files.
 type Descriptors struct {
 	// Connections have a place, and those in the Lobby wait for one.
 	Connections, Lobby int
@@ -19,6 +19,7 @@ func ShareDescriptors(logs int) (Descriptors, error) {
 	left := int(min(files.Cur, 1<<30)) - logs
 	// Most of the reserve is for etcd, the store, other brokers, and the files that are
 	// open for a moment.
-	reserve := min(left/2, 1024)
-	return Descriptors{Connections: max(left-reserve, 1), Lobby: max(reserve/8, 1), HTTP: max(reserve/8, 1)}, nil
+	reserve := max(min(left/2, 1024), left/16)
+	few := min(max(reserve/8, 1), 128)
+	return Descriptors{Connections: max(left-reserve, 1), Lobby: few, HTTP: few}, nil
 }
