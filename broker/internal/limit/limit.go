@@ -14,7 +14,8 @@ import (
 // A Limit goes by the name of the setting that an operator would change.
 type Limit string
 
-// The limits. All but Descriptors and Shape are settings.
+// The limits. All are settings but Descriptors, which is ulimit -n, and Shape, which
+// is how long each kind of request may be and how much it may list.
 const (
 	Connections        Limit = "max.connections"
 	ConnectionsPerIP   Limit = "max.connections.per.ip"

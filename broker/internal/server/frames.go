@@ -64,6 +64,7 @@ type frameReader struct {
 	lingering  bool        // the window is taken from the holder, until release
 	keepWindow bool        // the last frame needed the window
 	large      *[]byte     // the last frame's own buffer, reserved in the budget
+	due        time.Time   // of the frame being read; zero until it is waited for
 	armed      time.Time   // the connection's read deadline
 	head       [headSize]byte
 }
@@ -171,17 +172,26 @@ func (r *frameReader) fill(ctx context.Context, n int) error {
 	}
 	r.beforeWait()
 	r.makeRoom(n)
-	now := time.Now()
-	err := r.fillBy(ctx, n, now.Add(min(paceCheck, r.network.ReadTimeout)))
+	now := r.startClock()
+	err := r.fillBy(ctx, n, now.Add(min(paceCheck, r.due.Sub(now))))
 	if timedOut(err) {
 		if err = r.linger(); err == nil {
-			err = r.fillBy(ctx, n, now.Add(r.network.ReadTimeout))
+			err = r.fillBy(ctx, n, r.due)
 		}
 	}
 	if timedOut(err) {
 		return errHalfSent
 	}
 	return err
+}
+
+// startClock sets the frame's deadline, unless it has one, and returns the time.
+func (r *frameReader) startClock() time.Time {
+	now := time.Now()
+	if r.due.IsZero() {
+		r.due = now.Add(r.network.ReadTimeout)
+	}
+	return now
 }
 
 func (r *frameReader) fillBy(ctx context.Context, n int, deadline time.Time) error {
@@ -231,7 +241,10 @@ func (r *frameReader) reserve(ctx context.Context, size int) error {
 	if err := r.linger(); err != nil {
 		return err
 	}
-	return r.budget.acquire(ctx, share)
+	began := r.startClock()
+	err := r.budget.acquire(ctx, share)
+	r.due = r.due.Add(time.Since(began)) // That wait was not the client's doing.
+	return err
 }
 
 // readLarge reads a frame that does not end in the buffer.
@@ -245,7 +258,7 @@ func (r *frameReader) readLarge(ctx context.Context, size int) ([]byte, error) {
 	got := copy(frame, r.buf[r.start+sizeLen:r.end])
 	r.start += sizeLen + got
 
-	for began := time.Now(); got < size; {
+	for began := r.startClock(); got < size; {
 		n, err := r.read(ctx, frame[got:], time.Now().Add(paceCheck))
 		if err != nil && !timedOut(err) {
 			return nil, err
@@ -262,7 +275,7 @@ func (r *frameReader) readLarge(ctx context.Context, size int) ([]byte, error) {
 // checkPace judges a large frame that is partly here. A slow sender is
 // tolerated for as long as it harms no one.
 func (r *frameReader) checkPace(elapsed time.Duration, got, size int) error {
-	if elapsed >= r.network.ReadTimeout {
+	if !time.Now().Before(r.due) {
 		return errHalfSent
 	}
 	if elapsed < paceGrace+paceSpan*time.Duration(got)/time.Duration(size) {
@@ -338,6 +351,7 @@ func (r *frameReader) interrupt() {
 
 // release ends the life of the last frame.
 func (r *frameReader) release() {
+	r.due = time.Time{}
 	if r.lingering {
 		r.lingering = false
 		r.held.give(windowSize)

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/config"
+	"github.com/firn/firn/broker/internal/limit"
 )
 
 func TestSilentConnectionsAreClosed(t *testing.T) {
@@ -40,6 +41,20 @@ func TestSilentConnectionsAreClosed(t *testing.T) {
 						s.Connections, s.FrameBytes, s.Dropped, tc.reason)
 				}
 			})
+		})
+	}
+}
+
+func TestATrickleEarnsARequestNoMoreTime(t *testing.T) {
+	for _, size := range []int{4 * headSize, 1 << 20} {
+		synctest.Test(t, func(t *testing.T) {
+			f := newFixture(t)
+			c, whole := f.connect(), produceFrame(1, "ready", make([]byte, size))
+			for _, chunk := range [][]byte{whole[:1], whole[1:sizeLen], whole[sizeLen:10], whole[10 : 2*headSize]} {
+				c.send(chunk)
+				time.Sleep(testNetwork.ReadTimeout/4 + paceCheck)
+			}
+			f.expectRefusals(limit.ReadTimeout, 1)
 		})
 	}
 }
