@@ -60,7 +60,8 @@ func newStage() (s *stage, err error) {
 			return nil, err
 		}
 	}
-	s.scheduler = retention.Start(retention.Config{CheckInterval: time.Hour}, func() []tier.Disk { return nil }, nil)
+	unasked := retention.Config{CheckInterval: time.Hour, Cleaner: retention.Cleaner{Backoff: time.Hour}}
+	s.scheduler = retention.Start(unasked, func() []tier.Disk { return nil }, nil)
 	return s, nil
 }
 
