@@ -54,6 +54,8 @@ func storeDown(op, _ string) error {
 // breaks a rule of the cold tier.
 type cloud struct {
 	t *testing.T
+	// post, if set, decides when each call arrives and each task runs.
+	post *post
 
 	mu      sync.Mutex
 	fault   fault
@@ -151,6 +153,9 @@ type link struct {
 }
 
 func (l *link) call(ctx context.Context, op, key string, effect func() error) (err error) {
+	if l.post.holding() {
+		return l.post.call(ctx, l, op, key, effect)
+	}
 	travel := func() error {
 		select {
 		case <-time.After(latency):

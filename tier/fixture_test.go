@@ -101,6 +101,9 @@ func (r *rig) boot() (err error) {
 	}
 	r.locked(func() { r.dirs[orders] = r.engine.bucket.PartitionDir(orders.Topic, orders.TopicID, 0) })
 	r.log, err = r.engine.OpenLog(orders, r.cfg, r.state(orders))
+	if err == nil && r.post.holding() {
+		r.post.adopt(r)
+	}
 	return err
 }
 

@@ -1,0 +1,181 @@
+package tier
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+var replay = flag.Int("seed", -1, "simulate this seed alone, and print its trace")
+
+// A committee's calls to the bucket and the catalog are held back, dropped, left
+// unanswered, or arrive after their caller has timed out, been deposed or died.
+func TestSimulation(t *testing.T) {
+	first, end := uint64(0), seeds(12, 1000)
+	if *replay >= 0 {
+		first, end = uint64(*replay), uint64(*replay)+1
+	}
+	events := map[string]int{}
+	for seed := first; seed < end; seed++ {
+		p := playSeed(t, seed, (*committee).converge)
+		for event, n := range p.events {
+			events[event] += n
+		}
+	}
+	if t.Log(events); *replay >= 0 {
+		return
+	}
+	for _, event := range []string{
+		"late put", "late pointer", "late start", "late delete", "unanswered put", "unanswered pointer",
+		"fenced pointer", "fenced start", "eviction", "truncation", "restart from the bucket",
+	} {
+		if events[event] == 0 {
+			t.Errorf("no seed has any %s", event)
+		}
+	}
+}
+
+func TestASimulatedSeedAlwaysLeavesTheSameTrace(t *testing.T) {
+	for seed := range seeds(2, 100) {
+		first, second := playSeed(t, seed, nil).trace.String(), playSeed(t, seed, nil).trace.String()
+		if first != second {
+			t.Fatalf("seed %d left\n%s\nand then\n%s", seed, first, second)
+		}
+	}
+}
+
+// playSeed ends with finish, unless that is nil, for which calls take their usual course.
+func playSeed(t *testing.T, seed uint64, finish func(*committee)) (p *post) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCommittee(t, seed)
+		pass(time.Second)
+		p = newPost(c.cloud, rand.New(rand.NewPCG(seed, 1)))
+		defer func() {
+			if t.Failed() || *replay >= 0 {
+				t.Logf("\n%sseed %d; replay it with\n\tgo test ./tier -run='TestSimulation$' -v -seed=%[2]d", &p.trace, seed)
+			}
+		}()
+		c.post = p
+		for _, m := range c.members {
+			p.adopt(m.rig)
+		}
+		for step := 0; step < 300 && !t.Failed(); step++ {
+			i := c.random.IntN(len(c.members))
+			what := c.act(c.members[i])
+			p.sort()
+			o, _ := c.members[i].log.Offsets()
+			fmt.Fprintf(&p.trace, "member %d, process %d: %s; %+v\n", i, p.processes[c.members[i].link], what, o)
+			for range c.random.IntN(6) {
+				p.deliver()
+			}
+			c.learn()
+		}
+		for _, m := range c.members {
+			p.countRepairs(m)
+		}
+		if p.flush(); finish != nil && !t.Failed() {
+			finish(c)
+		}
+	})
+	return p
+}
+
+// act does something to a member or its leader, and says what.
+func (c *committee) act(m *member) string {
+	switch n := c.random.IntN(200); {
+	case n < 45:
+		c.produce(c.leader)
+		return "its leader appends"
+	case n < 50:
+		c.produce(m)
+		return "append"
+	case n < 85:
+		for _, m := range c.members {
+			c.fetch(m)
+			c.post.sort()
+		}
+		return "all fetch"
+	case n < 105:
+		c.fetch(m)
+		return "fetch"
+	case n < 135:
+		c.mirror(m)
+		return "mirror"
+	case n < 143:
+		c.read(m)
+		return "read"
+	case n < 160:
+		c.evict(m)
+		return "evict"
+	case n < 164:
+		m.roll()
+		return "roll"
+	case n < 170:
+		c.deleteSome(m)
+		return "delete"
+	case n < 176:
+		if m.inSync || c.reckless {
+			c.elect(m)
+		}
+		return "stand for election"
+	case n < 179:
+		m.inSync = m == c.leader
+		c.report()
+		return "fall out of sync"
+	case n < 182:
+		c.post.countRepairs(m)
+		c.restart(m)
+		return "restart"
+	case n < 183:
+		c.tiering = []Tiering{Keep, Upload, Upload, Discard}[c.random.IntN(4)]
+		return fmt.Sprint("tiering ", c.tiering)
+	case n < 187:
+		c.weather(c.random)
+		return "the weather turns"
+	case n < 189:
+		c.leader.update(false)
+		return "its leader is cut off"
+	}
+	pass(longestPause)
+	return "time passes"
+}
+
+// evict checks rule 5.
+func (c *committee) evict(m *member) {
+	if !m.log.Evict(math.MaxInt64) {
+		return
+	}
+	o := m.offsets()
+	c.locked(func() {
+		if c.post.events["eviction"]++; o.LocalStart > max(o.Start, c.post.read[m.link]) {
+			c.t.Errorf("it evicts up to %d, and has read no committed manifest that goes past %d", o.LocalStart, c.post.read[m.link])
+		}
+	})
+}
+
+// deleteSome checks rule 6. The leader may be one that has been deposed.
+func (c *committee) deleteSome(m *member) {
+	if !m.log.Status().Leader {
+		m = c.leader
+	}
+	if o, err := m.log.Offsets(); err == nil {
+		before, offset := c.state(orders).Start, min(o.Start+c.random.Int64N(30), o.End)
+		_, _ = m.log.DeleteBefore(context.Background(), offset)
+		start := c.state(orders).Start
+		if o, _ = m.log.Offsets(); o.Start > start || start > max(before, int64(len(c.ledger))) {
+			c.t.Errorf("the log starts at %d, and at %d in the catalog, with %d offsets committed", o.Start, start, len(c.ledger))
+		}
+	}
+}
+
+func (p *post) countRepairs(m *member) {
+	p.locked(func() {
+		p.events["truncation"] += int(m.engine.truncations.Load())
+		p.events["restart from the bucket"] += int(m.engine.restarts.Load())
+	})
+}
