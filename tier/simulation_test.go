@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/firn/firn/protocol/record"
 )
 
 var replay = flag.Int("seed", -1, "simulate this seed alone, and print its trace")
@@ -111,6 +114,7 @@ func (c *committee) act(m *member) string {
 		return "read"
 	case n < 160:
 		c.evict(m)
+		c.checkLayout(m)
 		return "evict"
 	case n < 164:
 		m.roll()
@@ -156,6 +160,28 @@ func (c *committee) evict(m *member) {
 			c.t.Errorf("it evicts up to %d, and has read no committed manifest that goes past %d", o.LocalStart, c.post.read[m.link])
 		}
 	})
+}
+
+// checkLayout makes sure that retention is shown each offset once. The bytes of the
+// first extent never count, as they are the first to go.
+func (c *committee) checkLayout(m *member) {
+	layout := m.log.Layout()
+	extents := slices.Concat(layout.Cold, layout.Local)
+	for i := 1; i <= len(layout.Cold) && !m.suspect && i < len(extents); i++ {
+		e, bytes := extents[i], int64(0)
+		if e.Base < extents[i-1].End {
+			c.t.Errorf("retention is shown offsets twice: %+v", layout)
+		}
+		if i == len(layout.Cold) || e.End > int64(len(c.ledger)) || slices.ContainsFunc(c.ledger[e.Base:e.End], func(b record.Batch) bool { return b == nil }) {
+			continue
+		}
+		for offset := e.Base; offset < e.End; offset = c.ledger[offset].NextOffset() {
+			bytes += int64(len(c.ledger[offset]))
+		}
+		if e.Bytes > bytes {
+			c.t.Errorf("retention is shown %+v, which holds %d bytes", e, bytes)
+		}
+	}
 }
 
 // deleteSome checks rule 6. The leader may be one that has been deposed.
