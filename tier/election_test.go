@@ -46,6 +46,9 @@ type committee struct {
 	tiering Tiering
 	// reckless allows unclean elections while there is a choice.
 	reckless bool
+	// discarded is set once the leader has discarded in this epoch. If that is called
+	// off, it needs another before it admits anyone.
+	discarded bool
 
 	sent    []record.Batch
 	written map[place]record.Batch
@@ -130,12 +133,14 @@ func (c *committee) step() {
 func (c *committee) mirror(m *member) {
 	m.configure(c.tiering)
 	m.update(m == c.leader)
+	c.discarded = c.discarded || m == c.leader && c.tiering == Discard
 	m.epoch = c.state(orders).Epoch
 	c.report()
 }
 
 func (c *committee) elect(next *member) {
 	next.depose()
+	c.discarded = false
 	if c.leader = next; !next.inSync {
 		state := c.state(orders)
 		c.ledger = c.ledger[:min(int64(len(c.ledger)), max(state.Start, state.Pointer.End))]
@@ -234,6 +239,10 @@ func (c *committee) fetch(m *member) {
 		m.must(m.log.Restart(epoch))
 	}
 	if err != nil || !tail.Settled {
+		return
+	}
+	if !m.inSync && c.discarded && c.leader.cfg.Tiering != Discard {
+		c.elect(c.leader)
 		return
 	}
 	m.told, m.suspect = tail, false

@@ -11,6 +11,8 @@ type ISRChange struct {
 	// Joining has, for each broker that enters the ISR, the Start of the process
 	// that fetched. It must still be that process, live and not stopping.
 	Joining map[int32]int64
+	// NewEpoch has the leader go on in another epoch. It must be live for that.
+	NewEpoch bool
 }
 
 // ChangeISR returns the transition that makes ch for the process leader, or
@@ -21,8 +23,11 @@ func (im *Image) ChangeISR(leader *Broker, ch ISRChange) (Transition, bool) {
 	if p == nil || p.Version() != ch.Base.Version() || p.Leader != leader.Member() || p.leaderStart != leader.Start {
 		return Transition{}, false
 	}
+	if ch.NewEpoch && !im.Live(p.Leader) {
+		return Transition{}, false
+	}
 	tr := t.Transition(ch.Partition)
-	tr.ISR, tr.Electable, tr.Registered = ch.ISR, ch.Electable, []int32{leader.ID}
+	tr.ISR, tr.Electable, tr.NewEpoch, tr.Registered = ch.ISR, ch.Electable, ch.NewEpoch, []int32{leader.ID}
 	for _, m := range ch.ISR {
 		if slices.Contains(p.ISR, m) {
 			continue

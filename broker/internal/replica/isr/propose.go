@@ -19,7 +19,15 @@ func (t *Tracker) Due(log tier.Offsets, now time.Time) bool {
 		}
 	}
 	state := t.view.State
-	return len(state.Electable) > 0 && len(state.ISR) >= t.view.MinISR
+	return len(state.Electable) > 0 && len(state.ISR) >= t.view.MinISR || t.needsEpoch()
+}
+
+// needsEpoch reports whether discarding was called off when the bucket may have been
+// emptied, or may yet be. Followers no longer say what they have on disk, so only by
+// fetching in a later epoch can one show that it does not count on the bucket.
+func (t *Tracker) needsEpoch() bool {
+	live := func(b *meta.Broker) bool { return b.Live && b.Member() == t.view.State.Leader }
+	return t.vouched && !t.view.Discarding && len(t.followers) > 0 && slices.ContainsFunc(t.view.Brokers, live)
 }
 
 func (t *Tracker) joins(f *follower, log tier.Offsets) bool {
@@ -39,7 +47,7 @@ func (t *Tracker) Propose(id meta.PartitionID, log tier.Offsets, now time.Time) 
 		return nil
 	}
 	state := t.view.State
-	c := &meta.ISRChange{Topic: id.Topic, Partition: id.Index, Base: state, Joining: map[int32]int64{}}
+	c := &meta.ISRChange{Topic: id.Topic, Partition: id.Index, Base: state, Joining: map[int32]int64{}, NewEpoch: t.needsEpoch()}
 	outside := slices.Clone(state.Electable)
 	for _, m := range state.ISR {
 		if f := t.find(m.ID); f != nil && t.leaves(f, log, now) {

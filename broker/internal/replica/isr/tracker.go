@@ -54,7 +54,7 @@ type Tracker struct {
 	// pending has been proposed, and may commit at any time.
 	pending *meta.ISRChange
 	// vouched is set once a discarding log has been told what the followers hold on
-	// disk. It may act on that at any time.
+	// disk. It may act on that at any time in this epoch.
 	vouched bool
 }
 
@@ -160,8 +160,11 @@ func (t *Tracker) lags(f *follower, now time.Time) bool { return now.Sub(f.caugh
 // whole reports whether f can serve the log from its start, and will go on being
 // able to once the bucket is emptied.
 func (t *Tracker) whole(f *follower) bool {
+	if !t.view.Discarding {
+		return !t.vouched
+	}
 	state := t.view.State
-	return !t.view.Discarding || f.LocalStart != unknown && (f.LocalStart <= state.LogStart || state.Pointer.Bytes > 0 && !t.vouched)
+	return f.LocalStart != unknown && (f.LocalStart <= state.LogStart || state.Pointer.Bytes > 0 && !t.vouched)
 }
 
 func (t *Tracker) find(id int32) *follower {
@@ -231,6 +234,6 @@ func (t *Tracker) Replicas() tier.Replicas {
 	if r.TooFew || len(state.Electable) > 0 {
 		wait(unheard)
 	}
-	t.vouched = t.view.Discarding && (t.vouched || r.LocalStart != unknown)
+	t.vouched = t.vouched || t.view.Discarding && r.LocalStart != unknown
 	return r
 }

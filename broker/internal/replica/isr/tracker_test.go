@@ -157,6 +157,37 @@ func TestWithoutTheBucketOnlyAWholeReplicaJoins(t *testing.T) {
 	}
 }
 
+// Broker 3 may have evicted records that are now gone from the bucket, and not know yet.
+func TestOnceDiscardingIsCalledOffAReplicaJoinsOnlyInALaterEpoch(t *testing.T) {
+	l := newLeader(2)
+	l.drop(3)
+	view := l.viewOf(l.etcd.Image)
+	view.Discarding = true
+	l.Update(view, l.now)
+	if err := l.Fetched(l.process(2), Position{}, 0, l.now); err != nil || l.Replicas().LocalStart != 0 {
+		t.Fatalf("the log is told of %+v: %v", l.Replicas(), err)
+	}
+	l.see(l.etcd.Image)
+	l.hear(t, 0, 2, 3)
+
+	// Without a lease it cannot have a new epoch, and must not keep asking.
+	l.etcd.Expire(1)
+	if l.change(); l.state().Epoch != 0 || l.Due(l.log, l.now) {
+		t.Fatalf("a leader without a lease has %+v, and is due another change: %v", l.state(), l.Due(l.log, l.now))
+	}
+	l.etcd.Commit(l.etcd.Image.Revive(l.etcd.Image.Broker(1), 99))
+	l.see(l.etcd.Image)
+	if l.change(); l.state().Epoch != 1 || l.state().Leader.ID != 1 {
+		t.Fatalf("the partition is at %+v", l.state())
+	}
+	l.expect(t, 0, 1, 2)
+
+	l.Tracker = New(l.viewOf(l.etcd.Image), maxLag, l.now)
+	l.hear(t, 0, 2, 3)
+	l.change()
+	l.expect(t, 0, 1, 2, 3)
+}
+
 func TestCompactionWaitsEvenForAReplicaThatIsOutOfSync(t *testing.T) {
 	l := newLeader(2)
 	l.append(10)
