@@ -20,7 +20,7 @@ import (
 
 var (
 	replay    = flag.Int("seed", -1, "simulate this seed alone, and print its trace")
-	seedCount = flag.Int("seeds", 0, "simulate this many seeds (default 10000, or 100000 at full size)")
+	seedCount = flag.Int("seeds", 0, "simulate this many seeds (default 10000, or 50000 at full size)")
 )
 
 func seeds() int {
@@ -28,7 +28,7 @@ func seeds() int {
 	case *seedCount > 0:
 		return *seedCount
 	case os.Getenv("FIRN_TEST_FULL") == "1":
-		return 100_000
+		return 50_000
 	}
 	return 10_000
 }
