@@ -137,6 +137,11 @@ func (w *world) checkCommit(before, after *meta.Image, by mandate) {
 	if was.Pointer != now.Pointer {
 		w.checkManifest(was.Pointer, now)
 	}
+	for _, m := range now.ISR {
+		if !slices.Contains(was.ISR, m) && !before.Active(m) {
+			w.fail("broker %d enters the ISR in an incarnation that is over, or without a lease: %s", m.ID, describe(now))
+		}
+	}
 	if was.Version() != now.Version() {
 		w.noteTransition(was, now)
 	}

@@ -223,7 +223,7 @@ func (l *log) commitManifest(state tier.State, next *manifest) {
 			return
 		case errors.Is(err, cluster.ErrFenced):
 			// A repeated call cannot speak for the one before, if a later commit hides it.
-			if next.disowned = true; next.committed && (!again || p.view.Topics()[0].Partitions[0].Pointer == next.pointer) {
+			if next.disowned = true; next.committed && (!again || stateIn(p.view).Pointer == next.pointer) {
 				p.fail("broker %d is told that manifest %s is not committed, and it is", p.id, next.pointer.Manifest)
 			}
 			p.reach(fencedPointer)

@@ -7,8 +7,7 @@ import (
 
 // timeline is all that is yet to happen.
 type timeline struct {
-	began   time.Time
-	now     time.Duration // since began
+	now     time.Duration // since the seed began
 	events  []*event      // the next one last
 	running *task         // nil between tasks
 }
@@ -30,8 +29,8 @@ func (w *world) after(delay time.Duration, owner *process, do func()) {
 // step has the next thing happen, and checks the promises.
 func (w *world) step() {
 	e := w.events[len(w.events)-1]
-	if beats := e.at/beat - w.now/beat; beats > 0 {
-		time.Sleep(beats * beat)
+	if passed := e.at.Truncate(beat) - w.now.Truncate(beat); passed > 0 {
+		time.Sleep(passed)
 	}
 	w.events, w.now = w.events[:len(w.events)-1], e.at
 	switch p := e.owner; {

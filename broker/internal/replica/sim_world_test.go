@@ -106,7 +106,7 @@ type world struct {
 // play runs a seed to its end or its first failure. The trace may be nil.
 func (s *stage) play(seed int, trace *strings.Builder) *world {
 	w := &world{stage: s, seed: seed, random: rand.New(rand.NewPCG(uint64(seed), 0)), bucket: map[string]*manifest{}}
-	w.began, w.trace, w.reached = time.Now(), trace, map[milestone]bool{}
+	w.trace, w.reached = trace, map[milestone]bool{}
 	defer func() {
 		for _, b := range w.brokers {
 			b.end()
