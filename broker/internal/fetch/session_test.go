@@ -187,7 +187,9 @@ func TestASessionThatIsDroppedCountsUntilItsPollEnds(t *testing.T) {
 		id := r.open(fromStart(2)...)
 		done := r.start(inSession(id, 1))
 		r.fetch(inSession(id, epochNone))
+		r.sessions.mu.Lock()
 		equal(t, "bytes accounted for", r.sessions.bytes, r.sessions.maxBytes)
+		r.sessions.mu.Unlock()
 		<-done
 		equal(t, "bytes accounted for afterwards", r.sessions.bytes, 0)
 	})
