@@ -24,6 +24,8 @@ const (
 	// window is the largest response that is decoded where it was read, unless the
 	// connection is a Pool's.
 	window = 128 << 10
+	// credit is how much of a response is given memory before it arrives.
+	credit = 4 << 20
 	// headBytes is a response's size and correlation id.
 	headBytes = 8
 )
@@ -127,9 +129,17 @@ func (c *Conn) read(size int) ([]byte, error) {
 		return frame, err
 	}
 	c.frame = frames.Get().(*[]byte)
-	*c.frame = slices.Grow((*c.frame)[:0], size)[:size]
-	_, err := io.ReadFull(c.in, *c.frame)
-	return *c.frame, err
+	frame := (*c.frame)[:0]
+	defer func() { *c.frame = frame }()
+	for got := 0; got < size; got = len(frame) {
+		// A size that is wrong costs no more memory than the bytes that follow it.
+		next := min(size, max(cap(frame), 2*got, credit))
+		frame = slices.Grow(frame, next-got)[:next]
+		if _, err := io.ReadFull(c.in, frame[got:]); err != nil {
+			return nil, err
+		}
+	}
+	return frame, nil
 }
 
 func (c *Conn) release() {

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -92,6 +93,15 @@ func TestAProbeTrustsOnlyTheProcessThatItAsked(t *testing.T) {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%q gave %v, want %s", reply, err, want)
 		}
+	}
+}
+
+func TestAResponseLargerThanItsCreditArrivesWhole(t *testing.T) {
+	cluster := strings.Repeat("0123456", credit/3)
+	body := (&ProbeResponse{Sight: Sight{Cluster: cluster, Broker: 2, Start: 5}}).AppendTo([]byte{0, 0, 0, 1})
+	b := answering(t, string(binary.BigEndian.AppendUint32(nil, uint32(len(body))))+string(body))
+	if _, err := (Dialer{Listener: "IN", Timeout: time.Minute}).Probe(t.Context(), cluster, b, nil); err != nil {
+		t.Fatalf("%.200v", err)
 	}
 }
 
