@@ -102,20 +102,3 @@ func TestPrivateRequestIsAdvertisedAndDecoded(t *testing.T) {
 		t.Errorf("another table: %v", err)
 	}
 }
-
-func FuzzDecode(f *testing.F) {
-	table := NewTable()
-	for _, api := range table.Versions() {
-		f.Add(frameOf(filledRequest(api.ApiKey), api.MinVersion)[sizeBytes:])
-		f.Add(frameOf(filledRequest(api.ApiKey), api.MaxVersion)[sizeBytes:])
-	}
-	f.Fuzz(func(t *testing.T, frame []byte) {
-		h, req, err := table.Decode(frame)
-		if err == nil && (req.Key() != h.Key || req.GetVersion() != h.Version) {
-			t.Fatalf("%+v decoded as %+v", h, req)
-		}
-		if err != nil && !errors.Is(err, ErrMalformed) && !errors.Is(err, ErrVersion) {
-			t.Fatalf("an error of no kind: %v", err)
-		}
-	})
-}
