@@ -18,6 +18,9 @@ func FuzzSnapshot(f *testing.F) {
 	s.Apply(record.Build(record.None, &record.Producer{ID: 2, Transactional: true}, record.Record{}), time.UnixMilli(6))
 	s.Apply(record.Marker{ProducerID: 3}.Batch(time.UnixMilli(7)), time.UnixMilli(7))
 	f.Add(s.Snapshot())
+	negative := s.Snapshot()
+	negative[10+46] = 0xff // the id of the producer with a transaction
+	f.Add(negative)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		const checksumAt, bodyAt = 2, 6
 		if data = slices.Clone(data); len(data) >= bodyAt {
@@ -34,9 +37,7 @@ func FuzzSnapshot(f *testing.F) {
 		}
 		// Each transaction that it holds open can be ended.
 		for _, p := range s.Describe() {
-			if p.ID >= 0 {
-				s.Apply(record.Marker{ProducerID: p.ID, ProducerEpoch: p.Epoch}.Batch(time.Time{}), time.Time{})
-			}
+			s.Apply(record.Marker{ProducerID: p.ID, ProducerEpoch: p.Epoch}.Batch(time.Time{}), time.Time{})
 		}
 		if oldest, open := s.Oldest(); open {
 			t.Fatalf("no marker ends %+v", oldest)

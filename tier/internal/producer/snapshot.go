@@ -79,6 +79,9 @@ func Restore(data []byte) (State, error) {
 		}
 	}
 	for id, p := range s.producers {
+		if id < 0 {
+			return State{}, fmt.Errorf("the producer snapshot lists the id %d", id)
+		}
 		if p.first != none {
 			s.open = append(s.open, Transaction{id, p.first})
 		}
