@@ -108,12 +108,11 @@ func TestAPartitionInALaterFormatIsNamedAndLeftAlone(t *testing.T) {
 			harness.ExpectUntouched(t, func() { s.runWith(refusals) }, spared...)
 			expect(s, "the checksums of the open logs' files", s.checksums(open), before)
 
-			// Taking the change back stands for an upgrade. It finds that nothing was lost.
-			for path, data := range s.unedited {
-				harness.Check(t, os.WriteFile(path, data, 0o600))
+			if harness.Full() { // This stands for an upgrade, which must find that nothing was lost.
+				s.undoEdits()
+				s.start("100")
+				s.check()
 			}
-			s.start("100")
-			s.check()
 		})
 	}
 }

@@ -42,19 +42,18 @@ func (s *site) tierStatus() string { return s.brokers[0].CLI("", "tier", "status
 
 func TestALogDirInALaterFormatStopsTheStartUntouched(t *testing.T) {
 	t.Parallel()
+	s := copyOfNewest(t, single)
 	for file, raise := range map[string]func([]byte) []byte{
 		"firn.json":                   raiseText,
 		"orders-1/partition.metadata": raiseText,
 		"_etcd/member/snap/db":        raiseEtcd,
 	} {
-		t.Run(filepath.Base(file), func(t *testing.T) {
-			s := copyOfNewest(t, single)
-			words := refusalOf(s.edit(s.last("broker-1/"+file), raise))
-			if file == "firn.json" { // which speaks for the whole directory
-				words = "broker-1: it" + laterFormat
-			}
-			harness.ExpectUntouched(t, func() { harness.ExpectMatches(t, s.brokers[0].StartRefused(), words, 1) }, s.root)
-		})
+		words := refusalOf(s.edit(s.last("broker-1/"+file), raise))
+		if file == "firn.json" { // which speaks for the whole directory
+			words = "broker-1: it" + laterFormat
+		}
+		harness.ExpectUntouched(t, func() { harness.ExpectMatches(t, s.brokers[0].StartRefused(), words, 1) }, s.root)
+		s.undoEdits()
 	}
 }
 

@@ -38,6 +38,14 @@ func (s *site) edit(path string, change func([]byte) []byte) string {
 	return path
 }
 
+func (s *site) undoEdits() {
+	s.t.Helper()
+	for path, data := range s.unedited {
+		harness.Check(s.t, os.WriteFile(path, data, 0o600))
+	}
+	clear(s.unedited)
+}
+
 // last returns the last file that matches a pattern, in order of name.
 func (s *site) last(pattern string) string { return slices.Max(s.files(pattern)) }
 
