@@ -92,6 +92,7 @@ func TestConnectionsCannotTakeTheDescriptorsThatLogsNeed(t *testing.T) {
 }
 
 func TestABrokerThatRunsOutOfDescriptorsLosesNothing(t *testing.T) {
+	harness.OnlyFull(t)
 	r := startLimitRig(t, nil)
 	v := r.beginVigil()
 	ledger := r.NewTopic("rolling", 4, harness.SegmentPerBatch(), harness.EvictAtOnce())
@@ -121,7 +122,7 @@ func TestABrokerThatRunsOutOfDescriptorsLosesNothing(t *testing.T) {
 
 func TestIdleConnectionsCostLittleAndHurtNobody(t *testing.T) {
 	const mostEach = 24 << 10
-	n := harness.Size(500, 10_000)
+	n := harness.Size(200, 10_000)
 	r := startLimitRig(t, nil)
 	v := r.beginVigil()
 	r.crowd(n, nil)

@@ -11,6 +11,7 @@ import (
 )
 
 func TestAClientThatNeverReadsKeepsNoDeletedSegmentOnDisk(t *testing.T) {
+	harness.OnlyFull(t)
 	r := startLimitRig(t, harness.Settings{"socket.response.write.timeout.ms": "1500", "socket.send.buffer.bytes": "65536"})
 	_, p := r.filled("doomed", 1)
 	r.crowd(3, framesOf(fetchFrom(12, p, 0), 10))

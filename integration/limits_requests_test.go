@@ -88,6 +88,7 @@ func TestARequestMayNameExactlyItsPartitions(t *testing.T) {
 }
 
 func TestByDefaultARequestMayNameAHundredThousandPartitions(t *testing.T) {
+	harness.OnlyFull(t)
 	r := startLimitRig(t, nil)
 	frameOf := func(n int) []byte {
 		return withLength(withoutLength(&kmsg.ListPartitionReassignmentsRequest{

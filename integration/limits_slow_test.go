@@ -102,14 +102,14 @@ func TestClientsThatNeverReadHurtNobody(t *testing.T) {
 	parked := waitingLong(fetchFrom(12, hot, mebibytesEnd(1)))
 	parked.Topics[0].Partitions = slices.Repeat(parked.Topics[0].Partitions, harness.Size(2000, 10_000))
 
-	v, n := r.beginVigil(), harness.Size(20, 300)
+	v, n := r.beginVigil(), harness.Size(8, 300)
 	fetching := r.crowd(n, framesOf(fetchFrom(12, hot, 0), 50))
 	v.expectService()
 	// Records that are on disk cost no memory, so these have not been in anyone's way.
 	r.w.expect("connections dropped", fmt.Sprint(r.Metric("firn_connections_dropped_total")), "0")
 	r.hangUp(fetching)
 
-	for what, sent := range map[string][]byte{"wide produce": framesOf(wide, 20), "settings": framesOf(settings, 500), "parked fetch": framesOf(parked, 1)} {
+	for what, sent := range map[string][]byte{"wide produce": framesOf(wide, harness.Size(4, 20)), "settings": framesOf(settings, 500), "parked fetch": framesOf(parked, 1)} {
 		before := r.refusals("queued.max.response.bytes")
 		crowd := r.crowd(harness.Size(40, 300), sent)
 		r.awaitRefusals("queued.max.response.bytes", before+1)

@@ -77,6 +77,7 @@ func TestNoBrokerIsGivenMorePartitionsThanItMayHold(t *testing.T) {
 }
 
 func TestMarkersAreNotHeldToTheLimitOnAClientsPartitions(t *testing.T) {
+	harness.OnlyFull(t)
 	c := newAskedCluster(t, harness.ClusterSpec{Brokers: 2, Settings: harness.Settings{
 		"transaction.state.log.num.partitions": "1", "transaction.state.log.replication.factor": "2",
 	}})

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -103,7 +105,9 @@ func TestTheStalestConnectionGivesUpItsDescriptor(t *testing.T) {
 func TestABrokersRequestMayBeLargerAndListMore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		wide := &kmsg.WriteTxnMarkersRequest{Markers: []kmsg.WriteTxnMarkersRequestMarker{{
-			Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Partitions: make([]int32, 1<<20+1)}},
+			Topics: slices.Repeat([]kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: strings.Repeat("x", 30_000)}}, 150),
+		}, {
+			Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Partitions: make([]int32, 100_001)}},
 		}}}
 		f := newFixture(t)
 		broker, client := f.connectTo(sharedListener), f.connectTo(sharedListener)
