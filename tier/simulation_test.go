@@ -19,7 +19,7 @@ var replay = flag.Int("seed", -1, "simulate this seed alone, and print its trace
 // A committee's calls to the bucket and the catalog are held back, dropped, left
 // unanswered, or arrive after their caller has timed out, been deposed or died.
 func TestSimulation(t *testing.T) {
-	first, end := uint64(0), seeds(12, 1000)
+	first, end := uint64(0), seeds(16, 1000)
 	if *replay >= 0 {
 		first, end = uint64(*replay), uint64(*replay)+1
 	}
@@ -94,8 +94,10 @@ func (c *committee) act(m *member) string {
 	case n < 45:
 		c.produce(c.leader)
 		return "its leader appends"
-	case n < 50:
-		c.produce(m)
+	case n < 55:
+		for range 1 + c.random.IntN(6) { // A deposed leader may get well ahead of its successor.
+			c.produce(m)
+		}
 		return "append"
 	case n < 85:
 		for _, m := range c.members {
@@ -108,6 +110,7 @@ func (c *committee) act(m *member) string {
 		return "fetch"
 	case n < 135:
 		c.mirror(m)
+		c.checkTieredEnd(m)
 		return "mirror"
 	case n < 143:
 		c.read(m)
@@ -125,6 +128,7 @@ func (c *committee) act(m *member) string {
 	case n < 176:
 		if m.inSync || c.reckless {
 			c.elect(m)
+			c.checkTieredEnd(m)
 		}
 		return "stand for election"
 	case n < 179:
@@ -160,6 +164,16 @@ func (c *committee) evict(m *member) {
 			c.t.Errorf("it evicts up to %d, and has read no committed manifest that goes past %d", o.LocalStart, c.post.read[m.link])
 		}
 	})
+}
+
+// checkTieredEnd checks rule 7, on a member that has just seen the catalog.
+func (c *committee) checkTieredEnd(m *member) {
+	o, err := m.log.Offsets()
+	if pointer := c.state(orders).Pointer; err == nil && o.Start < pointer.End && pointer.End <= o.End {
+		if own := m.log.EpochAt(pointer.End - 1); own != pointer.LastEpoch {
+			c.t.Errorf("a log is served that has epoch %d at the tiered end, %d, where the bucket has %d", own, pointer.End, pointer.LastEpoch)
+		}
+	}
 }
 
 // checkLayout makes sure that retention is shown each offset once. The bytes of the

@@ -58,12 +58,27 @@ func (p *process) recover() {
 		if len(recoveries) == 0 {
 			return
 		}
-		ends := p.survey(im, recoveries[0].Asked)
+		var ends controller.LogEnds
+		if recoveries[0].NeedsSurvey() {
+			ends = p.survey(im, recoveries[0].Asked)
+		}
 		if tr, _ := pl.Conclude(recoveries[0], ends); tr == nil {
 			_ = p.sleep(beat)
 		} else if elected, _ := p.Control(p.ctx, im, []meta.Transition{*tr}); len(elected) > 0 {
 			p.reach(recovered)
 			p.reachIf(tr.Leader.ID != recoveries[0].Asked[0], recoveredByBetterLog)
+			p.checkBestLog(tr.Leader.ID, recoveries[0].Asked, ends)
+		}
+	}
+}
+
+// checkBestLog holds a survey to its rule. While only one replica loses records the
+// longest log would do as well, so no other check would miss the epoch.
+func (w *world) checkBestLog(elected int32, asked []int32, ends controller.LogEnds) {
+	best := ends[elected][partitionID]
+	for _, id := range asked {
+		if other := ends[id][partitionID]; other.Epoch > best.Epoch || other.Epoch == best.Epoch && other.Offset > best.Offset {
+			w.fail("a survey elects broker %d with %+v, though broker %d has %+v", elected, best, id, other)
 		}
 	}
 }
