@@ -27,6 +27,8 @@ func TestAnyHistoryReadsBackAndLeavesNoOrphan(t *testing.T) {
 				cfg.FlushRecords = 1
 			}
 			simulate(t, cfg, func(t *testing.T, r *rig) {
+				r.scrubEvery(deleteDelay / 2)
+				r.elect()
 				h := history{rig: r, random: random}
 				for range 300 {
 					h.step()
@@ -44,6 +46,7 @@ func TestAnyHistoryReadsBackAndLeavesNoOrphan(t *testing.T) {
 				if orphans, s := r.orphans(), r.log.Status(); len(orphans) > 0 || s.Err != nil {
 					t.Fatalf("orphans %q, status %+v", orphans, s)
 				}
+				equal(t, "the scrub has cried wolf", r.warnedOf("cannot read a segment") || r.warnedOf("damaged segment"), false)
 			})
 		})
 	}

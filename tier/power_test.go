@@ -93,7 +93,7 @@ func TestAPowerCutAtEveryWriteAndAgainInTheRecovery(t *testing.T) {
 				t.Parallel()
 				simulatePair(t, sc.cfg, func(t *testing.T, leader, follower *rig) {
 					s, victim := &stage{writer: newWriter(seed), leader: leader, follower: follower}, leader
-					if s.promise.batches = &leader.batches; sc.follows {
+					if s.batches = &leader.batches; sc.follows {
 						victim = follower
 					}
 					sc.set(s)
