@@ -29,10 +29,10 @@ func FuzzIdentity(f *testing.F) {
 		if s := d.stamp; s.Version != dirVersion || s.ClusterID == "" || s.DirectoryID == "" || len(d.found) > 0 {
 			t.Fatalf("it is taken for %+v, with the logs %v", s, d.found)
 		}
-		if err := d.stamp.write(disk, "/d"); err != nil {
+		if err := d.stamp.write(disk, "/"); err != nil {
 			t.Fatal(err)
 		}
-		again, _ := readStamp(disk, "/d")
+		again, _ := readStamp(disk, "/")
 		equal(t, "the stamp", again, d.stamp)
 	})
 }

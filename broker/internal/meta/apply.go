@@ -205,6 +205,9 @@ func (b *builder) applyTopic(folded string, e Event) error {
 	}
 	t := b.editTopic(v.ID)
 	if t == nil {
+		if other := b.Topic(v.Name); other != nil {
+			return fmt.Errorf("topic %s has the id %s, and cannot have %s too", v.Name, other.ID, v.ID)
+		}
 		t = &Topic{ID: v.ID, Name: v.Name, Created: e.Created, folded: folded}
 		b.setTopic(t)
 	}

@@ -29,6 +29,7 @@ func FuzzKey(f *testing.F) {
 		f.Add(e.Key, e.Value, false)
 		f.Add(e.Key, e.Value, true)
 	}
+	f.Add("topics/d", []byte(`{"id":"BAAAAAAAAAAAAAAAAAAAAA","name":"c"}`), false)
 	load := func() *meta.Image {
 		im, err := meta.Empty().Apply(keys, s.Image.Revision)
 		if err != nil {
