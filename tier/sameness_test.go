@@ -24,7 +24,7 @@ type telling struct {
 // The first telling has one segment, no bucket and no restart. No client can tell the
 // others from it.
 func TestOneHistoryReadsTheSameHoweverItIsStored(t *testing.T) {
-	for seed := range seeds(3, 150) {
+	for seed := range seeds(2, 150) {
 		var plain []string
 		for variant := range uint64(5) {
 			cfg, staging := untiered(), rand.New(rand.NewPCG(seed, 1+variant))
