@@ -3,6 +3,7 @@ package tier
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"path"
@@ -30,7 +31,10 @@ type post struct {
 	processes      map[*link]int
 	ends           map[string]int64 // of the committed manifests, by name
 	read           map[*link]int64  // the highest of those that a process has been sent
-	events         map[string]int
+	// wrote is the epoch of a process's last object, and unsettled that of a commit
+	// whose outcome it has yet to learn.
+	wrote, unsettled map[*link]int32
+	events           map[string]int
 }
 
 // letter is a call, or the run of a task, which has no effect of its own.
@@ -60,6 +64,7 @@ func newPost(c *cloud, random *rand.Rand) *post {
 	return &post{
 		cloud: c, random: random,
 		processes: map[*link]int{}, ends: map[string]int64{}, read: map[*link]int64{}, events: map[string]int{},
+		wrote: map[*link]int32{}, unsettled: map[*link]int32{},
 	}
 }
 
@@ -87,7 +92,13 @@ func (p *post) call(ctx context.Context, from *link, op, key string, effect func
 	l := &letter{from: from, op: op, key: key, effect: effect, sent: time.Now()}
 	origin, ours := manifest.ParseName(path.Base(key))
 	var adopted bool
-	p.locked(func() { _, adopted = p.processes[from] })
+	p.locked(func() {
+		if _, adopted = p.processes[from]; op == "put" && ours {
+			if p.wrote[from] = origin.Epoch; p.unsettled[from] == origin.Epoch {
+				p.t.Errorf("%v comes while the outcome of the last commit is unknown", l)
+			}
+		}
+	})
 	switch {
 	case ctx.Err() != nil || from.dead.Load():
 		return cmp.Or(ctx.Err(), errDead)
@@ -101,7 +112,15 @@ func (p *post) call(ctx context.Context, from *link, op, key string, effect func
 			}
 		})
 		return l.err
-	case op == "pointer", strings.Contains(key, "/topics/") && (op != "get" || ours && origin.Kind == manifest.KindManifest):
+	case op == "pointer":
+		err := p.hold(ctx, l)
+		p.locked(func() {
+			if p.unsettled[from] = p.wrote[from]; err == nil || errors.Is(err, ErrFenced) {
+				delete(p.unsettled, from)
+			}
+		})
+		return err
+	case strings.Contains(key, "/topics/") && (op != "get" || ours && origin.Kind == manifest.KindManifest):
 		return p.hold(ctx, l)
 	}
 	// A start, the cache's reads and the checks of the bucket have goroutines of their own.
@@ -126,7 +145,7 @@ func (p *post) arrive(l *letter, f fault) {
 	if f != nil {
 		l.err = f(l.op, l.key)
 	}
-	if l.err == nil || l.err == errLost { //nolint:errorlint // Faults are not wrapped.
+	if l.err == nil || errors.Is(l.err, errLost) {
 		before := p.states[orders]
 		err := l.effect()
 		if l.op == "put" {
@@ -137,7 +156,7 @@ func (p *post) arrive(l *letter, f fault) {
 			p.read[l.from] = max(p.read[l.from], p.ends[path.Base(l.key)])
 		}
 		switch changed := l.op == "put" || l.op == "delete" || p.states[orders] != before; {
-		case err == ErrFenced: //nolint:errorlint // Nor is this.
+		case errors.Is(err, ErrFenced):
 			p.events["fenced "+l.op]++
 		case changed && l.abandoned:
 			p.events["late "+l.op]++
