@@ -23,7 +23,11 @@ func (n *node) ballast() string     { return filepath.Join(n.disk.Dir, "ballast"
 
 // mortal picks a broker whose process may be ended.
 func (f *fault) mortal() *node {
-	return pick(f.random, slices.DeleteFunc(slices.Clone(f.nodes), func(n *node) bool { return n.ID == f.spared })...)
+	for {
+		if n := f.victim(); n.ID != f.spared {
+			return n
+		}
+	}
 }
 
 func (f *fault) kill() {
@@ -62,7 +66,7 @@ func (f *fault) restart() {
 }
 
 func (f *fault) freeze() {
-	n := pick(f.random, f.nodes...)
+	n := f.victim()
 	f.claim(n.processName())
 	f.logf("%v", n)
 	n.Freeze()
@@ -106,7 +110,7 @@ func (f *fault) loseData(lose func(*node) (lost bool)) {
 // fillDisk plays another program that takes all the room, or all but a little,
 // and also what the broker then frees.
 func (f *fault) fillDisk() {
-	n, left := pick(f.random, f.nodes...), pick[int64](f.random, 0, 0, 64<<10, 3<<20)
+	n, left := f.victim(), pick[int64](f.random, 0, 0, 64<<10, 3<<20)
 	f.claim(n.diskName())
 	f.logf("broker %d has %d bytes left", n.ID, left)
 	ballast, err := os.Create(n.ballast())

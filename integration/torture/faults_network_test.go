@@ -12,7 +12,7 @@ import (
 // sides picks a broker, and those that it is cut off from: etcd, its peers, all of
 // them, or one.
 func (f *fault) sides() (victim []int32, others []int32) {
-	n := pick(f.random, f.nodes...)
+	n := f.victim()
 	var peers []int32
 	for _, b := range f.Others(n.Broker) {
 		peers = append(peers, b.ID)

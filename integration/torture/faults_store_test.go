@@ -45,7 +45,7 @@ func (f *fault) spoilBodies() {
 // troubleStore has one of the troubles befall some or all of the calls of one broker, or of all.
 func (f *fault) troubleStore(among ...trouble) {
 	t, share := pick(f.random, among...), pick(f.random, 0.3, 1)
-	victims := pick(f.random, f.nodes, []*node{pick(f.random, f.nodes...)})
+	victims := pick(f.random, f.nodes, []*node{f.victim()})
 	f.logf("%.0f%% of the calls of %v %s", 100*share, victims, t.name)
 	var rules []*storeproxy.Rule
 	for _, n := range victims {

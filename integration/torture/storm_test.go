@@ -41,7 +41,7 @@ func kinds() []kind {
 }
 
 // A storm deals faults from a shuffled deck, in rounds of one to four that
-// overlap. The next round does not wait for the cluster to recover.
+// overlap, and that tend to hit the same broker. The next round does not wait for the cluster to recover.
 type storm struct {
 	*run
 	dealer  *rand.Rand
@@ -57,7 +57,8 @@ type fault struct {
 	kind
 	name   string
 	random *rand.Rand
-	lifted bool // it only watches the cluster recover
+	focus  *node // of its round
+	lifted bool  // it only watches the cluster recover
 	claims []string
 
 	resume func() (struct{}, bool)
@@ -72,21 +73,22 @@ func (r *run) storm() {
 		if time.Now().After(giveUp) {
 			r.t.Fatalf("the cluster gets too little done: %s", &r.tally)
 		}
+		focus := pick(s.dealer, r.nodes...)
 		for range 1 + s.dealer.IntN(4) {
-			s.deal()
+			s.deal(focus)
 		}
 		s.play(func(f *fault) bool { return !f.lifted })
 	}
 	s.play(func(*fault) bool { return true })
 }
 
-func (s *storm) deal() {
+func (s *storm) deal(focus *node) {
 	if len(s.deck) == 0 {
 		s.deck = kinds()
 		s.dealer.Shuffle(len(s.deck), func(i, j int) { s.deck[i], s.deck[j] = s.deck[j], s.deck[i] })
 	}
 	s.dealt++
-	f := &fault{storm: s, kind: s.deck[0], name: fmt.Sprintf("fault %d, %s", s.dealt, s.deck[0].name)}
+	f := &fault{storm: s, kind: s.deck[0], focus: focus, name: fmt.Sprintf("fault %d, %s", s.dealt, s.deck[0].name)}
 	f.random = s.run.random(f.name)
 	f.resume, _ = iter.Pull(func(yield func(struct{}) bool) {
 		f.yield = yield
@@ -123,6 +125,8 @@ func (f *fault) logf(format string, args ...any) {
 	f.t.Helper()
 	f.run.logf("%s: %s", f.name, fmt.Sprintf(format, args...))
 }
+
+func (f *fault) victim() *node { return pick(f.random, f.focus, pick(f.random, f.nodes...)) }
 
 // occurred counts the fault, if there is evidence that it took place.
 func (f *fault) occurred(evidence bool) {
