@@ -28,7 +28,6 @@ type tieredRig struct {
 	partitions int // of a topic
 	stores     map[int32]*storeproxy.Proxy
 	producer   *kgo.Client
-	listings   map[string][]byte // the manifests and pages that have been read, by key
 }
 
 // newTieredRig does not start the brokers. Tests share the drivers out by name.
@@ -38,7 +37,7 @@ func newTieredRig(t *testing.T, spec harness.ClusterSpec) *tieredRig {
 		drivers := harness.Drivers()
 		spec.Bucket = harness.SharedMinIO(t).NewBucket(t, drivers[crc32.ChecksumIEEE([]byte(t.Name()))%uint32(len(drivers))])
 	}
-	r := &tieredRig{t: t, partitions: harness.Size(3, 50), stores: map[int32]*storeproxy.Proxy{}, listings: map[string][]byte{}}
+	r := &tieredRig{t: t, partitions: harness.Size(3, 50), stores: map[int32]*storeproxy.Proxy{}}
 	for id := range int32(cmp.Or(spec.Brokers, 3)) { // before the brokers, so as to outlast them
 		r.stores[id+1] = storeproxy.Start(t, spec.Bucket.Server.Addr)
 	}

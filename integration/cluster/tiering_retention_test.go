@@ -67,7 +67,7 @@ func TestANewLeaderOffersNothingThatItsPredecessorDeleted(t *testing.T) {
 		if _, err := r.Bucket.TryGet(key); err == nil {
 			t.Errorf("%s was not deleted", key)
 		}
-		if start := starts[numberEnding(path.Dir(key))]; start <= harness.BaseOffset(key) {
+		if start := starts[harness.NumberEnding(path.Dir(key))]; start <= harness.BaseOffset(key) {
 			t.Errorf("the log starts at %d, and %s is deleted", start, key)
 		}
 	}

@@ -16,7 +16,7 @@ func TestOnlyTheLeaderUploadsAndEveryReplicaEvicts(t *testing.T) {
 	t.Parallel()
 	r := startTieredRig(t, harness.ClusterSpec{})
 	plan, blind := ledInTurn(0), r.Broker(3)
-	follows := func(req storeproxy.Request) bool { return plan(numberEnding(path.Dir(req.Key))) != blind.ID }
+	follows := func(req storeproxy.Request) bool { return plan(harness.NumberEnding(path.Dir(req.Key))) != blind.ID }
 	denied := r.stores[blind.ID].Inject(storeproxy.Fault{Refuse: storeproxy.InternalError}, objectsOf("orders", "manifest"), follows)
 	ledger := r.topic("orders", plan, harness.EvictAtOnce())
 	r.write(ledger, 16)
@@ -36,7 +36,7 @@ func TestOnlyTheLeaderUploadsAndEveryReplicaEvicts(t *testing.T) {
 	r.awaitSwept("orders")
 	for id, store := range r.stores {
 		for _, req := range store.Requests(storeproxy.Writes(), objectsOf("orders", "")) {
-			if plan(numberEnding(path.Dir(req.Key))) != id {
+			if plan(harness.NumberEnding(path.Dir(req.Key))) != id {
 				t.Errorf("broker %d does not lead, and sent: %v", id, req)
 			}
 		}
@@ -70,8 +70,8 @@ func TestANewLeaderUploadsFromTheMiddleOfItsSegment(t *testing.T) {
 
 		for partition, s := range r.awaitSwept("orders") {
 			stem := fmt.Sprintf("%020d.%d-", tiered[partition], epochs[partition].Epoch)
-			if !slices.ContainsFunc(s.segments, func(item shelvedItem) bool { return strings.HasPrefix(item.Name, stem) }) {
-				t.Errorf("partition %d has no segment %s* among %v", partition, stem, s.segments)
+			if !slices.ContainsFunc(s.Segments, func(item harness.Shelved) bool { return strings.HasPrefix(item.Name, stem) }) {
+				t.Errorf("partition %d has no segment %s* among %v", partition, stem, s.Segments)
 			}
 		}
 	}

@@ -35,14 +35,15 @@ type Cluster struct {
 	// Settings are what a broker begins with when it is added.
 	Settings Settings
 
-	network *network // nil unless the cluster is cuttable
+	network  *network          // nil unless the cluster is cuttable
+	listings map[string][]byte // the manifests and pages that have been read, by key
 }
 
 // NewCluster prepares a cluster without starting its brokers.
 func NewCluster(t T, spec ClusterSpec) *Cluster {
 	t.Helper()
 	brokers := cmp.Or(spec.Brokers, 3)
-	c := &Cluster{Etcd: spec.Etcd, Bucket: spec.Bucket, Endpoint: Endpoint{
+	c := &Cluster{Etcd: spec.Etcd, Bucket: spec.Bucket, listings: map[string][]byte{}, Endpoint: Endpoint{
 		t: t, replicas: int16(min(brokers, 3)),
 		// A client leaves a frozen broker only when a request to it times out.
 		opts: []kgo.Opt{kgo.RequestTimeoutOverhead(2 * time.Second), kgo.ProduceRequestTimeout(3 * time.Second)},

@@ -44,7 +44,7 @@ func (c *Cluster) Shelves(topic string) (map[int32]*Shelf, error) {
 	c.t.Helper()
 	shelves, folder := map[int32]*Shelf{}, ""
 	for _, key := range c.Bucket.TopicKeys(topic) {
-		dir, partition := path.Dir(key), numberEnding(path.Dir(key))
+		dir, partition := path.Dir(key), NumberEnding(path.Dir(key))
 		if shelves[partition] == nil {
 			shelves[partition], folder = &Shelf{Dir: dir}, path.Base(path.Dir(dir))
 		}
@@ -63,47 +63,50 @@ func (c *Cluster) Shelves(topic string) (map[int32]*Shelf, error) {
 			Body struct{ Entries []Shelved }
 		}
 		Check(c.t, json.Unmarshal(kv.Value, &pointer))
-		s := shelves[numberEnding(string(kv.Key))]
+		s := shelves[NumberEnding(string(kv.Key))]
 		if s == nil {
 			return nil, fmt.Errorf("the bucket has nothing for %s", kv.Key)
 		}
-		if err := readListing(c.Bucket, s, pointer.Manifest, &manifest); err != nil {
+		if err := readListing(c, s, pointer.Manifest, &manifest); err != nil {
 			return nil, err
 		}
-		if err := s.unfold(c.Bucket, manifest.Body.Entries); err != nil {
+		if err := s.unfold(c, manifest.Body.Entries); err != nil {
 			return nil, err
 		}
 	}
 	return shelves, nil
 }
 
-// numberEnding returns the partition that is the last part of a key, or 0.
-func numberEnding(key string) int32 {
+// NumberEnding returns the partition that is the last part of a key, or 0.
+func NumberEnding(key string) int32 {
 	number, _ := strconv.ParseInt(path.Base(key), 10, 32)
 	return int32(number)
 }
 
-func (s *Shelf) unfold(b *Bucket, entries []Shelved) error {
+func (s *Shelf) unfold(c *Cluster, entries []Shelved) error {
 	for _, e := range entries {
 		var page struct{ Body []Shelved }
 		if e.Level == 0 {
 			s.Segments, s.Listed = append(s.Segments, e), append(s.Listed, e.Name+".log", e.Name+".meta")
-		} else if err := readListing(b, s, e.Name, &page); err != nil {
+		} else if err := readListing(c, s, e.Name, &page); err != nil {
 			return err
 		}
-		if err := s.unfold(b, page.Body); err != nil {
+		if err := s.unfold(c, page.Body); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func readListing[Listing any](b *Bucket, s *Shelf, name string, into *Listing) error {
+func readListing[Listing any](c *Cluster, s *Shelf, name string, into *Listing) error {
 	key := path.Join(s.Dir, name)
-	data, err := b.TryGet(key)
-	if err != nil {
-		return fmt.Errorf("get %s: %w", key, err)
+	if c.listings[key] == nil {
+		data, err := c.Bucket.TryGet(key)
+		if err != nil {
+			return fmt.Errorf("get %s: %w", key, err)
+		}
+		c.listings[key] = data
 	}
 	s.Listed = append(s.Listed, name)
-	return json.Unmarshal(data, into)
+	return json.Unmarshal(c.listings[key], into)
 }
