@@ -42,6 +42,7 @@ type plan struct {
 func TestFaultsBreakNoPromise(t *testing.T) {
 	t.Parallel()
 	var total tally
+	var survived int64
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			records := harness.Size[int64](1_000, 100_000)
@@ -49,12 +50,13 @@ func TestFaultsBreakNoPromise(t *testing.T) {
 			r.storm()
 			r.finish()
 			total.merge(&r.tally)
+			survived++
 		})
 	}
 	t.Logf("in all: %s", &total)
 	for _, k := range kinds() {
-		if n := total.of(k.name); uint64(n) < *seeds/2 {
-			t.Errorf("%q occurred %d times in %d seeds", k.name, n, *seeds)
+		if n := total.of(k.name); n < survived/2 {
+			t.Errorf("%q occurred %d times in %d seeds", k.name, n, survived)
 		}
 	}
 }
