@@ -109,7 +109,7 @@ func (l *Log) replace(origin local.Origin) error {
 	}
 	l.mu.Lock()
 	l.committed, l.repair.found = 0, new(outline)
-	l.damaged, l.flaw, l.troubles[checking] = false, nil, trouble{}
+	l.flaw, l.troubles[checking] = nil, trouble{}
 	l.mu.Unlock()
 	if err := local.Create(e.pool, l.home.pathOf(l.id), l.id.TopicID, origin); err != nil {
 		return err

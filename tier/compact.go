@@ -52,8 +52,9 @@ func (l *Log) Compact(ctx context.Context, c Cleaning) error {
 	case l.engine.failOn(err), errors.Is(err, context.Canceled), errors.Is(err, segment.ErrGone):
 	default:
 		l.engine.compactionErrors.Add(1)
-		if l.note(compacting, err); l.ownDamage(err) {
-			l.noteDamage()
+		l.note(compacting, err)
+		if base, own := l.ownDamage(err); own {
+			l.noteFlaw(&v, base, err)
 		}
 	}
 

@@ -309,6 +309,7 @@ func TestCompactionReportsDamageAndLeavesIt(t *testing.T) {
 			r.roll()
 			r.poke(segment.FileName(4, ".log"), at, 5)
 			mentions(t, r.log.Compact(t.Context(), r.cleaning()), "is damaged at byte 0")
+			pass(firstPause)
 			equal(t, name, r.log.Damaged(), true)
 			equal(t, "compacted", r.tail().Compacted, 4)
 		})

@@ -46,7 +46,6 @@ type Log struct {
 	hot     *local.Log // nil exactly while offline is set
 	offline error
 	repair  repair
-	damaged bool // found so by an upload or a compaction, since the directory was last replaced
 	// While flaw is set, all that consumers get from the disk is verified.
 	flaw *flaw
 

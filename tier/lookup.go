@@ -82,7 +82,7 @@ func (l *Log) search(find func(v *view, local []segment.Segment) (segment.Hit, b
 			return Hit{}, false, unavailable(v.offline)
 		}
 		hit, found, err := find(&v, local)
-		if remote.Lost(err) && !l.ownDamage(err) {
+		if _, own := l.ownDamage(err); remote.Lost(err) && !own {
 			l.note(reading, err)
 		}
 		if !errors.Is(err, segment.ErrGone) {

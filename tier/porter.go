@@ -206,8 +206,8 @@ func (p *porter) advance() error {
 		p.coldTask.kick() // It was called off, and may have a commit to settle.
 		return nil
 	}
-	if p.ownDamage(err) {
-		p.noteDamage()
+	if base, own := p.ownDamage(err); own {
+		p.noteFlaw(&v, base, err)
 	}
 	if p.view().Start > v.Start && errors.Is(err, segment.ErrGone) {
 		return nil // Retention was quicker, and has asked for another round.
