@@ -10,8 +10,9 @@ import (
 	"github.com/firn/firn/protocol/record"
 )
 
-// maxPooledBytes keeps one huge response from setting the size of a pooled buffer.
-const maxPooledBytes = 1 << 20
+// maxPooledBytes keeps a small response from inheriting a large buffer, which it would hold
+// for as long as its client takes to read the records.
+const maxPooledBytes = 16 << 10
 
 // outbox holds responses between encoding and sending. A connection has one only while it has
 // something to send, so that an idle one costs no buffers.
@@ -23,7 +24,7 @@ type outbox struct {
 	partitions int
 
 	vector  net.Buffers // pieces for the next writev
-	scratch []byte      // what vector holds of files
+	scratch []byte      // what vector holds of files; nil unless there is some
 }
 
 // splice is a span that belongs before buf[at].
@@ -32,16 +33,33 @@ type splice struct {
 	span record.Span
 }
 
-var outboxes = sync.Pool{New: func() any { return new(outbox) }}
+var (
+	outboxes  = sync.Pool{New: func() any { return new(outbox) }}
+	scratches = sync.Pool{New: func() any { return new([scratchBytes]byte) }}
+)
 
 func (o *outbox) recycle() {
+	o.returnScratch()
 	if cap(o.buf) > maxPooledBytes {
 		return
 	}
 	clear(o.splices)
 	clear(o.vector)
-	*o = outbox{buf: o.buf[:0], splices: o.splices[:0], vector: o.vector[:0], scratch: o.scratch[:0]}
+	*o = outbox{buf: o.buf[:0], splices: o.splices[:0], vector: o.vector[:0]}
 	outboxes.Put(o)
+}
+
+func (o *outbox) borrowScratch() {
+	if o.scratch == nil {
+		o.scratch = scratches.Get().(*[scratchBytes]byte)[:0]
+	}
+}
+
+func (o *outbox) returnScratch() {
+	if o.scratch != nil {
+		scratches.Put((*[scratchBytes]byte)(o.scratch[:scratchBytes]))
+		o.scratch = nil
+	}
 }
 
 // begin starts a response's frame and returns its position, for end.

@@ -40,6 +40,25 @@ func TestAStalledFlushGoesOnWhereItStopped(t *testing.T) {
 	}
 }
 
+func TestAStalledFlushHoldsNothingOfEarlierOnes(t *testing.T) {
+	file, content := randomFile(t, 1<<20)
+	server, client := tcpPair(t)
+	must(t, server.(*net.TCPConn).SetWriteBuffer(64<<10))
+	wide := fetchOf(record.FileSpan(file, 0, 100, nil))
+	wide.Topics = append(wide.Topics, FetchTopic{Partitions: make([]FetchPartition, 5000)})
+	other, sink := net.Pipe()
+	defer other.Close()
+	go func() { _, _ = io.Copy(io.Discard, sink) }()
+	must(t, NewWriter(other, patient, new(Traffic)).WriteFetch(Header{Version: 12}, wide))
+
+	w, held := NewWriter(server, patient, new(Traffic)), 0
+	w.Watch(func(s Stall) error { held = s.Bytes; return client.Close() })
+	short, long := record.FileSpan(file, 0, 100, nil), record.FileSpan(file, 0, len(content), nil)
+	if err := w.WriteFetch(Header{Version: 12}, fetchOf(short, long, long)); err == nil || held == 0 || held > 2*maxPooledBytes {
+		t.Errorf("it held %d bytes during sendfile, and ended with %v", held, err)
+	}
+}
+
 func TestAFlushIsBehindIfItsPaceWouldMissTheTimeout(t *testing.T) {
 	const size, timeout = 100 << 10, 10 * time.Second
 	errBehind := errors.New("behind")

@@ -156,15 +156,13 @@ func (w *Writer) sendFile(file syscall.Conn, pos int64, n int) (sent int, err er
 
 func (w *Writer) copyFile(file io.ReaderAt, pos int64, n int) error {
 	out := w.out
-	if out.scratch == nil {
-		out.scratch = make([]byte, 0, scratchBytes)
-	}
 	for n > 0 {
 		if len(out.scratch) == scratchBytes {
 			if err := w.drain(); err != nil {
 				return err
 			}
 		}
+		out.borrowScratch()
 		used, step := len(out.scratch), min(n, scratchBytes-len(out.scratch))
 		out.scratch = out.scratch[:used+step]
 		if got, err := file.ReadAt(out.scratch[used:], pos); got < step {
@@ -193,6 +191,7 @@ func (w *Writer) drain() (err error) {
 		err = w.resume(int(step), failed)
 	}
 	clear(all)
-	out.vector, out.scratch = all[:0], out.scratch[:0]
+	out.vector = all[:0]
+	out.returnScratch()
 	return err
 }
