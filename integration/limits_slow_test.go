@@ -112,7 +112,12 @@ func TestClientsThatNeverReadHurtNobody(t *testing.T) {
 	for what, sent := range map[string][]byte{"wide produce": framesOf(wide, harness.Size(4, 20)), "settings": framesOf(settings, 500), "parked fetch": framesOf(parked, 1)} {
 		before := r.refusals("queued.max.response.bytes")
 		crowd := r.crowd(harness.Size(40, 300), sent)
-		r.awaitRefusals("queued.max.response.bytes", before+1)
+		if what != "parked fetch" {
+			r.awaitRefusals("queued.max.response.bytes", before+1)
+		} else {
+			r.awaitAnswer(crowd)
+			r.expectRefusals("queued.max.response.bytes", before)
+		}
 		v.expectService()
 		harness.Eventually(t, what+" stays within the limit", func() error {
 			if held := r.Metric("firn_response_memory_bytes"); held == 0 || int(held) > most {
@@ -124,6 +129,20 @@ func TestClientsThatNeverReadHurtNobody(t *testing.T) {
 		r.hangUp(crowd)
 	}
 	v.finish(harness.Size(96<<20, 512<<20))
+}
+
+// awaitAnswer waits until one of a crowd has been sent something.
+func (r limitRig) awaitAnswer(crowd []net.Conn) {
+	r.t.Helper()
+	harness.Eventually(r.t, "a request is answered", func() (err error) {
+		for _, conn := range crowd {
+			r.w.must(conn.SetReadDeadline(time.Now().Add(time.Millisecond)))
+			if _, err = conn.Read(make([]byte, 1)); err == nil {
+				break
+			}
+		}
+		return err
+	})
 }
 
 func mebibytesEnd(n int) int64 { return int64(mebibytes(n).Batches * mebibytes(n).Records) }

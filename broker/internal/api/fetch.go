@@ -11,13 +11,7 @@ import (
 	"github.com/firn/firn/protocol"
 )
 
-// pollBytes is about what a long poll takes for a partition, beyond any request's share.
-const pollBytes = 384
-
 func (h *Handler) fetch(ctx context.Context, r server.Request) (server.Answer, error) {
-	if err := r.Hold(r.Partitions * pollBytes); err != nil {
-		return nil, err
-	}
 	a := fetched{resp: h.fetcher.Fetch(ctx, r.Body.(*kmsg.FetchRequest))}
 	if r.Header.Version >= fetchHints && a.Failed() {
 		h.newHints(r.Listener).addToFetch(a.resp)

@@ -121,12 +121,16 @@ func (a *produced) Send(w *protocol.Writer, to protocol.Header) (err error) {
 		// Only now: an append that waited may have failed because the leader changed.
 		a.handler.newHints(a.listener).addToProduce(&a.resp)
 	}
+	pooled := a.flaws == 0 && a.items() <= maxPooledItems
+	if !a.silent && !pooled {
+		return w.Write(to, &a.resp) // A client that is slow to read then holds only the encoding.
+	}
 	if !a.silent {
 		err = w.Write(to, &a.resp)
 	}
 	clear(a.waits)
 	a.handler, a.waits, a.err, a.resp.Brokers = nil, a.waits[:0], nil, nil
-	if a.flaws == 0 && a.items() <= maxPooledItems {
+	if pooled {
 		producedPool.Put(a)
 	}
 	return err

@@ -142,7 +142,7 @@ var table = []section{
 		{broker: "queued.max.request.bytes", kind: longFrom(-1), def: "134217728",
 			doc: "The memory for requests of over 64 KiB while they are read and appended, over all connections; a connection waits for its share. It is at least `socket.request.max.bytes`, and the default rises to that. 0 or -1, Kafka's default, sets no limit."},
 		{broker: "queued.max.response.bytes", kind: longFrom(1 << 20).orMinusOne(), def: "268435456",
-			doc: "The memory for requests that wait and responses that have not been read, over all connections, beyond 32 KiB for each. When it runs out, the connection that has held the most for the longest is closed. Fetched records do not count. -1 sets no limit."},
+			doc: "The memory for requests that wait and responses that have not been read, over all connections, beyond 32 KiB for each. When it runs out, requests wait, long polls are answered early, and clients that have stopped reading or sending are closed. Fetched records do not count. -1 sets no limit."},
 		{broker: "max.partitions.per.request", kind: between(1, 100_000), def: "100000",
 			doc: "The most partitions that a client may name in one request of any kind, or keep in one fetch session. Other brokers are exempt."},
 		{broker: "max.partitions.per.broker", kind: between(1, 500_000), def: "100000", live: true,

@@ -16,12 +16,14 @@ import (
 )
 
 const (
-	// hangUpDelay is how long a poll goes on before its client is watched. Most
-	// are over by then, and never cost a second goroutine.
+	// hangUpDelay is how long a poll goes on before its client is watched, and before
+	// the ledger may cut it short. Most are over by then, and never cost a second goroutine.
 	hangUpDelay = time.Second
 
 	// itemBytes is about what an item of a request takes, decoded and answered.
 	itemBytes = 256
+	// pollBytes is about what a fetch takes for a partition, beyond that.
+	pollBytes = 384
 	// brokerItems is how many more a broker's request may list than a client's: several
 	// for each partition that a broker can hold.
 	brokerItems = 2 << 20
@@ -66,8 +68,11 @@ func newConnection(s *Server, conn net.Conn, l listener, h Handler) *connection 
 	c.working, c.stopWorking = context.WithCancelCause(s.working)
 	c.held = holder{ledger: s.clientsHold, evict: c.abort}
 	c.hold = func(bytes int) error {
-		c.holding += bytes
-		return c.held.take(bytes)
+		err := c.held.take(c.working, bytes)
+		if err == nil {
+			c.holding += bytes
+		}
+		return err
 	}
 	c.out = outbox{
 		writer:   protocol.NewWriter(conn, s.network.WriteTimeout, &s.counters.traffic),
@@ -154,7 +159,7 @@ func (c *connection) handleFrame() (reply, error) {
 	var answer Answer
 	switch key {
 	case kmsg.Fetch, kmsg.ListOffsets, kmsg.JoinGroup, kmsg.SyncGroup:
-		answer, err = c.poll(req)
+		answer, err = c.poll(req, began)
 	default:
 		answer, err = c.handler.Handle(c.working, req)
 	}
@@ -184,7 +189,12 @@ func (c *connection) decode(frame []byte) (req Request, err error) {
 		// The answer tells the client which version to try instead.
 		req.Body, err = kmsg.NewPtrApiVersionsRequest(), nil
 	case err == nil:
-		if err = c.hold(e.Items * itemBytes); err == nil {
+		// A fetch takes all in one step, or a crowd of them would fill the ledger with halves.
+		bytes := e.Items * itemBytes
+		if e.Key == kmsg.Fetch.Int16() {
+			bytes += e.Partitions * pollBytes
+		}
+		if err = c.hold(bytes); err == nil {
 			req.Body, err = e.Decode()
 		}
 	}
@@ -192,12 +202,14 @@ func (c *connection) decode(frame []byte) (req Request, err error) {
 }
 
 // poll carries out a request that may wait for long, and can be abandoned. The
-// wait ends when the server closes or the client goes away.
-func (c *connection) poll(req Request) (Answer, error) {
+// wait ends when the server closes, the client goes away or others need the memory.
+func (c *connection) poll(req Request, began time.Time) (Answer, error) {
 	ctx, cancel := context.WithCancel(c.reading)
 	watched := make(chan struct{})
-	watcher := time.AfterFunc(hangUpDelay, func() {
+	watcher := time.AfterFunc(hangUpDelay-time.Since(began), func() {
 		defer close(watched)
+		c.in.rest()
+		defer c.held.park(req.Header.Key == kmsg.Fetch.Int16(), cancel)()
 		if c.in.awaitHangUp(ctx) {
 			cancel()
 		}

@@ -50,7 +50,8 @@ func (c *connection) stalled(s protocol.Stall) error {
 	if c.in.windowed.Load() {
 		s.Bytes += windowSize
 	}
-	return c.out.stall(s.Bytes)
+	c.out.stall(s)
+	return nil
 }
 
 // report counts and logs the end of a connection, if it is Firn that ends it.

@@ -26,8 +26,9 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 //
 // A produce is answered with the checksum of its records as the base offset:
 // at once, or for the topic "pending" when replicated is closed. The topic
-// "refused" is an error, and "silent" gets no answer. A fetch waits for its context.
-// Metadata takes a second, and ListOffsets two.
+// "refused" is an error, and "silent" gets no answer. A fetch or a join waits for its
+// context. Metadata takes a second, and ListOffsets two. A heartbeat is answered with as many
+// bytes as its generation says, and holds twice that.
 type script struct {
 	replicated chan struct{}
 	produces   atomic.Int32
@@ -52,7 +53,14 @@ func (s *script) Handle(ctx context.Context, req Request) (Answer, error) {
 		case "refused":
 			return nil, errors.New("as asked")
 		}
-	case *kmsg.FetchRequest:
+	case *kmsg.HeartbeatRequest:
+		for range 2 {
+			if err := req.Hold(int(body.Generation)); err != nil {
+				return nil, err
+			}
+		}
+		a.resp = &kmsg.SyncGroupResponse{MemberAssignment: make([]byte, body.Generation)}
+	case *kmsg.FetchRequest, *kmsg.JoinGroupRequest:
 		s.polling.Add(1)
 		<-ctx.Done()
 		s.polling.Add(-1)

@@ -61,7 +61,7 @@ type frameReader struct {
 	start, end int
 	window     *[]byte
 	windowed   atomic.Bool // there is a window; for other goroutines
-	lingering  bool        // the window is taken from the holder, until release
+	lingering  bool        // the window is charged to the holder, until release
 	keepWindow bool        // the last frame needed the window
 	large      *[]byte     // the last frame's own buffer, reserved in the budget
 	due        time.Time   // of the frame being read; zero until it is waited for
@@ -175,9 +175,13 @@ func (r *frameReader) fill(ctx context.Context, n int) error {
 	now := r.startClock()
 	err := r.fillBy(ctx, n, now.Add(min(paceCheck, r.due.Sub(now))))
 	if timedOut(err) {
-		if err = r.linger(); err == nil {
-			err = r.fillBy(ctx, n, r.due)
-		}
+		r.linger()
+		err = r.fillBy(ctx, n, now.Add(min(stallGrace, r.due.Sub(now))))
+	}
+	if timedOut(err) {
+		r.held.stick()
+		err = r.fillBy(ctx, n, r.due)
+		r.held.unstick()
 	}
 	if timedOut(err) {
 		return errHalfSent
@@ -206,12 +210,19 @@ func (r *frameReader) fillBy(ctx context.Context, n int, deadline time.Time) err
 }
 
 // linger accounts for the window, if there is one, before a wait that may be long.
-func (r *frameReader) linger() error {
-	if r.window == nil || r.lingering {
-		return nil
+func (r *frameReader) linger() {
+	if r.window != nil && !r.lingering {
+		r.lingering = true
+		r.held.charge(windowSize)
 	}
-	r.lingering = true
-	return r.held.take(windowSize)
+}
+
+// rest gives up the window, or else accounts for it, while a request waits.
+func (r *frameReader) rest() {
+	if r.start == r.end {
+		r.dropWindow()
+	}
+	r.linger()
 }
 
 // makeRoom moves the unread bytes, if it must, to where n bytes fit.
@@ -236,9 +247,6 @@ func (r *frameReader) reserve(ctx context.Context, size int) error {
 		return nil
 	}
 	if err := r.fill(ctx, maxSmall); err != nil {
-		return err
-	}
-	if err := r.linger(); err != nil {
 		return err
 	}
 	began := r.startClock()
@@ -291,12 +299,6 @@ func (r *frameReader) checkPace(elapsed time.Duration, got, size int) error {
 // has. It gives up when ctx ends. With a full buffer it can see no further, and
 // takes the client for gone once the connection would count as idle.
 func (r *frameReader) awaitHangUp(ctx context.Context) bool {
-	if r.start == r.end {
-		r.dropWindow()
-	}
-	if r.linger() != nil {
-		return true
-	}
 	r.makeRoom(len(r.buf))
 	for r.end < len(r.buf) && ctx.Err() == nil {
 		n, err := r.read(ctx, r.buf[r.end:], time.Now().Add(r.network.IdleTimeout))

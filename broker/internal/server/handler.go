@@ -32,8 +32,8 @@ type Request struct {
 	// Partitions is how many the request names.
 	Partitions int
 	// Hold reserves memory until the answer has been sent. Handle calls it before it
-	// makes anything far larger than the request. After an error the connection is
-	// closed, and no answer matters.
+	// makes anything far larger than the request. It may wait for room. After an error
+	// the connection is closed, and no answer matters.
 	Hold func(bytes int) error
 	// Flush sends the answers before this one that are ready. Handle calls it before a
 	// produce request waits; for any other they have gone already.

@@ -1,48 +1,44 @@
 package server
 
 import (
-	"errors"
+	"cmp"
+	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"github.com/firn/firn/broker/internal/limit"
 )
 
 const (
 	// allowance is what a connection holds for free. Most never go beyond it, and so
-	// take no lock and are never evicted.
+	// take no lock and never wait.
 	allowance = 32 << 10
 	// plenty is as much as a connection's unsent answers hold before it stops reading.
 	plenty = 16 << 20
 )
 
-var errHoarding = limit.ResponseMemory.Exceeded(errors.New("queued.max.response.bytes ran out, and this connection had held the most of it for the longest"))
-
 // A ledger bounds the memory that connections hold for as long as their clients
 // please: parked requests, unread answers, the start of a small frame.
 //
-// Unlike a budget it makes room by eviction. Those who hold this memory need never
-// give it back, so to wait for them would let them stop everyone.
+// A request that finds no room waits, the smallest first. Unlike a budget's, this memory
+// is taken in steps and need never be given back. So a ledger lets one holder pass the
+// limit, and presses the others to make room.
 type ledger struct {
 	limit int64
-	// used changes only under mu. It exceeds limit while the evicted are leaving, or if
-	// a single holder does.
-	used atomic.Int64
+	used  atomic.Int64 // changes only under mu
 
 	mu      sync.Mutex
-	holders map[*holder]struct{} // those that are counted and not evicted
-	leaving int64                // the part of used that the evicted have yet to give back
-	changed sync.Cond
+	waiting []*claim // by arrival
+	// guest is the holder that the limit does not bind. Without one, those that wait for
+	// their next step could hold everything, and large requests would starve.
+	guest *holder
+	pressure
 }
 
 func newLedger(limit int64) *ledger {
-	l := &ledger{limit: limit, holders: map[*holder]struct{}{}}
-	l.changed.L = &l.mu
-	return l
+	return &ledger{limit: limit, pressure: newPressure()}
 }
 
-// A holder is one connection's account. Any goroutine may take and give.
+// A holder is one connection's account. Any goroutine may use it.
 type holder struct {
 	ledger *ledger
 	// evict makes the connection give everything back soon. It must not block.
@@ -50,48 +46,50 @@ type holder struct {
 	bytes atomic.Int64
 
 	// The ledger's lock guards these.
-	counted int64     // bytes beyond the allowance
-	since   time.Time // when it began to be counted, or last gave some back
+	counted int64 // bytes beyond the allowance
 	evicted bool
 }
 
-// take adds n bytes, to be given back whatever it returns. It waits for those that
-// it evicts, and fails if h is among them.
-func (h *holder) take(n int) error {
-	if h.bytes.Add(int64(n)) <= allowance {
-		return nil
-	}
-	l := h.ledger
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.recount(h)
-	for l.used.Load() > l.limit && !h.evicted {
-		switch {
-		case l.used.Load()-l.leaving > l.limit && len(l.holders) > 1:
-			l.evictWorst()
-		case l.leaving > 0:
-			l.changed.Wait()
-		default:
-			return nil
-		}
-	}
-	if h.evicted {
-		return errHoarding
-	}
-	return nil
+// A claim is a take that waits.
+type claim struct {
+	holder  *holder
+	bytes   int64
+	granted chan struct{}
 }
 
-func (h *holder) give(n int) {
-	if n == 0 || h.bytes.Add(-int64(n))+int64(n) <= allowance {
-		return
+// size is what its holder would then have.
+func (c *claim) size() int64 { return c.holder.counted + c.bytes }
+
+// take adds n bytes that are about to be allocated, and waits for room until ctx ends.
+// If it fails it has added nothing.
+func (h *holder) take(ctx context.Context, n int) error {
+	if had := h.bytes.Load(); n == 0 || had+int64(n) <= allowance && h.bytes.CompareAndSwap(had, had+int64(n)) {
+		return nil
 	}
-	l := h.ledger
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.recount(h)
-	h.since = time.Now()
-	l.changed.Broadcast()
+	l, c := h.ledger, &claim{holder: h, bytes: int64(n), granted: make(chan struct{})}
+	l.change(func() { l.waiting = append(l.waiting, c) })
+	select {
+	case <-c.granted:
+		return nil
+	case <-ctx.Done():
+	}
+	var err error
+	l.change(func() {
+		if i := slices.Index(l.waiting, c); i >= 0 {
+			l.waiting, err = slices.Delete(l.waiting, i, i+1), context.Cause(ctx)
+		}
+	})
+	return err
 }
+
+// charge adds n bytes that are in use already, which a wait would only keep for longer.
+func (h *holder) charge(n int) {
+	if now := h.bytes.Add(int64(n)); n != 0 && max(now, now-int64(n)) > allowance {
+		h.ledger.change(func() { h.ledger.recount(h) })
+	}
+}
+
+func (h *holder) give(n int) { h.charge(-n) }
 
 // sated reports that h should finish what it has before it takes on more.
 func (h *holder) sated() bool {
@@ -99,34 +97,49 @@ func (h *holder) sated() bool {
 	return bytes > plenty || bytes > allowance && h.ledger.used.Load() > h.ledger.limit/2
 }
 
+// change runs edit under the lock, and then does all that has become possible or necessary.
+func (l *ledger) change(edit func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	edit()
+	for len(l.waiting) > 0 && l.grantNext() {
+	}
+	wanted := l.used.Load()
+	for _, c := range l.waiting {
+		wanted += c.bytes
+	}
+	l.press(wanted-l.limit, l.limit/2)
+}
+
+// grantNext reports whether it found a claim that may go on.
+func (l *ledger) grantNext() bool {
+	room := l.limit - l.used.Load()
+	if l.guest != nil && (l.guest.counted == 0 || room >= 0) {
+		l.guest = nil
+	}
+	if l.guest != nil {
+		room += l.guest.counted
+	}
+	c := slices.MinFunc(l.waiting, func(a, b *claim) int { return cmp.Compare(a.size(), b.size()) })
+	if c.bytes > room {
+		l.guest = cmp.Or(l.guest, l.waiting[0].holder)
+		i := slices.IndexFunc(l.waiting, func(c *claim) bool { return c.holder == l.guest })
+		if i < 0 {
+			return false
+		}
+		c = l.waiting[i]
+	}
+	l.waiting = slices.DeleteFunc(l.waiting, func(other *claim) bool { return other == c })
+	c.holder.bytes.Add(c.bytes)
+	l.recount(c.holder)
+	close(c.granted)
+	return true
+}
+
 func (l *ledger) recount(h *holder) {
 	was := h.counted
 	h.counted = max(h.bytes.Load()-allowance, 0)
-	l.used.Add(h.counted - was)
-	switch {
-	case h.evicted:
+	if l.used.Add(h.counted - was); h.evicted {
 		l.leaving += h.counted - was
-	case h.counted == 0:
-		delete(l.holders, h)
-	case was == 0:
-		l.holders[h], h.since = struct{}{}, time.Now()
 	}
-}
-
-// evictWorst goes by bytes times seconds. By size alone, many small hoards would
-// outlast one large answer on its way out; by age alone, a few large ones would
-// displace every ordinary long poll.
-func (l *ledger) evictWorst() {
-	var worst *holder
-	now, most := time.Now(), -1.0
-	for h := range l.holders {
-		if cost := float64(h.counted) * float64(now.Sub(h.since)+1); cost > most {
-			worst, most = h, cost
-		}
-	}
-	delete(l.holders, worst)
-	worst.evicted = true
-	l.leaving += worst.counted
-	worst.evict(errHoarding)
-	l.changed.Broadcast()
 }

@@ -29,8 +29,10 @@ type outbox struct {
 	// broken is told of a write that failed. Either goroutine may call it.
 	broken func(error)
 
-	// stalled is what the writer holds while its client does not read. It goes with the writer.
-	stalled int
+	// These go with the writer.
+	writing int       // what the holder has been charged for the write under way
+	onPace  time.Time // when that write was last seen to keep up
+	stuck   bool      // that was stallGrace ago or more
 
 	queue  chan reply   // made at first need
 	queued atomic.Int32 // replies in the queue or in the sender's hands
@@ -93,22 +95,39 @@ func (o *outbox) sendQueued(ctx context.Context) {
 
 func (o *outbox) write(r reply) {
 	o.counters.answered(r.to.Key, time.Since(r.began), r.Failed())
-	bytes := r.bytes
+	o.writing = r.bytes
 	o.check(r.Send(o.writer, r.to))
-	o.held.give(bytes)
 }
 
-// stall accounts for a write that is held up, until check hears of its end.
-func (o *outbox) stall(bytes int) error {
-	more := max(bytes-o.stalled, 0)
-	o.stalled += more
-	return o.held.take(more)
+// stall accounts for a write that is held up, until check hears of its end. The reply
+// has been encoded by now, so what the writer holds takes the place of what it held.
+func (o *outbox) stall(s protocol.Stall) {
+	o.account(s.Bytes)
+	if !s.Behind {
+		o.onPace = time.Now()
+	}
+	o.setStuck(time.Since(o.onPace) >= stallGrace)
+}
+
+func (o *outbox) account(bytes int) {
+	o.held.charge(bytes - o.writing)
+	o.writing = bytes
+}
+
+func (o *outbox) setStuck(stuck bool) {
+	switch {
+	case stuck && !o.stuck:
+		o.held.stick()
+	case !stuck && o.stuck:
+		o.held.unstick()
+	}
+	o.stuck = stuck
 }
 
 // check follows every use of the writer.
 func (o *outbox) check(err error) {
-	o.held.give(o.stalled)
-	o.stalled = 0
+	o.setStuck(false)
+	o.account(0)
 	if timedOut(err) {
 		err = errUnread
 	}

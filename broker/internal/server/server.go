@@ -29,7 +29,7 @@ const (
 	acceptPause = 100 * time.Millisecond
 
 	// brokersBytes is the least that other brokers' connections may hold. They have a
-	// ledger of their own, so that no client and no setting can have them evicted.
+	// ledger of their own, so that no client and no setting can hold them up.
 	brokersBytes = 1 << 30
 
 	// closeGrace is how long Close lets the requests in hand go on.
