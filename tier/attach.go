@@ -29,7 +29,7 @@ func (l *Log) attach() error {
 	}
 	bounds := hot.Bounds()
 	hot.SetLimits(l.cfg.limits())
-	l.hot, l.offline, l.repair, l.debt = hot, nil, repair{wipe: l.repair.wipe}, unreckoned
+	l.hot, l.offline, l.repair, l.debt = hot, nil, repair{wipe: l.repair.wipe, keep: l.repair.keep && l.repair.wipe}, unreckoned
 	l.synced, l.end, l.flush = bounds.Synced, bounds.End, flushing{done: bounds.Flushed}
 	l.committed = min(max(l.committed, hot.Committed(), hot.Compaction().Clean), l.end)
 	l.scheduleFlush()
@@ -104,11 +104,11 @@ func (l *Log) openDir() (*local.Log, error) {
 // replace drops whatever the log's directory holds, and begins it at origin.
 func (l *Log) replace(origin local.Origin) error {
 	e := l.engine
-	if err := e.discard(l.home, l.id); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := l.vacate(); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	l.mu.Lock()
-	l.committed, l.repair.found = 0, new(outline)
+	l.committed, l.repair.found, l.repair.keep = 0, new(outline), false
 	l.flaw, l.troubles[checking] = nil, trouble{}
 	l.mu.Unlock()
 	if err := local.Create(e.pool, l.home.pathOf(l.id), l.id.TopicID, origin); err != nil {
@@ -119,4 +119,14 @@ func (l *Log) replace(origin local.Origin) error {
 	defer l.mu.Unlock()
 	l.repair.wipe, l.repair.strict, l.repair.hopeless = false, false, false
 	return nil
+}
+
+func (l *Log) vacate() error {
+	l.mu.Lock()
+	keep := l.repair.keep
+	l.mu.Unlock()
+	if keep {
+		return l.keepRemnant()
+	}
+	return l.engine.discard(l.home, l.id)
 }

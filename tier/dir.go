@@ -33,6 +33,8 @@ type logDir struct {
 	// of what a crash left half made or half removed.
 	found  []ID
 	litter []string
+	// remnants are those that were there at the start.
+	remnants []*remnant
 }
 
 // openDir changes nothing in a directory that exists.
@@ -72,6 +74,8 @@ func (d *logDir) scan() error {
 		switch {
 		case trashName.MatchString(e.Name()):
 			d.litter = append(d.litter, path)
+		case remnantName.MatchString(e.Name()):
+			d.remnants = append(d.remnants, d.remnantAt(e.Name()))
 		case name == nil || e.Type().IsRegular():
 		case d.stamp.ClusterID == "":
 			return fmt.Errorf("it holds %s, which looks like a partition, but no %s: set log.dirs to an empty directory", e.Name(), identityFile)
@@ -131,8 +135,8 @@ func (d *logDir) strayPath(id ID) string {
 }
 
 // move takes a log's directory out of use in one step, whatever it holds.
-func (d *logDir) move(id ID, to string) error {
-	if err := d.fs.Rename(d.pathOf(id), to); err != nil {
+func (d *logDir) move(from, to string) error {
+	if err := d.fs.Rename(from, to); err != nil {
 		return err
 	}
 	return d.fs.SyncDir(d.path)

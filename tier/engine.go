@@ -59,6 +59,8 @@ type Engine struct {
 	homes map[ID]*logDir // of every log that has a directory, open or not
 	load  map[*logDir]int
 	logs  map[ID]*Log
+	// remnants holds those of every directory.
+	remnants []*remnant
 	// unwanted holds the logs that Remove failed to remove.
 	unwanted map[ID]bool
 	// retrying is held through another try at one of them. It is taken before mu.
@@ -118,6 +120,7 @@ func (e *Engine) openDirs() (err error) {
 			e.homes[id] = d
 		}
 		e.load[d], d.found = len(d.found), nil
+		e.remnants, d.remnants = append(e.remnants, d.remnants...), nil
 	}
 	return nil
 }

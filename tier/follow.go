@@ -231,14 +231,15 @@ func (l *Log) Truncate(leaderEpoch, lastEpoch int32, end int64) error {
 
 // Restart has a follower drop its log and begin again at the tiered end, or at the
 // log start if that is later. It returns at once. The replica must not be one that
-// can be elected: it forgets records that it has acknowledged.
+// can be elected: it forgets records that it has acknowledged. Its files are set
+// aside until it has copied as much again.
 func (l *Log) Restart(leaderEpoch int32) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := l.follows(leaderEpoch); err != nil {
 		return err
 	}
-	l.repair.wipe = true
+	l.repair.wipe, l.repair.keep = true, true
 	l.troubles[loading].retryAt = time.Time{}
 	l.review()
 	l.coldTask.kick()

@@ -22,6 +22,7 @@ const (
 	reading
 	compacting
 	checking
+	copying
 	jobs
 )
 
@@ -33,6 +34,7 @@ var jobNames = [jobs]string{
 	reading:    "read",
 	compacting: "compact",
 	checking:   "read a segment",
+	copying:    "copy a damaged log again",
 }
 
 // trouble is a job's current run of failures. It is zero while the job works.
@@ -72,7 +74,7 @@ func (l *Log) note(j job, err error) (retryAt time.Time) {
 	l.troubles[j] = next
 	l.mu.Unlock()
 
-	if err != nil && last.err == nil && (j == syncing || j == compacting || j == checking || l.engine.bucket.Err() == nil) {
+	if err != nil && last.err == nil && (j == syncing || j == compacting || j == checking || j == copying || l.engine.bucket.Err() == nil) {
 		l.logger.Warn("cannot "+jobNames[j]+"; trying again", "error", err)
 	}
 	return next.retryAt

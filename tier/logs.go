@@ -74,7 +74,9 @@ func (e *Engine) OpenLog(id ID, cfg LogConfig, state State) (*Log, error) {
 // for [Archive.PurgeTopic]. After an error the Engine keeps trying, until the
 // log is opened again.
 func (e *Engine) Remove(id ID) error {
-	err := e.retire(id, func(d *logDir) error { return e.discard(d, id) })
+	e.closeLog(id)
+	// Remnants go first: after a crash, only the directory would have them asked about.
+	err := errors.Join(e.dropRemnants(id), e.retire(id, func(d *logDir) error { return e.discard(d, id) }))
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.unwanted[id] = true; err == nil {
@@ -110,9 +112,10 @@ func (e *Engine) reprieve(id ID) bool {
 // SetAside closes a log if it is open, and renames its directory so that it is
 // neither served nor deleted.
 func (e *Engine) SetAside(id ID) error {
+	e.closeLog(id)
 	return e.retire(id, func(d *logDir) error {
 		path := d.strayPath(id)
-		err := d.move(id, path)
+		err := d.move(d.pathOf(id), path)
 		if err == nil {
 			e.logger.Warn("set aside a partition directory that the cluster does not know; delete it if it is not needed", "dir", path)
 		}
@@ -120,14 +123,21 @@ func (e *Engine) SetAside(id ID) error {
 	})
 }
 
-func (e *Engine) retire(id ID, vacate func(*logDir) error) error {
+func (e *Engine) closeLog(id ID) {
 	e.mu.Lock()
-	l, d := e.logs[id], e.homes[id]
+	l := e.logs[id]
 	delete(e.logs, id)
 	e.mu.Unlock()
 	if l != nil {
 		_ = l.close(false) // Only a sync can fail.
 	}
+}
+
+// retire gives up the directory of a log that is closed.
+func (e *Engine) retire(id ID, vacate func(*logDir) error) error {
+	e.mu.Lock()
+	d := e.homes[id]
+	e.mu.Unlock()
 	if d == nil {
 		return nil
 	}
@@ -152,20 +162,23 @@ func (e *Engine) retire(id ID, vacate func(*logDir) error) error {
 // discard frees a directory's name at once, and its space in the background.
 func (e *Engine) discard(d *logDir, id ID) error {
 	trash := d.trashPath()
-	err := d.move(id, trash)
+	err := d.move(d.pathOf(id), trash)
 	if errors.Is(err, unix.ENOSPC) {
 		// Even a new name can need space, and the records have it.
 		if err = d.gut(id); err == nil {
-			err = d.move(id, trash)
+			err = d.move(d.pathOf(id), trash)
 		}
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		e.emptyTrash(d, trash)
 	}
+	return err
+}
+
+func (e *Engine) emptyTrash(d *logDir, trash string) {
 	e.background.Go(func() {
 		if err := d.fs.RemoveAll(trash); err != nil {
 			e.logger.Warn("cannot remove a deleted partition; the next start tries again", "error", err)
 		}
 	})
-	return nil
 }

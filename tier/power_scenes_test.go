@@ -209,6 +209,16 @@ var scenes = map[string]scene{
 			s.copyAll()
 		},
 	},
+	"a damaged follower copies its log again": {
+		cfg: kept(), follows: true, stale: true,
+		set: func(s *stage) { s.share(4) },
+		play: func(s *stage) {
+			s.follower.must(s.follower.log.Restart(s.leader.state(orders).Epoch))
+			s.copyAll()
+			pass(2 * upkeepInterval)
+			equal(s.follower.t, "what is kept", s.follower.remnants(), "")
+		},
+	},
 	"a follower restarts at a log start inside a batch": {
 		cfg: kept(), follows: true, stale: true,
 		set: func(s *stage) {

@@ -28,6 +28,8 @@ type repair struct {
 
 	// wipe has the directory dropped, whatever it holds.
 	wipe bool
+	// keep has a directory that is dropped stay as a remnant.
+	keep bool
 	// strict holds even a follower to the tiered end.
 	strict bool
 	// hopeless is set once the bucket has proved to be no help against damage.
@@ -97,6 +99,8 @@ func (l *Log) closeStale() error {
 		if err := r.stale.Flush(); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
+	} else if r.keep {
+		l.engine.failOn(r.stale.Flush()) // Whatever else is wrong with it must not hold up the copy.
 	}
 	r.stale.Revoke()
 

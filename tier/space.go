@@ -40,11 +40,21 @@ func (e *Engine) Disks() []Disk {
 		if usage, err := d.fs.Usage(d.path); err == nil {
 			disks = append(disks, Disk{
 				Path: d.path, Device: usage.Device, Total: usage.Total, Free: usage.Free, Reserved: e.cfg.MinFreeBytes,
-				Full: usage.Free-e.cfg.MinFreeBytes < d.refused.Load(),
+				Full: e.refuses(d, usage.Free),
 			})
 		}
 	}
 	return disks
+}
+
+func (e *Engine) refuses(d *logDir, free int64) bool {
+	return free-e.cfg.MinFreeBytes < d.refused.Load()
+}
+
+// full reports whether d is known to refuse appends.
+func (e *Engine) full(d *logDir) bool {
+	usage, err := d.fs.Usage(d.path)
+	return err == nil && e.refuses(d, usage.Free)
 }
 
 // reserve admits an append to d, unless it would leave too little free.

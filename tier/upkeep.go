@@ -34,6 +34,7 @@ func (e *Engine) onTicks(ticker *time.Ticker, do func()) {
 func (e *Engine) keepUp() {
 	e.pool.CloseIdle()
 	e.restamp()
+	e.tendRemnants()
 	e.mu.Lock()
 	unwanted := slices.Collect(maps.Keys(e.unwanted))
 	e.mu.Unlock()

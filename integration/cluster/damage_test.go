@@ -1,8 +1,11 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/firn/firn/integration/internal/harness"
@@ -66,12 +69,55 @@ func TestALeaderThatStallsAConsumerHandsOverAndIsMended(t *testing.T) {
 	expectCopiedAgain(t, c, c.Broker(1), ledger)
 }
 
+func TestTwoReplicasThatAreDamagedInDifferentPlacesLoseNothing(t *testing.T) {
+	harness.OnlyFull(t)
+	t.Parallel()
+	c := harness.StartCluster(t, harness.ClusterSpec{Settings: harness.Settings{"log.scrub.interval.ms": "100"}})
+	ledger := c.NewTopicOn("orders", [][]int32{{1, 2}}, harness.Settings{"remote.storage.enable": "false", "min.insync.replicas": "1"})
+	ledger.Produce(t, c.Client(), harness.Load{Batches: 10, Records: 1, Size: 10 << 10})
+	c.Stop()
+	places := map[int32]int64{1: 200, 2: 55 << 10}
+	for id, at := range places {
+		overwrite(t, c.Broker(id), at, []byte(rotten))
+	}
+	c.Start()
+
+	var kept string
+	harness.Eventually(t, "the status names the log that was set aside", func() error {
+		printed := c.Broker(3).CLI("", "tier", "status").Stdout
+		if kept = regexp.MustCompile(`\S+\.damaged`).FindString(printed); kept == "" {
+			return errors.New(printed)
+		}
+		return nil
+	})
+	leader := int32(1)
+	if filepath.Dir(kept) == c.Broker(1).LogDirs()[0] {
+		leader = 2
+	}
+	sound, err := os.ReadFile(filepath.Join(kept, filepath.Base(c.Broker(leader).LocalFiles("orders", 0, "*.log")[0])))
+	harness.Check(t, err)
+	overwrite(t, c.Broker(leader), places[leader], sound[places[leader]:][:len(rotten)])
+	c.AwaitInSync("orders")
+	c.ExpectEqualReplicas("orders")
+	c.Verify(ledger)
+	harness.Eventually(t, "it is deleted", func() error {
+		if _, err := os.Stat(kept); err == nil {
+			return fmt.Errorf("%s is still there", kept)
+		}
+		return nil
+	})
+}
+
+const rotten = "\x00\x01rot"
+
 // rot spoils the records of a replica's first batch.
-func rot(t *testing.T, b *harness.Broker) {
+func rot(t *testing.T, b *harness.Broker) { overwrite(t, b, 200, []byte(rotten)) }
+
+func overwrite(t *testing.T, b *harness.Broker, at int64, data []byte) {
 	f, err := os.OpenFile(b.LocalFiles("orders", 0, "*.log")[0], os.O_RDWR, 0)
 	harness.Check(t, err)
 	defer f.Close()
-	_, err = f.WriteAt([]byte("\x00\x01rot"), 200)
+	_, err = f.WriteAt(data, at)
 	harness.Check(t, err)
 }
 
