@@ -171,10 +171,21 @@ func (p *pool) allocate(b *block) error {
 	return ErrClosed
 }
 
+// starved reports that a demanded block waits, and that readers are to blame: they pin over half
+// of the pool, or so much that it cannot fit. What downloads hold comes free by itself.
 func (p *pool) starved() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.queue) > 0
+	if len(p.queue) == 0 {
+		return false
+	}
+	var pinned int64
+	for _, b := range p.blocks {
+		if b.pins > 0 && b.download == nil {
+			pinned += b.footprint()
+		}
+	}
+	return pinned > 0 && pinned+max(p.queue[0].footprint(), p.capacity/2) > p.capacity
 }
 
 // makeRoom evicts until b fits, and reports whether it does. A block that is

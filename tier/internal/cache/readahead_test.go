@@ -181,6 +181,35 @@ func TestHeldSpansStayIntactAndWithinTheBudget(t *testing.T) {
 	})
 }
 
+func TestTheCacheIsStarvedBySpansAndNotByDownloads(t *testing.T) {
+	for spans, want := range map[int64]bool{1: false, 3: true} {
+		simulate(t, 4*mib, func(t *testing.T, r *rig) {
+			l := r.evenLog(1, 80, 256*kib)
+			for i := range spans {
+				l.consume(8*i, 8*i+1, mib)
+				span, err := l.reader.Read(l.manifest, 8*i, mib, true)
+				if err != nil {
+					t.Fatal(err)
+				}
+				defer span.Release()
+			}
+			r.store.rate = kib
+			for offset := int64(32); offset < 80; offset += 8 {
+				if _, err := l.read(offset, mib, true); !errors.Is(err, ErrPending) {
+					t.Fatalf("at %d: got %v", offset, err)
+				}
+			}
+			time.Sleep(time.Second)
+			r.cache.pool.mu.Lock()
+			waiting := len(r.cache.pool.queue)
+			r.cache.pool.mu.Unlock()
+			if got := r.cache.Starved(); waiting == 0 || got != want {
+				t.Errorf("with %d spans out and %d blocks waiting, starved is %v", spans, waiting, got)
+			}
+		})
+	}
+}
+
 func TestBatchLargerThanTheBudgetIsServedAlone(t *testing.T) {
 	simulate(t, mib, func(_ *testing.T, r *rig) {
 		small, large := r.evenLog(2, 8, 64*kib), r.evenLog(2, 2, 3*mib)
