@@ -34,6 +34,7 @@ type cache struct {
 type slot struct {
 	session       *session
 	taken         bool  // by a request, which then owns the session and closes it if the slot is gone
+	follows       bool  // as its reader does, which a request may be changing
 	epoch         int32 // that the next request must carry
 	created, used time.Time
 }
@@ -52,7 +53,7 @@ func (c *cache) admit(s *session, now time.Time) int32 {
 		slots += followerSlots
 	}
 	if len(c.slots) >= slots {
-		c.evictSmaller(s.bytes, now)
+		c.evictSmaller(s, now)
 	}
 	if len(c.slots) >= slots || *c.share(s)+s.bytes > c.maxBytes {
 		return 0
@@ -61,7 +62,7 @@ func (c *cache) admit(s *session, now time.Time) int32 {
 	for id == 0 || c.slots[id] != nil {
 		id = rand.Int32()
 	}
-	c.slots[id] = &slot{session: s, epoch: 1, created: now, used: now}
+	c.slots[id] = &slot{session: s, follows: s.reader.Follows(), epoch: 1, created: now, used: now}
 	c.count(s, s.bytes)
 	return id
 }
@@ -89,12 +90,14 @@ func (c *cache) evictStale(now time.Time) {
 	}
 }
 
-// evictSmaller evicts the session that saves the least, if one of the given size would save more.
-// Sparing the young keeps newcomers from evicting each other in turn.
-func (c *cache) evictSmaller(bytes int, now time.Time) {
-	var victim int32
+// evictSmaller evicts the session that saves the least, if s would save more.
+// Sparing the young keeps newcomers from evicting each other in turn. A follower's session gives
+// way only to another's.
+func (c *cache) evictSmaller(s *session, now time.Time) {
+	victim, bytes := int32(0), s.bytes
 	for id, sl := range c.slots {
-		if sl.session.counted < bytes && now.Sub(sl.created) > grace {
+		spared := sl.follows && !s.reader.Follows()
+		if !spared && sl.session.counted < bytes && now.Sub(sl.created) > grace {
 			victim, bytes = id, sl.session.counted
 		}
 	}

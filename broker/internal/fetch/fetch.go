@@ -117,7 +117,8 @@ func (f *Fetcher) incremental(ctx context.Context, req *kmsg.FetchRequest) *prot
 	s.subscribe(req.Topics)
 	s.forget(req.ForgottenTopics)
 	if len(s.entries) > f.maxEntries && !s.reader.Follows() {
-		// The client then names them all at once, and is told why that is too many.
+		// The client then names them all at once, and is refused: with the setting's name if that
+		// has been lowered, and else by a closed connection, as no request may list so many.
 		f.sessions.drop(req.SessionID)
 		f.sessions.putBack(req.SessionID, s, time.Now())
 		return &protocol.FetchResponse{ErrorCode: kerr.FetchSessionIDNotFound.Code}

@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -24,6 +25,16 @@ func TestAFollowerGetsASessionWhenConsumersHaveTakenThemAll(t *testing.T) {
 		equal(t, "the follower has a session", r.fetch(asFollower(inSession(0, epochOpen, at{0, 0}))).SessionID != 0, true)
 		equal(t, "who read", r.parts[0].last.Follower, isr.Process{ID: 2, Start: 9})
 		equal(t, "on which connection", r.parts[0].last.Connection, 4)
+	})
+}
+
+func TestAConsumersSessionNeverEvictsAFollowers(t *testing.T) {
+	run(t, Config{MaxBytes: 1 << 20, SessionSlots: 1, SessionPartitions: 3}, 3, func(t *testing.T, r *rig) {
+		id := r.fetch(asFollower(inSession(0, epochOpen, at{0, 0}))).SessionID
+		time.Sleep(grace + time.Second)
+		r.sessions.slots[id].used = time.Now()
+		equal(t, "a larger consumer's session", r.open(fromStart(3)...), 0)
+		equal(t, "the follower's session", r.fetch(asFollower(inSession(id, 1))).SessionID, id)
 	})
 }
 

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/netip"
@@ -59,7 +60,31 @@ func (c *connection) hopeless() bool {
 // privileged connections get in whatever max.connections says.
 func (c *connection) privileged() bool { return c.broker || c.protected }
 
-// quiet is the time since c's last request, or since it was accepted.
+// A standing is how much a connection would lose by being closed.
+type standing int
+
+const (
+	silent standing = iota // it has never sent a request
+	idle
+	busy // it has a request in hand, or answers queued
+)
+
+func (c *connection) standing() standing {
+	switch asked := c.asked.Load(); {
+	case asked == 0:
+		return silent
+	case asked == c.out.answered.Load():
+		return idle
+	}
+	return busy
+}
+
+// staler reports whether c should be closed before other.
+func (c *connection) staler(other *connection) bool {
+	return cmp.Or(cmp.Compare(c.standing(), other.standing()), cmp.Compare(c.used.Load(), other.used.Load())) < 0
+}
+
+// quiet is the time since c's last answer, or since it was accepted.
 func (c *connection) quiet() time.Duration {
 	return time.Since(c.server.started) - time.Duration(c.used.Load())
 }
@@ -106,7 +131,7 @@ func (c *connection) identify(ctx context.Context) error {
 	}
 	if c.unknown = false; peer.Sent(opening) {
 		c.server.door.recognize(c)
-		c.in.trusted, c.held.ledger = true, c.server.brokersHold
+		c.in.trusted, c.in.budget, c.held.ledger = true, &c.server.brokersBudget, c.server.brokersHold
 	}
 	return nil
 }

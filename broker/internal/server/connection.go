@@ -42,11 +42,13 @@ type connection struct {
 	in       frameReader
 	out      outbox
 
-	protected bool         // as its listener is
-	unknown   bool         // it may yet turn out to be another broker's
-	broker    bool         // it has; set under the door's lock
-	refusal   error        // why it has no place yet
-	used      atomic.Int64 // when its last request came, since the server started
+	protected bool  // as its listener is
+	unknown   bool  // it may yet turn out to be another broker's
+	broker    bool  // it has; set under the door's lock
+	refusal   error // why it has no place yet
+
+	used  atomic.Int64 // when it was accepted or last answered, since the server started
+	asked atomic.Int64 // requests so far; it is busy until the outbox has answered as many
 
 	held    holder
 	holding int             // of that, for the request in hand
@@ -79,6 +81,7 @@ func newConnection(s *Server, conn net.Conn, l listener, h Handler) *connection 
 		counters: s.counters,
 		held:     &c.held,
 		broken:   c.stopReading,
+		touch:    c.touch,
 	}
 	c.out.writer.Watch(c.stalled)
 	c.in = frameReader{conn: conn, network: &s.network, table: s.table, budget: &s.budget, held: &c.held, beforeWait: c.out.flush}
@@ -141,7 +144,7 @@ func (c *connection) handleFrame() (reply, error) {
 		return reply{}, err
 	}
 	began := time.Now()
-	c.touch(began)
+	c.asked.Add(1)
 	key := kmsg.Key(keyOf(frame))
 	if key != kmsg.Produce {
 		if err := c.hold(len(frame)); err != nil {
@@ -179,7 +182,7 @@ func (c *connection) decode(frame []byte) (req Request, err error) {
 		}
 	}()
 	extra := 0
-	if c.broker {
+	if c.in.uncapped(keyOf(frame)) {
 		extra = brokerItems
 	}
 	e, err := c.server.table.Open(frame, extra)

@@ -98,13 +98,13 @@ func (d *door) room(c *connection) (*connection, error) {
 		return nil, nil
 	}
 	other := d.stalest(func(c *connection) bool { return c.broker })
-	if other != nil && !c.broker && other.quiet() < leastQuiet {
+	if other != nil && !c.broker && (other.standing() == busy || other.quiet() < leastQuiet) {
 		other = nil
 	}
 	return other, errNoDescriptor
 }
 
-// stalest returns the connection that was used longest ago, of a sample of those
+// stalest returns the connection that has the least to lose, of a sample of those
 // that are not spared. It returns nil if all are.
 func (d *door) stalest(spared func(*connection) bool) (stalest *connection) {
 	seen := 0
@@ -112,7 +112,7 @@ func (d *door) stalest(spared func(*connection) bool) (stalest *connection) {
 		if spared(c) {
 			continue
 		}
-		if stalest == nil || c.used.Load() < stalest.used.Load() {
+		if stalest == nil || c.staler(stalest) {
 			stalest = c
 		}
 		if seen++; seen == staleSample {

@@ -102,6 +102,58 @@ func TestTheStalestConnectionGivesUpItsDescriptor(t *testing.T) {
 	})
 }
 
+func TestSilentConnectionsDisplaceEachOtherAndNeverOneThatWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		f.door.capacity = 4
+		polling, producing, resting := f.connect(), f.connect(), f.connect().ping()
+		polling.send(fetchFrame(1))
+		producing.send(produceFrame(1, "pending", nil))
+		for range 20 {
+			f.connect()
+			time.Sleep(leastQuiet / 2)
+		}
+		time.Sleep(2 * lobbyWait)
+		resting.ping().send(fetchFrame(2))
+		f.connect().send(fetchFrame(1))
+		time.Sleep(2 * leastQuiet)
+		f.connect().expectClosed()
+		close(f.replicated)
+		if producing.expect(1); f.polling.Load() != 3 {
+			t.Errorf("%d polls are left of 3", f.polling.Load())
+		}
+	})
+}
+
+func TestABrokersLargeRequestDoesNotWaitForClients(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		f.hog()
+		c, began := f.connectAsBroker(), time.Now()
+		c.send(brokersFrame(2, &kmsg.ListOffsetsRequest{Version: 1, Topics: []kmsg.ListOffsetsRequestTopic{
+			{Partitions: make([]kmsg.ListOffsetsRequestTopicPartition, maxSmall)},
+		}}))
+		if c.expect(2); time.Since(began) != 2*time.Second {
+			t.Errorf("it took %v", time.Since(began))
+		}
+	})
+}
+
+func TestARequestThatNoBrokerSendsKeepsItsLimits(t *testing.T) {
+	for _, req := range []kmsg.Request{
+		&kmsg.JoinGroupRequest{Protocols: []kmsg.JoinGroupRequestProtocol{{Metadata: make([]byte, 8<<20)}}},
+		&kmsg.MetadataRequest{Version: 4, Topics: make([]kmsg.MetadataRequestTopic, 100_001)},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f := newFixture(t)
+			c := f.connectAsBroker()
+			c.send(brokersFrame(2, req))
+			c.expectClosed()
+			f.expectRefusals(limit.Shape, 1)
+		})
+	}
+}
+
 func TestABrokersRequestMayBeLargerAndListMore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		wide := &kmsg.WriteTxnMarkersRequest{Markers: []kmsg.WriteTxnMarkersRequestMarker{{

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/protocol"
@@ -52,7 +54,7 @@ type frameReader struct {
 	table   *protocol.Table
 	budget  *budget
 	held    *holder
-	// trusted lifts the cap on each kind of request, for another broker.
+	// trusted is set for another broker.
 	trusted bool
 	// beforeWait runs before anything that may block.
 	beforeWait func()
@@ -111,11 +113,23 @@ func (r *frameReader) admit(ctx context.Context) (int, error) {
 	if err := r.fill(ctx, sizeLen+keyLen); err != nil {
 		return 0, err
 	}
-	err = r.table.Admit(keyOf(r.buf[r.start+sizeLen:]), size)
-	if r.trusted && errors.Is(err, protocol.ErrOversize) {
+	key := keyOf(r.buf[r.start+sizeLen:])
+	if err = r.table.Admit(key, size); r.uncapped(key) && errors.Is(err, protocol.ErrOversize) {
 		err = nil
 	}
 	return size, err
+}
+
+// uncapped reports whether a request may be larger than its kind, and list more. Those that
+// brokers send each other grow with their partitions. A private request is not weighed, so
+// its cap is all that bounds what it decodes to.
+func (r *frameReader) uncapped(key int16) bool {
+	switch kmsg.Key(key) {
+	case kmsg.Fetch, kmsg.ListOffsets, kmsg.AddPartitionsToTxn, kmsg.WriteTxnMarkers:
+		return r.trusted
+	default:
+		return false
+	}
 }
 
 // size waits for the next frame to begin, and returns the size that it claims.

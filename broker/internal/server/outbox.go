@@ -28,6 +28,9 @@ type outbox struct {
 	held     *holder
 	// broken is told of a write that failed. Either goroutine may call it.
 	broken func(error)
+	// touch is told the time of each answer, which then counts in answered.
+	touch    func(time.Time)
+	answered atomic.Int64
 
 	// These go with the writer.
 	writing int       // what the holder has been charged for the write under way
@@ -94,9 +97,12 @@ func (o *outbox) sendQueued(ctx context.Context) {
 }
 
 func (o *outbox) write(r reply) {
-	o.counters.answered(r.to.Key, time.Since(r.began), r.Failed())
+	now := time.Now()
+	o.counters.answered(r.to.Key, now.Sub(r.began), r.Failed())
 	o.writing = r.bytes
 	o.check(r.Send(o.writer, r.to))
+	o.touch(now)
+	o.answered.Add(1)
 }
 
 // stall accounts for a write that is held up, until check hears of its end. The reply

@@ -61,7 +61,7 @@ type Server struct {
 	listeners                []listener
 	started                  time.Time
 	door                     *door
-	budget                   budget
+	budget, brokersBudget    budget
 	clientsHold, brokersHold *ledger
 	cacheStarved             func() bool
 	refusals                 *limit.Refusals
@@ -87,18 +87,19 @@ type listener struct {
 // answer until Serve.
 func Listen(cfg Config) (*Server, error) {
 	s := &Server{
-		network:      cfg.Network,
-		table:        cfg.Table,
-		logger:       cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
-		budget:       budget{limit: cfg.Network.MemoryBytes},
-		started:      time.Now(),
-		door:         newDoor(cfg.Descriptors),
-		clientsHold:  newLedger(cfg.Network.ResponseBytes),
-		brokersHold:  newLedger(max(cfg.Network.ResponseBytes, brokersBytes)),
-		cacheStarved: cfg.CacheStarved,
-		refusals:     cfg.Refusals,
-		counters:     newCounters(cfg.Table),
-		dropLog:      rate.Sometimes{First: 10, Interval: time.Second},
+		network:       cfg.Network,
+		table:         cfg.Table,
+		logger:        cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		budget:        budget{limit: cfg.Network.MemoryBytes},
+		brokersBudget: budget{limit: cfg.Network.MemoryBytes},
+		started:       time.Now(),
+		door:          newDoor(cfg.Descriptors),
+		clientsHold:   newLedger(cfg.Network.ResponseBytes),
+		brokersHold:   newLedger(max(cfg.Network.ResponseBytes, brokersBytes)),
+		cacheStarved:  cfg.CacheStarved,
+		refusals:      cfg.Refusals,
+		counters:      newCounters(cfg.Table),
+		dropLog:       rate.Sometimes{First: 10, Interval: time.Second},
 	}
 	s.working, s.stopWorking = context.WithCancel(context.Background())
 	s.serving, s.stopServing = context.WithCancel(s.working)

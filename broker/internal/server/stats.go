@@ -123,7 +123,9 @@ func (s *Server) Stats() Stats {
 		CopyBytes:     c.traffic.Copy.Load(),
 		MemoryBytes:   c.traffic.Memory.Load(),
 	}
-	stats.FrameBytes, _ = s.budget.load()
+	clients, _ := s.budget.load()
+	brokers, _ := s.brokersBudget.load()
+	stats.FrameBytes = clients + brokers
 	for reason, name := range dropNames {
 		stats.Dropped[name] = c.dropped[reason].Load()
 	}
