@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -115,7 +116,7 @@ func TestClientsThatNeverReadHurtNobody(t *testing.T) {
 		if what != "parked fetch" {
 			r.awaitRefusals("queued.max.response.bytes", before+1)
 		} else {
-			r.awaitAnswer(crowd)
+			harness.Eventually(t, "a fetch is answered early", func() error { return anyAnswer(crowd) })
 			r.expectRefusals("queued.max.response.bytes", before)
 		}
 		v.expectService()
@@ -131,18 +132,41 @@ func TestClientsThatNeverReadHurtNobody(t *testing.T) {
 	v.finish(harness.Size(96<<20, 512<<20))
 }
 
-// awaitAnswer waits until one of a crowd has been sent something.
-func (r limitRig) awaitAnswer(crowd []net.Conn) {
-	r.t.Helper()
-	harness.Eventually(r.t, "a request is answered", func() (err error) {
-		for _, conn := range crowd {
-			r.w.must(conn.SetReadDeadline(time.Now().Add(time.Millisecond)))
-			if _, err = conn.Read(make([]byte, 1)); err == nil {
-				break
-			}
+// A poll that holds nearly all of the memory is answered early once another request wants some.
+func TestLongListsCountAsResponseMemory(t *testing.T) {
+	r := startLimitRig(t, harness.Settings{"queued.max.response.bytes": fmt.Sprint(1 << 20), "transaction.state.log.num.partitions": "1"})
+	w, p, group, writer := r.w, r.w.newTopic(1), r.w.unusedGroup(), r.w.unusedTransactionalID(olderFlow)
+	for i := range 10 {
+		name := fmt.Sprint(group, i, strings.Repeat("x", 20_000))
+		w.expect("a commit", w.sendCommit(commitOf(8, name, p, 0, "")), "ok")
+		w.expect("a transactional id", writer.with(name, -1, -1).init(4), "epoch 0")
+		w.fill(p, draftOf(1).from(w.newProducer(4), 0, 0), draftOf(1).from(w.newProducer(4), 0, 0))
+	}
+	parked := waitingLong(fetchFrom(12, w.newTopic(1), 0))
+	parked.Topics[0].Partitions = slices.Repeat(parked.Topics[0].Partitions, 1500)
+	for _, req := range []kmsg.Request{
+		new(kmsg.ListGroupsRequest),
+		&kmsg.ListTransactionsRequest{DurationFilterMillis: -1},
+		&kmsg.DescribeProducersRequest{Topics: []kmsg.DescribeProducersRequestTopic{{Topic: p.topic, Partitions: make([]int32, 100)}}},
+	} {
+		poll := r.crowd(1, framesOf(parked, 1))
+		harness.Eventually(t, kmsg.NameForKey(req.Key())+" ends the poll", func() error {
+			answerTo[kmsg.Response](w, req)
+			return anyAnswer(poll)
+		})
+		r.hangUp(poll)
+	}
+}
+
+// anyAnswer returns nil if one of a crowd has been sent something.
+func anyAnswer(crowd []net.Conn) (err error) {
+	for _, conn := range crowd {
+		_ = conn.SetReadDeadline(time.Now().Add(time.Millisecond)) // fails only once closed, as the read then does
+		if _, err = conn.Read(make([]byte, 1)); err == nil {
+			break
 		}
-		return err
-	})
+	}
+	return err
 }
 
 func mebibytesEnd(n int) int64 { return int64(mebibytes(n).Batches * mebibytes(n).Records) }

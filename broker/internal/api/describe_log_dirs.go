@@ -15,6 +15,9 @@ import (
 // describeLogDirs gives the size of each partition on disk. As in Kafka, that
 // leaves out what is only in the bucket.
 func (c *call) describeLogDirs(_ context.Context, req *kmsg.DescribeLogDirsRequest, resp *kmsg.DescribeLogDirsResponse) {
+	if !c.hold(describedBytes * c.replicas.Count()) {
+		return
+	}
 	wanted := make(map[topicPartition]bool)
 	for _, t := range req.Topics {
 		for _, index := range t.Partitions {
@@ -24,9 +27,6 @@ func (c *call) describeLogDirs(_ context.Context, req *kmsg.DescribeLogDirsReque
 	reports := slices.DeleteFunc(c.replicas.Reports(), func(r replica.Report) bool {
 		return req.Topics != nil && !wanted[topicPartition{r.Topic, r.Index}]
 	})
-	if !c.hold(describedBytes * len(reports)) {
-		return
-	}
 	slices.SortFunc(reports, func(a, b replica.Report) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
 	})

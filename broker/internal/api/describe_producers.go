@@ -11,8 +11,12 @@ import (
 	"github.com/firn/firn/broker/internal/meta"
 )
 
-// maxDescribedProducers bounds a response. A short request can name a busy partition many times.
-const maxDescribedProducers = 1 << 20
+const (
+	// maxDescribedProducers bounds a response. A short request can name a busy partition many times.
+	maxDescribedProducers = 1 << 20
+	// producerBytes is about what one takes in the answer.
+	producerBytes = 128
+)
 
 func (c *call) describeProducers(_ context.Context, req *kmsg.DescribeProducersRequest, resp *kmsg.DescribeProducersResponse) {
 	room := maxDescribedProducers
@@ -22,6 +26,9 @@ func (c *call) describeProducers(_ context.Context, req *kmsg.DescribeProducersR
 			p, err := kmsg.DescribeProducersResponseTopicPartition{Partition: index}, meta.Refuse(kerr.InvalidRequest, "ask for fewer partitions")
 			if room > 0 {
 				p.ActiveProducers, err = c.producersOf(t.Topic, index)
+			}
+			if !c.hold(producerBytes * len(p.ActiveProducers)) {
+				return
 			}
 			p.ErrorCode, p.ErrorMessage = c.explain(err)
 			out.Partitions, room = append(out.Partitions, p), room-len(p.ActiveProducers)

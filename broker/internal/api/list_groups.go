@@ -10,11 +10,17 @@ import (
 )
 
 func (c *call) listGroups(ctx context.Context, req *kmsg.ListGroupsRequest, resp *kmsg.ListGroupsResponse) {
+	if !c.hold(describedBytes * c.groups.Count()) {
+		return
+	}
 	groups, err := c.groups.List(ctx)
 	resp.ErrorCode = c.code(err)
 	wantsState, wantsType := filter(req.StatesFilter), filter(req.TypesFilter)
 	for _, g := range groups {
 		if wantsState(g.State) && wantsType(g.Type) {
+			if !c.hold(len(g.ID) + len(g.ProtocolType)) {
+				return
+			}
 			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{Group: g.ID, ProtocolType: g.ProtocolType, GroupState: g.State, GroupType: g.Type})
 		}
 	}

@@ -13,6 +13,9 @@ import (
 )
 
 func (c *call) listTransactions(ctx context.Context, req *kmsg.ListTransactionsRequest, resp *kmsg.ListTransactionsResponse) {
+	if !c.hold(describedBytes * c.txns.Count()) {
+		return
+	}
 	filter, err := transactionFilter(req, resp)
 	var all []txn.Listing
 	if err == nil {
@@ -20,6 +23,9 @@ func (c *call) listTransactions(ctx context.Context, req *kmsg.ListTransactionsR
 	}
 	resp.ErrorCode = c.code(err)
 	for _, l := range all {
+		if !c.hold(len(l.ID)) {
+			return
+		}
 		resp.TransactionStates = append(resp.TransactionStates, kmsg.ListTransactionsResponseTransactionState{
 			TransactionalID: l.ID, ProducerID: l.ProducerID, TransactionState: l.Phase.String(),
 		})

@@ -26,7 +26,7 @@ const (
 // requests wait behind this one.
 const autoCreateTimeout = 2 * time.Second
 
-// describedBytes is about what a topic, a partition or a member takes in an answer.
+// describedBytes is about what a topic, a partition, a group or a member takes in an answer.
 const describedBytes = 200
 
 func (c *call) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) {

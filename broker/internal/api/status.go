@@ -22,6 +22,18 @@ var statusAPI = protocol.API{
 }
 
 func (c *call) status(_ context.Context, req *status.Request, resp *status.Response) {
-	resp.Report = c.report(req.Topics)
-	c.hold(reportedBytes * (len(resp.Report.Partitions) + len(resp.Report.Cluster.Partitions)))
+	im := c.cluster.Image()
+	topics := im.Topics()
+	if len(req.Topics) > 0 {
+		topics = nil
+	}
+	for name := range distinct(req.Topics, func(name string) string { return name }) {
+		if t := im.Topic(name); t != nil {
+			topics = append(topics, t)
+		}
+	}
+	// A partition is listed for the cluster, and again if this broker has it.
+	if c.hold(2 * reportedBytes * described(im, topics, nil)) {
+		resp.Report = c.report(req.Topics)
+	}
 }

@@ -22,6 +22,12 @@ func (g *group) listing() Listing {
 	return Listing{ID: g.id, Type: g.members.kind.name, State: g.members.State(), ProtocolType: g.members.ProtocolType()}
 }
 
+// Count is how many groups List would return now.
+func (c *Coordinator) Count() (n int) {
+	c.runtime.Visit(func(m *machine) { n += len(m.groups) })
+	return n
+}
+
 // List returns this broker's groups in order of id. It fails rather than leave out
 // those of a partition that is not ready.
 func (c *Coordinator) List(ctx context.Context) ([]Listing, error) {

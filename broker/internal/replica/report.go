@@ -37,6 +37,14 @@ func (m *Manager) Reports() (reports []Report) {
 	return reports
 }
 
+// Count is how many reports there would be now.
+func (m *Manager) Count() (n int) {
+	for range m.current.Load().all {
+		n++
+	}
+	return n
+}
+
 // Stats counts the replicas that have left and joined ISRs under this leader.
 type Stats struct{ ISRShrinks, ISRExpands int64 }
 

@@ -56,6 +56,12 @@ func (c *Coordinator) List(ctx context.Context, f Filter) ([]Listing, error) {
 	return all, err
 }
 
+// Count is the most that List would return now.
+func (c *Coordinator) Count() (n int) {
+	c.runtime.Visit(func(m *machine) { n += len(m.entries) })
+	return n
+}
+
 // Stats describes the ids that this broker coordinates.
 type Stats struct {
 	// IDs counts them by state.
