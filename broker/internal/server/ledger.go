@@ -57,8 +57,20 @@ type claim struct {
 	granted chan struct{}
 }
 
-// size is what its holder would then have.
-func (c *claim) size() int64 { return c.holder.counted + c.bytes }
+// spare is the room that c must leave. Nothing can press an answer that is half built, so
+// those that grow stay out of the headroom, where ordinary requests then still fit. A first
+// step leaves as much as it takes, so that a large one does not pass a small one's second.
+func (c *claim) spare() int64 {
+	headroom := c.holder.ledger.headroom()
+	if c.holder.counted > 0 {
+		return headroom
+	}
+	return min(c.bytes, headroom)
+}
+
+func (c *claim) need() int64 { return c.bytes + c.spare() }
+
+func (l *ledger) headroom() int64 { return l.limit / 4 }
 
 // take adds n bytes that are about to be allocated, and waits for room until ctx ends.
 // If it fails it has added nothing.
@@ -104,24 +116,24 @@ func (l *ledger) change(edit func()) {
 	edit()
 	for len(l.waiting) > 0 && l.grantNext() {
 	}
-	wanted := l.used.Load()
+	wanted, spare := l.used.Load(), int64(0)
 	for _, c := range l.waiting {
-		wanted += c.bytes
+		wanted, spare = wanted+c.bytes, max(spare, c.spare())
 	}
-	l.press(wanted-l.limit, l.limit/2)
+	l.press(wanted+spare-l.limit, l.limit/2)
 }
 
 // grantNext reports whether it found a claim that may go on.
 func (l *ledger) grantNext() bool {
 	room := l.limit - l.used.Load()
-	if l.guest != nil && (l.guest.counted == 0 || room >= 0) {
+	if l.guest != nil && (l.guest.counted == 0 || room >= l.headroom()) {
 		l.guest = nil
 	}
 	if l.guest != nil {
 		room += l.guest.counted
 	}
-	c := slices.MinFunc(l.waiting, func(a, b *claim) int { return cmp.Compare(a.size(), b.size()) })
-	if c.bytes > room {
+	c := slices.MinFunc(l.waiting, func(a, b *claim) int { return cmp.Compare(a.need(), b.need()) })
+	if c.need() > room {
 		l.guest = cmp.Or(l.guest, l.waiting[0].holder)
 		i := slices.IndexFunc(l.waiting, func(c *claim) bool { return c.holder == l.guest })
 		if i < 0 {

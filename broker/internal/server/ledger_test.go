@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"io"
 	"slices"
 	"sync"
@@ -115,11 +116,11 @@ func TestHealthyClientsTakeTurnsAndLeaveAJoinAlone(t *testing.T) {
 func TestJoinsAreAnsweredEarlyOnlyBeyondHalfOfAFullLedger(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)
-		for range 8 {
+		for range 6 {
 			f.connect().send(largeJoin(512 << 10))
 		}
 		time.Sleep(time.Minute)
-		if got := f.polling.Load(); got != 8 {
+		if got := f.polling.Load(); got != 6 {
 			t.Errorf("%d joins wait while there is room", got)
 		}
 		c := f.connect()
@@ -161,6 +162,28 @@ func TestAnOrdinaryRequestPassesACrowdOfHugeOnes(t *testing.T) {
 		c.send(askFor(2 * allowance))
 		if c.expect(1); time.Since(began) > 2*stallGrace {
 			t.Errorf("it waited %v", time.Since(began))
+		}
+	})
+}
+
+func TestAnswersThatGrowLeaveRoomForOrdinaryRequests(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLedger(4 << 20)
+		for range 20 {
+			h := &holder{ledger: l}
+			go func() {
+				for range 100 {
+					if h.take(t.Context(), 10<<10) != nil {
+						return
+					}
+				}
+			}()
+		}
+		synctest.Wait()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := (&holder{ledger: l}).take(ctx, 256<<10); err != nil {
+			t.Errorf("with %d bytes held: %v", l.used.Load(), err)
 		}
 	})
 }
