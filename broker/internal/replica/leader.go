@@ -30,7 +30,11 @@ func (p *Partition) assume(d duty) {
 	if d.leads() {
 		p.review(d.state.Epoch, now)
 	}
-	p.role.Store(&role{duty: d, replaced: make(chan struct{})})
+	next := &role{duty: d, since: d.state.Version(), replaced: make(chan struct{})}
+	if last != nil && last.state.Epoch == d.state.Epoch {
+		next.since = last.since
+	}
+	p.role.Store(next)
 	if last == nil {
 		return
 	}

@@ -38,6 +38,7 @@ type Partition struct {
 // role is what the cluster expects of a replica. It never changes.
 type role struct {
 	duty
+	since    int64         // the version of the first state that showed this epoch here
 	replaced chan struct{} // closed when there is a successor
 }
 

@@ -100,10 +100,11 @@ func visitBatches(batches []byte, next int64, visit func(record.Batch) error) (i
 // Epoch returns the leader epoch.
 func (t Term) Epoch() int32 { return t.epoch }
 
-// ChangedSince reports whether the partition's state was written after a revision of
-// the cluster's. If not, this term had begun by then.
-func (t Term) ChangedSince(revision int64) bool {
-	return t.partition.role.Load().state.Version() > revision
+// BeganBy reports whether the term is known to have begun by a revision of the
+// cluster's state.
+func (t Term) BeganBy(revision int64) bool {
+	r, err := t.role()
+	return err == nil && r.since <= revision
 }
 
 // Append writes a batch that the broker has built, as acks=all would, and reports

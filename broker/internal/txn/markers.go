@@ -158,7 +158,7 @@ func (c *Coordinator) Mark(ctx context.Context, m record.Marker, partitions []Pa
 		term, err := c.term(p)
 		switch {
 		case err != nil:
-		case !m.Bumped && m.Sent.Revision > 0 && term.ChangedSince(m.Sent.Revision):
+		case !m.Bumped && m.Sent.Revision > 0 && !term.BeganBy(m.Sent.Revision):
 			// Another leader may have taken a later copy, and the log does not say which.
 			err = kerr.NotLeaderForPartition
 		case p.Topic == Topic:

@@ -56,8 +56,8 @@ func (s *State) CheckMarker(m record.Marker) error {
 	case m.CoordinatorEpoch < p.coordinator:
 		return fmt.Errorf("the coordinator of producer %d has epoch %d, and %d has replaced it: %w",
 			m.ProducerID, m.CoordinatorEpoch, p.coordinator, kerr.TransactionCoordinatorFenced)
-	case m.CoordinatorEpoch == p.coordinator && m.Sent.Number > 0 && m.Sent.Number < p.sending:
-		return fmt.Errorf("a later marker of producer %d has overtaken this one: %w", m.ProducerID, kerr.TransactionCoordinatorFenced)
+	case m.CoordinatorEpoch == p.coordinator && m.Sent.Number > 0 && m.Sent.Number <= p.sending:
+		return fmt.Errorf("another copy of the marker of producer %d has overtaken this one: %w", m.ProducerID, kerr.TransactionCoordinatorFenced)
 	}
 	return nil
 }

@@ -61,7 +61,7 @@ func TestAMarkerThatALaterCopyOvertookEndsNothing(t *testing.T) {
 		coordinator int32
 		number      int64
 		want        error
-	}{{1, 8, nil}, {1, 7, kerr.TransactionCoordinatorFenced}, {1, 9, nil}, {2, 1, nil}, {2, 2, nil}, {2, 0, nil}} {
+	}{{1, 8, nil}, {1, 7, kerr.TransactionCoordinatorFenced}, {1, 8, kerr.TransactionCoordinatorFenced}, {1, 9, nil}, {2, 1, nil}, {2, 2, nil}, {2, 0, nil}} {
 		l.send(within(0, 0, int32(i)))
 		err := l.mark(record.Marker{CoordinatorEpoch: step.coordinator, Sent: record.Sending{Number: step.number}})
 		if _, open := l.Oldest(); !errors.Is(err, step.want) || open != (err != nil) {
