@@ -1,17 +1,22 @@
 package backup
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
 	"github.com/firn/firn/broker/internal/meta"
 )
 
+// vigil is for how many delays a deleted topic is watched. A leader that is frozen or
+// cut off uploads until it hears of the deletion.
+const vigil = 16
+
 // purge is the emptying of one deleted topic. None of it is stored: a new
 // controller begins again, which only makes the wait longer.
 type purge struct {
 	due     time.Time
-	emptied bool // a pass has succeeded, and due is a whole delay after it
+	watched int // in delays, from the first pass that succeeded until due
 	trouble trouble
 }
 
@@ -43,11 +48,8 @@ func (k *Keeper) purgeDue(im *meta.Image, purges map[meta.TopicID]*purge) (next 
 			purges[t.ID] = p
 		}
 		if !time.Now().Before(p.due) {
-			wait := k.delay
-			if pause := p.trouble.pause(k.pass(t, p)); pause > 0 {
-				wait = pause
-			}
-			p.due = time.Now().Add(wait)
+			wait, err := k.pass(t, p)
+			p.due = time.Now().Add(cmp.Or(p.trouble.pause(err), wait))
 		}
 		if next.IsZero() || p.due.Before(next) {
 			next = p.due
@@ -56,21 +58,24 @@ func (k *Keeper) purgeDue(im *meta.Image, purges map[meta.TopicID]*purge) (next 
 	return next
 }
 
-// pass deletes what the topic has in the bucket. The first comes at once, for a
-// full disk needs the space. An upload in flight can still land after it, so the
-// tombstone stays until a pass finds nothing a whole delay after the one before.
-func (k *Keeper) pass(t meta.Tombstone, p *purge) error {
+// pass deletes what the topic has in the bucket, and returns how long to wait for the
+// next. The first comes at once, for a full disk needs the space, and others 1, 4 and
+// 16 delays later. The tombstone stays until one from then on finds nothing.
+func (k *Keeper) pass(t meta.Tombstone, p *purge) (wait time.Duration, err error) {
 	// Otherwise a restore would bring the topic back with part of its records.
 	if err := k.await(k.ctx, t.Revision); err != nil {
-		return err
+		return 0, err
 	}
 	found, err := k.archive.PurgeTopic(k.ctx, t.Name, t.ID)
-	if err != nil {
-		return err
-	}
-	if p.emptied && found == 0 {
+	switch {
+	case err != nil:
+		return 0, err
+	case p.watched < vigil:
+		delays := max(1, 3*p.watched)
+		p.watched += delays
+		return time.Duration(delays) * k.delay, nil
+	case found == 0:
 		_, err = k.cluster.RemoveTombstone(k.ctx, t.ID)
 	}
-	p.emptied = true
-	return err
+	return k.delay, err
 }

@@ -14,6 +14,9 @@ func TestDeletedTopicIsEmptiedAtOnceAndForgottenLater(t *testing.T) {
 
 		w.do(func() { w.objects[gone.ID] = 1 }) // an upload that was in flight
 		w.after(t, delay, "the straggler goes, the tombstone stays", buried)
+		w.after(t, (vigil-2)*delay, "the tombstone stays", buried)
+		w.do(func() { w.objects[gone.ID] = 1 }) // by a leader that was frozen
+		w.after(t, delay, "that one goes too", buried)
 		w.after(t, delay, "the tombstone goes", func() bool { return !w.etcd.Image.Deleted(gone.ID) })
 		w.after(t, 3*delay, "one current description and the other topic are left", func() bool {
 			return len(w.descriptions) == 1 && w.newest() == w.etcd.Image.CatalogRevision && w.objects[kept.ID] == 3
@@ -21,11 +24,11 @@ func TestDeletedTopicIsEmptiedAtOnceAndForgottenLater(t *testing.T) {
 	})
 }
 
-func TestTombstoneOutlastsTheDelayEvenIfNothingIsFound(t *testing.T) {
+func TestTombstoneOutlastsTheVigilEvenIfNothingIsFound(t *testing.T) {
 	simulate(t, true, func(t *testing.T, w *world) {
 		gone := w.create("gone", 0)
 		w.do(func() { w.etcd.Commit(gone.Delete()) })
-		w.after(t, delay-time.Second, "it stays", func() bool { return w.etcd.Image.Deleted(gone.ID) })
+		w.after(t, vigil*delay-time.Second, "it stays", func() bool { return w.etcd.Image.Deleted(gone.ID) })
 		w.after(t, 2*time.Second, "it goes", func() bool { return !w.etcd.Image.Deleted(gone.ID) })
 	})
 }
@@ -44,6 +47,6 @@ func TestPurgeWaitsForTheControllerAndTheStore(t *testing.T) {
 		w.do(func() { w.down = true })
 		w.after(t, time.Hour, "a failed pass is not an empty one", func() bool { return w.etcd.Image.Deleted(gone.ID) })
 		w.do(func() { w.down = false })
-		w.after(t, longPause, "the tombstone goes", func() bool { return !w.etcd.Image.Deleted(gone.ID) })
+		w.after(t, longPause+vigil*delay, "the tombstone goes", func() bool { return !w.etcd.Image.Deleted(gone.ID) })
 	})
 }
