@@ -17,17 +17,26 @@ func (f *fault) partition() (topic string, index int32) {
 	return topic, f.random.Int32N(f.topics[topic].partitions)
 }
 
-// reassign gives a few partitions other replicas: mostly three, but in a cluster of
-// three only a change of their number moves anything.
+// reassign gives a few partitions another set of two to four replicas.
 func (f *fault) reassign() {
 	for range 3 {
 		topic, index := f.partition()
-		var replicas []int32
-		for _, i := range f.random.Perm(len(f.nodes))[:min(len(f.nodes), pick(f.random, 2, 3, 3, 4))] {
-			replicas = append(replicas, f.nodes[i].ID)
-		}
-		f.logf("%s-%d to %v", topic, index, replicas)
-		f.persist(func(ctx context.Context) error { return f.admin.reassign(ctx, topic, index, replicas) })
+		f.persist(func(ctx context.Context) error {
+			t, err := describe(ctx, f.admin.next(), topic)
+			if err != nil {
+				return err
+			}
+			old := t.Partitions[index].Replicas
+			replicas := old
+			for slices.Equal(slices.Sorted(slices.Values(replicas)), slices.Sorted(slices.Values(old))) {
+				replicas = nil
+				for _, i := range f.random.Perm(len(f.nodes))[:min(len(f.nodes), pick(f.random, 2, 3, 3, 4))] {
+					replicas = append(replicas, f.nodes[i].ID)
+				}
+			}
+			f.logf("%s-%d from %v to %v", topic, index, old, replicas)
+			return f.admin.reassign(ctx, topic, index, replicas)
+		})
 	}
 	f.occurred(true)
 }

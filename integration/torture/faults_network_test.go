@@ -46,12 +46,15 @@ func (f *fault) cutBothWays() {
 
 func (f *fault) cut(wires []*linkproxy.Link) {
 	for _, wire := range wires {
+		f.cuts[wire]++
 		wire.Cut()
 	}
 	f.sleep(longest/4, longest)
 	f.occurred(slices.ContainsFunc(wires, (*linkproxy.Link).Holds))
 	for _, wire := range wires {
-		wire.Heal()
+		if f.cuts[wire]--; f.cuts[wire] == 0 {
+			wire.Heal()
+		}
 	}
 }
 

@@ -50,6 +50,9 @@ func (r *run) finish() {
 	harness.Eventually(r.t, "the disks are back at their targets", r.disksAtTarget)
 	harness.Eventually(r.t, "the bucket has no orphan", r.bucketTidy)
 	r.Stop()
+	for _, n := range r.nodes {
+		n.expectNoDamage(r.t)
+	}
 	r.logf("%s", &r.tally)
 }
 

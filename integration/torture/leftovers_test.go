@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
 
 	"github.com/firn/firn/integration/internal/harness"
 )
@@ -62,8 +63,21 @@ func (n *node) atTarget(t *topic, index int32) error {
 	return nil
 }
 
+// expectNoDamage fails if a broker ever took a file for damaged. It would mend that in
+// silence, but no fault here spoils what is synced.
+func (n *node) expectNoDamage(t *testing.T) {
+	for _, process := range n.Runs() {
+		for line := range strings.Lines(process.Stderr()) {
+			if strings.Contains(line, n.disk.Dir) && strings.Contains(line, " is damaged") && !strings.Contains(line, "after its checkpoint") {
+				t.Errorf("%v says: %s", n, line)
+				return
+			}
+		}
+	}
+}
+
 // bucketTidy returns nil if the bucket holds just what the present topics' committed
-// manifests list, and one description of the cluster.
+// manifests list, and the cluster's description. Any broker may have written that too.
 func (r *run) bucketTidy() (err error) {
 	var shelved []string
 	for name := range r.topics {
@@ -81,7 +95,7 @@ func (r *run) bucketTidy() (err error) {
 			return errors.Join(err, fmt.Errorf("%s belongs to no topic", key))
 		}
 	}
-	if uploads := r.Bucket.Uploads(); descriptions != 1 || len(uploads) > 0 {
+	if uploads := r.Bucket.Uploads(); descriptions == 0 || descriptions > len(r.nodes) || len(uploads) > 0 {
 		err = errors.Join(err, fmt.Errorf("there are %d descriptions, and the unfinished uploads %q", descriptions, uploads))
 	}
 	return err

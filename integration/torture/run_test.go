@@ -41,6 +41,7 @@ func brokerSettings() harness.Settings {
 		"remote.storage.stall.timeout.ms": "1500",
 		"remote.storage.delete.delay.ms":  "2000",
 		"remote.storage.cache.bytes":      "2097152",
+		"log.scrub.interval.ms":           "1000",
 		"log.cleaner.backoff.ms":          "250",
 		"log.cleaner.dedupe.buffer.size":  "1048576",
 

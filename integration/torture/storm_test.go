@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/firn/firn/integration/internal/harness"
+	"github.com/firn/firn/integration/internal/linkproxy"
 )
 
 // A kind of fault strikes, lasts and is lifted, in one function.
@@ -49,6 +50,7 @@ type storm struct {
 	dealt   int
 	faults  []*fault
 	claimed map[string]bool
+	cuts    map[*linkproxy.Link]int // how many faults hold each wire
 }
 
 // A fault is a coroutine of the test's goroutine, so no two run at once.
@@ -67,7 +69,7 @@ type fault struct {
 
 // storm returns when the plan is fulfilled and every fault is over.
 func (r *run) storm() {
-	s := &storm{run: r, dealer: r.random("storm"), claimed: map[string]bool{}}
+	s := &storm{run: r, dealer: r.random("storm"), claimed: map[string]bool{}, cuts: map[*linkproxy.Link]int{}}
 	end, giveUp := time.Now().Add(r.lasts), time.Now().Add(r.lasts+5*harness.Patience)
 	for time.Now().Before(end) || r.tally.of(acks) < r.acks || r.tally.of(coldReads) < r.coldReads {
 		if time.Now().After(giveUp) {

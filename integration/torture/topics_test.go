@@ -72,6 +72,7 @@ func (r *run) employ() {
 		t.crew.hire("inspector", inspect(t))
 	}
 	expiring.crew.hire("inspector", inspect(expiring))
+	expiring.crew.hire("clerk", clerk(expiring))
 	r.employOnDoomed(r.create(shape{doomedTopic, 2, tiered, history.Policy{}, 60}))
 }
 

@@ -110,6 +110,7 @@ func TestACheckFindsJustWhatIsWrong(t *testing.T) {
 		"a group resumes":              {nil, func(s *story) { s.resume(0, true); s.resume(1, false); s.resume(1, true) }},
 		"a dropped member reads again": {nil, func(s *story) { s.resume(0, true); s.resume(0, false) }},
 		"a group forgets a commit":     {history.ErrBackwards, func(s *story) { s.resume(0, true); s.resume(0, true) }},
+		"a commit lands late":          {nil, func(s *story) { s.resume(0, false); s.resume(1, true); s.resume(1, true) }},
 		"a group skips":                {history.ErrLost, func(s *story) { s.resume(0, true); s.resume(2, true) }},
 		"a deposed leader is behind":   {nil, func(s *story) { s.Mark(history.End, 2, 3); s.Mark(history.End, 1, 2) }},
 		"a new leader is behind":       {history.ErrBackwards, func(s *story) { s.Mark(history.End, 2, 2); s.Mark(history.End, 1, 3) }},

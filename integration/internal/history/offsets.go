@@ -10,13 +10,16 @@ func (c *checker) checkResumption(p *Pass) {
 	if p.Group == "" || p.From == Unknown {
 		return
 	}
-	asked, stored := p.From == 0, int64(0)
+	asked, delayed, stored := p.From == 0, false, int64(0)
 	for _, other := range c.Passes {
 		for _, commit := range other.Commits {
 			if other.Group != p.Group {
 				break
 			}
-			asked = asked || commit.Offset == p.From && other != p
+			if commit.Offset == p.From && other != p {
+				// One that was given up on may land after any later one.
+				asked, delayed = true, delayed || commit.Acked.IsZero()
+			}
 			if !commit.Acked.IsZero() && commit.Acked.Before(p.Began) {
 				stored = max(stored, commit.Offset)
 			}
@@ -27,7 +30,7 @@ func (c *checker) checkResumption(p *Pass) {
 	}
 	// A member that was dropped without knowing may hear from a deposed coordinator.
 	// It can commit nothing.
-	if member := slices.ContainsFunc(p.Commits, func(c Commit) bool { return !c.Acked.IsZero() }); member && p.From < stored {
+	if member := slices.ContainsFunc(p.Commits, func(c Commit) bool { return !c.Acked.IsZero() }); member && !delayed && p.From < stored {
 		c.found(ErrBackwards, "%s began at offset %d, after its group had committed %d", p.Reader, p.From, stored)
 	}
 }
