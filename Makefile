@@ -16,7 +16,7 @@ SEEDS ?= 20
 # cores: a broker that is starved for seconds loses its lease.
 FULL_TEST := FIRN_TEST_FULL=1 FIRN_TEST_NO_SKIP=1 .ci/go-test -count=1 -p=1
 
-.PHONY: build cluster test test-full torture compat bench lint tools compat-tools docker-tools
+.PHONY: build cluster test test-full torture fuzz compat bench lint tools compat-tools docker-tools
 
 # Builds ./firn.
 build:
@@ -38,6 +38,10 @@ test-full: tools compat-tools docker-tools
 # Runs seeded, overlapping faults against real clusters, and shows them as they come.
 torture: tools
 	FIRN_TEST_FULL=1 FIRN_TEST_NO_SKIP=1 go test -v -count=1 -timeout=0 -run=Promise $(TESTFLAGS) ./integration/torture -seed=$(SEED) -seeds=$(SEEDS)
+
+# Runs each fuzz target for FUZZTIME.
+fuzz:
+	.ci/fuzz $(TESTFLAGS)
 
 # Runs other projects' clients and tools against Firn, at full size.
 compat: tools compat-tools
