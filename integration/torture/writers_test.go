@@ -3,8 +3,8 @@
 package torture
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"sync/atomic"
@@ -77,7 +77,8 @@ func write(t *topic, perBeat int, codec kgo.CompressionCodec) job {
 		}
 		patient, cancel := context.WithTimeout(ctx, harness.Patience)
 		defer cancel()
-		return errors.Join(client.Flush(patient), context.Cause(ctx))
+		err = client.Flush(patient)
+		return cmp.Or(context.Cause(ctx), err)
 	}
 }
 
