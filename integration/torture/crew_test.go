@@ -59,7 +59,7 @@ func (r *run) newCrew(t *topic) *crew {
 
 func (c *crew) hire(name string, work job) {
 	w := &worker{crew: c, name: c.topic.name + "-" + name}
-	w.random = c.run.random(fmt.Sprint(w.name, c.topic.life))
+	w.random = c.source(fmt.Sprint(w.name, c.topic.life))
 	c.workers = append(c.workers, w)
 	c.running.Go(func() {
 		for w.rest(1) {
@@ -82,10 +82,10 @@ func (c *crew) dismiss() {
 }
 
 // rest waits for some beats, and reports whether the worker is to go on.
-func (w *worker) rest(beats time.Duration) bool {
+func (w *worker) rest(beats int) bool {
 	select {
 	case <-w.ctx.Done():
-	case <-time.After(beats * beat):
+	case <-time.After(time.Duration(beats) * beat):
 	}
 	return w.ctx.Err() == nil
 }

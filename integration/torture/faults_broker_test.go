@@ -40,6 +40,7 @@ func (f *fault) kill() {
 		processes = append(processes, n.processName())
 	}
 	f.claim(processes...)
+	defer f.strand(victims[0])()
 	f.logf("%v", victims)
 	for _, n := range victims {
 		n.Kill()
@@ -68,6 +69,7 @@ func (f *fault) restart() {
 func (f *fault) freeze() {
 	n := f.victim()
 	f.claim(n.processName())
+	defer f.strand(n)()
 	f.logf("%v", n)
 	n.Freeze()
 	f.occurred(true)
@@ -94,10 +96,12 @@ func (f *fault) cutPower() {
 func (f *fault) loseData(lose func(*node) (lost bool)) {
 	n := f.mortal()
 	f.claim(intactReplicas, n.processName(), n.diskName())
+	heal := f.strand(n)
 	f.logf("%v", n)
 	n.Kill()
 	f.occurred(lose(n))
 	f.last()
+	heal()
 	n.Launch()
 	f.release(n.processName())
 	f.lifted = true

@@ -13,12 +13,15 @@ import (
 // them, or one.
 func (f *fault) sides() (victim []int32, others []int32) {
 	n := f.victim()
-	var peers []int32
-	for _, b := range f.Others(n.Broker) {
-		peers = append(peers, b.ID)
-	}
-	etcd := []int32{harness.EtcdID}
+	etcd, peers := []int32{harness.EtcdID}, f.peers(n)
 	return []int32{n.ID}, pick(f.random, etcd, peers, slices.Concat(etcd, peers), []int32{pick(f.random, peers...)})
+}
+
+func (f *fault) peers(n *node) (ids []int32) {
+	for _, b := range f.Others(n.Broker) {
+		ids = append(ids, b.ID)
+	}
+	return ids
 }
 
 func (f *fault) wires(from, to []int32) (wires []*linkproxy.Link) {
@@ -36,24 +39,42 @@ func (f *fault) cutOneWay() {
 	if f.random.IntN(2) == 0 {
 		from, to = to, from
 	}
-	f.cut(f.wires(from, to))
+	f.partitionAt(f.wires(from, to))
 }
 
 func (f *fault) cutBothWays() {
 	victim, others := f.sides()
-	f.cut(slices.Concat(f.wires(victim, others), f.wires(others, victim)))
+	f.partitionAt(slices.Concat(f.wires(victim, others), f.wires(others, victim)))
 }
 
-func (f *fault) cut(wires []*linkproxy.Link) {
+func (f *fault) partitionAt(wires []*linkproxy.Link) {
+	defer f.cut(wires)()
+	f.sleep(longest/4, longest)
+	f.occurred(slices.ContainsFunc(wires, (*linkproxy.Link).Holds))
+}
+
+// strand precedes a broker's end, most times, by a silence towards some or all of
+// its peers. On loopback it would otherwise hardly ever have records that they lack.
+func (f *fault) strand(n *node) (heal func()) {
+	if f.random.IntN(3) == 0 {
+		return func() {}
+	}
+	peers := f.peers(n)
+	heal = f.cut(f.wires([]int32{n.ID}, pick(f.random, peers, peers, []int32{pick(f.random, peers...)})))
+	f.sleep(shortest, longest/2)
+	return heal
+}
+
+func (f *fault) cut(wires []*linkproxy.Link) (heal func()) {
 	for _, wire := range wires {
 		f.cuts[wire]++
 		wire.Cut()
 	}
-	f.sleep(longest/4, longest)
-	f.occurred(slices.ContainsFunc(wires, (*linkproxy.Link).Holds))
-	for _, wire := range wires {
-		if f.cuts[wire]--; f.cuts[wire] == 0 {
-			wire.Heal()
+	return func() {
+		for _, wire := range wires {
+			if f.cuts[wire]--; f.cuts[wire] == 0 {
+				wire.Heal()
+			}
 		}
 	}
 }

@@ -109,8 +109,8 @@ func start(t *testing.T, p plan) *run {
 	return r
 }
 
-// random returns the source that the seed has for one purpose.
-func (r *run) random(purpose string) *rand.Rand {
+// source returns the randomness that the seed has for one purpose.
+func (r *run) source(purpose string) *rand.Rand {
 	return rand.New(rand.NewPCG(r.seed, uint64(crc32.ChecksumIEEE([]byte(purpose)))))
 }
 

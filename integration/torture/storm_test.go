@@ -69,7 +69,7 @@ type fault struct {
 
 // storm returns when the plan is fulfilled and every fault is over.
 func (r *run) storm() {
-	s := &storm{run: r, dealer: r.random("storm"), claimed: map[string]bool{}, cuts: map[*linkproxy.Link]int{}}
+	s := &storm{run: r, dealer: r.source("storm"), claimed: map[string]bool{}, cuts: map[*linkproxy.Link]int{}}
 	end, giveUp := time.Now().Add(r.lasts), time.Now().Add(r.lasts+5*harness.Patience)
 	for time.Now().Before(end) || r.tally.of(acks) < r.acks || r.tally.of(coldReads) < r.coldReads {
 		if time.Now().After(giveUp) {
@@ -91,7 +91,7 @@ func (s *storm) deal(focus *node) {
 	}
 	s.dealt++
 	f := &fault{storm: s, kind: s.deck[0], focus: focus, name: fmt.Sprintf("fault %d, %s", s.dealt, s.deck[0].name)}
-	f.random = s.run.random(f.name)
+	f.random = s.source(f.name)
 	f.resume, _ = iter.Pull(func(yield func(struct{}) bool) {
 		f.yield = yield
 		f.sleep(500*time.Millisecond, 2500*time.Millisecond)

@@ -46,7 +46,7 @@ func TestFaultsBreakNoPromise(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			records := harness.Size[int64](1_000, 100_000)
-			r := start(t, plan{seed: seed, lasts: 30 * time.Second, acks: records, coldReads: records})
+			r := start(t, plan{seed: seed, lasts: harness.Size(30*time.Second, 40*time.Second), acks: records, coldReads: records})
 			r.storm()
 			r.finish()
 			total.merge(&r.tally)
