@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -26,7 +27,16 @@ func (r *run) finish() {
 		t.crew.stop()
 	}
 	for _, t := range r.topics {
-		t.crew.dismiss()
+		stopped := make(chan struct{})
+		go func() {
+			defer close(stopped)
+			t.crew.dismiss()
+		}()
+		select {
+		case <-stopped:
+		case <-time.After(harness.Patience):
+			r.t.Fatalf("the clients of %s are still owed answers", t.name)
+		}
 	}
 	r.logf("the clients have stopped")
 	// What the history shows is the likeliest cause of any other trouble.

@@ -8,6 +8,7 @@ import (
 	"iter"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/firn/firn/integration/internal/harness"
@@ -158,12 +159,12 @@ func (f *fault) last() { f.sleep(shortest, longest) }
 
 // await runs what may block on a goroutine of its own.
 func (f *fault) await(work func()) {
-	done := make(chan struct{}, 1)
+	var done atomic.Bool
 	go func() {
-		defer func() { done <- struct{}{} }()
+		defer done.Store(true)
 		work()
 	}()
-	f.until(func() bool { return len(done) > 0 })
+	f.until(done.Load)
 }
 
 // persist repeats a request until it succeeds.

@@ -82,9 +82,11 @@ func write(t *topic, perBeat int, codec kgo.CompressionCodec) job {
 	}
 }
 
-// send produces a transaction's records, and waits for their answers.
-func (w *worker) send(ctx context.Context, client *kgo.Client, records []*kgo.Record, topics ...*topic) error {
-	results := client.ProduceSync(ctx, records...)
+// send produces a transaction's records, and waits for their answers. Only the client's
+// closing makes it give up on a record that it has sent.
+func (w *worker) send(client *kgo.Client, records []*kgo.Record, topics ...*topic) error {
+	defer context.AfterFunc(w.t.Context(), client.Close)()
+	results := client.ProduceSync(w.ctx, records...)
 	for _, result := range results {
 		for _, t := range topics {
 			if result.Err == nil && result.Record.Topic == t.name {
@@ -119,7 +121,7 @@ func transact(flow harness.Flow, tiered, compacted *topic) job {
 			if err := client.BeginTransaction(); err != nil {
 				return restartAfter(err)
 			}
-			if err := w.send(w.ctx, client, records, tiered, compacted); err != nil {
+			if err := w.send(client, records, tiered, compacted); err != nil {
 				return restartAfter(err)
 			}
 			if w.random.IntN(40) == 0 {
@@ -166,7 +168,7 @@ func copyOnce(flow harness.Flow, from, to *topic) job {
 			if err := session.Begin(); err != nil {
 				return restartAfter(err)
 			}
-			if err := w.send(w.ctx, session.Client(), records, to); err != nil {
+			if err := w.send(session.Client(), records, to); err != nil {
 				return restartAfter(err)
 			}
 			commit := w.random.IntN(8) > 0
