@@ -2,8 +2,11 @@ package cluster
 
 import (
 	"bytes"
+	"errors"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -100,4 +103,24 @@ func expectKnownBatch(t *testing.T, c *harness.Cluster, ledger *harness.Ledger, 
 	if end := c.Offsets(ledger.Topic, harness.Latest)[0]; answer.BaseOffset != batch.FirstOffset || end != batch.End() {
 		t.Errorf("broker %d put the batch of offsets %d to %d at %d, and ends at %d", leader.ID, batch.FirstOffset, batch.End(), answer.BaseOffset, end)
 	}
+}
+
+// etcd gives every lease its whole time again when it restarts or elects a leader.
+func TestNewDisksOutwaitAnOldLeaseThatEtcdHasProlonged(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, harness.ClusterSpec{Brokers: 1, Etcd: harness.StartEtcd(t, 1)})
+	b := c.Broker(1)
+	b.Kill()
+	b.WipeDisk()
+	b.Launch()
+	harness.Eventually(t, "the broker waits for its old lease", func() error {
+		if b.Ready() || strings.Contains(b.Log(), "waiting for its lease") {
+			return nil
+		}
+		return errors.New("it does not say so")
+	})
+	c.Etcd.Kill()
+	time.Sleep(5 * time.Second) // The outage outlasts the lease.
+	c.Etcd.Start(t)
+	b.AwaitReady()
 }

@@ -55,23 +55,34 @@ func rival(im *meta.Image, r Registration) *meta.Broker {
 }
 
 // outwait gives a rival's lease time to run out: it may be this broker's own
-// last process, which died and whose disks were replaced.
+// last process, which died and whose disks were replaced. Each new leader of etcd
+// prolongs every lease, so only one that lasts within a term has been renewed.
 func (c *Cluster) outwait(ctx context.Context, r Registration) error {
-	b := rival(c.Image(), r)
-	if b == nil {
-		return nil
+	var term uint64
+	for b := rival(c.Image(), r); b != nil; b = rival(c.Image(), r) {
+		var lease *clientv3.LeaseTimeToLiveResponse
+		err := c.retry(ctx, func(ctx context.Context) (err error) {
+			lease, err = c.etcd.TimeToLive(ctx, clientv3.LeaseID(b.Lease))
+			return err
+		})
+		if err != nil || lease.RaftTerm == term && lease.TTL > 0 {
+			return err
+		}
+		if term == 0 {
+			c.log.Info("a broker with this id and other log dirs was live; waiting for its lease to end", "id", b.ID)
+		}
+		term = lease.RaftTerm
+		// etcd rounds the remainder down, and looks for expired leases twice a second.
+		if err := c.awaitRival(ctx, r, time.Duration(max(0, lease.TTL)+2)*time.Second); err != nil {
+			return err
+		}
 	}
-	var lease *clientv3.LeaseTimeToLiveResponse
-	err := c.retry(ctx, func(ctx context.Context) (err error) {
-		lease, err = c.etcd.TimeToLive(ctx, clientv3.LeaseID(b.Lease))
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	// etcd rounds the remainder down, and looks for expired leases twice a second.
-	expired := time.After(time.Duration(lease.TTL+2) * time.Second)
-	for {
+	return nil
+}
+
+// awaitRival returns when r has no rival, or after patience.
+func (c *Cluster) awaitRival(ctx context.Context, r Registration, patience time.Duration) error {
+	for expired := time.After(patience); ; {
 		changed := c.Changed()
 		if rival(c.Image(), r) == nil {
 			return nil
