@@ -53,6 +53,8 @@ bench: tools
 
 # As in build, so that the two share what they compile.
 lint: export CGO_ENABLED := 0
+# A cache that checkouts share would report one's findings, unfiltered, in another.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.build/lint
 lint:
 	go vet ./...
 	env golangci-lint run ./...
