@@ -141,7 +141,10 @@ func (l *Log) recheck() time.Time {
 		case v.hot == nil:
 			return v.flaw.err
 		}
-		from := max(v.flaw.offset, v.Start)
+		from := v.flaw.offset
+		if !v.cfg.Compact { // Compaction reads whole segments, even below the log start.
+			from = max(from, v.Start)
+		}
 		_, _, err := l.check(&v, from, math.MaxInt64, math.MaxInt)
 		l.mu.Lock()
 		defer l.mu.Unlock()

@@ -95,3 +95,36 @@ func TestWhatAnUploadOrACompactionFindsIsWithheldUntilItIsRestored(t *testing.T)
 		})
 	}
 }
+
+func TestAnElectionCallsOffTheRestartOfALogWithAFlaw(t *testing.T) {
+	simulatePair(t, tiered, func(t *testing.T, leader, f *rig) {
+		leader.fill(4)
+		settle()
+		leader.configure(Keep)
+		leader.fill(10)
+		f.catchUp(leader)
+		settle()
+		f.rotRecords(12)
+		f.inject(storeDown)
+		f.must(f.log.Restart(1))
+		settle()
+		f.takeOver(leader)
+		f.inject(nil)
+		settle()
+		equal(t, "the end", f.offsets().End, leader.end())
+	})
+}
+
+func TestDamageBelowTheLogStartCountsWhereItStopsCompaction(t *testing.T) {
+	simulate(t, kept(), func(t *testing.T, r *rig) {
+		r.fill(10)
+		settle()
+		r.rotRecords(6)
+		r.deleteBefore(10)
+		r.cfg.Compact = true
+		r.log.Configure(r.cfg)
+		mentions(t, r.log.Compact(t.Context(), r.cleaning()), "is damaged")
+		settle()
+		equal(t, "damaged", r.log.Damaged(), true)
+	})
+}

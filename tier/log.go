@@ -173,7 +173,7 @@ func (l *Log) Update(state State) {
 		l.endTerm()
 		l.term, l.endTerm = context.WithCancel(l.ctx)
 		l.replicas, l.debt, l.heeded = unheard, unreckoned, false
-		if state.Leader && l.repair.hopeless {
+		if state.Leader && (l.repair.hopeless || l.repair.keep) {
 			l.repair.wipe = false // What is left of it may now be the only copy.
 		}
 		l.changed()

@@ -21,10 +21,10 @@ func (m *Manager) WatchDamage(yield func(context.Context, []meta.PartitionID) er
 	m.running.Go(func() {
 		past := yields{}
 		for sleep(m.ctx, damageCheck) {
-			damaged := map[meta.PartitionID][]meta.Member{}
+			damaged := map[meta.PartitionID]post{}
 			for p := range m.current.Load().all {
 				if r := p.role.Load(); len(r.state.ISR) > 1 && r.inSync() && p.log.Damaged() {
-					damaged[p.key()] = r.state.ISR
+					damaged[p.key()] = post{r.state.ISR, r.leads()}
 				}
 			}
 			err := past.repeat(damaged, time.Now(), func(due []meta.PartitionID) error { return yield(m.ctx, due) })
@@ -39,19 +39,26 @@ func (m *Manager) WatchDamage(yield func(context.Context, []meta.PartitionID) er
 // ones that cannot be spared would otherwise pass the leadership to and fro at every check.
 type yields map[meta.PartitionID]lastYield
 
+// post is where a damaged replica stands.
+type post struct {
+	isr   []meta.Member
+	leads bool
+}
+
 type lastYield struct {
 	isr   []meta.Member
+	led   bool // at this yield or an earlier one
 	at    time.Time
 	pause time.Duration
 }
 
-// repeat is given the ISRs of the damaged replicas, and calls yield with those that are
-// due: after a pause that doubles, or at once if the ISR is another than last time.
-func (y yields) repeat(damaged map[meta.PartitionID][]meta.Member, now time.Time, yield func([]meta.PartitionID) error) error {
-	maps.DeleteFunc(y, func(id meta.PartitionID, last lastYield) bool { return !slices.Equal(last.isr, damaged[id]) })
+// repeat calls yield with the damaged replicas that are due: after a pause that doubles,
+// or at once if the ISR is another than last time, or the replica leads for the first time.
+func (y yields) repeat(damaged map[meta.PartitionID]post, now time.Time, yield func([]meta.PartitionID) error) error {
+	maps.DeleteFunc(y, func(id meta.PartitionID, last lastYield) bool { return !slices.Equal(last.isr, damaged[id].isr) })
 	var due []meta.PartitionID
-	for id := range damaged {
-		if last := y[id]; now.Sub(last.at) >= last.pause {
+	for id, p := range damaged {
+		if last := y[id]; now.Sub(last.at) >= last.pause || p.leads && !last.led {
 			due = append(due, id)
 		}
 	}
@@ -62,7 +69,8 @@ func (y yields) repeat(damaged map[meta.PartitionID][]meta.Member, now time.Time
 		return err
 	}
 	for _, id := range due {
-		y[id] = lastYield{isr: damaged[id], at: now, pause: min(2*max(y[id].pause, damageCheck), longestYieldPause)}
+		p, last := damaged[id], y[id]
+		y[id] = lastYield{isr: p.isr, led: last.led || p.leads, at: now, pause: min(2*max(last.pause, damageCheck), longestYieldPause)}
 	}
 	return nil
 }
