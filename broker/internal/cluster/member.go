@@ -65,7 +65,7 @@ func (c *Cluster) outwait(ctx context.Context, r Registration) error {
 			lease, err = c.etcd.TimeToLive(ctx, clientv3.LeaseID(b.Lease))
 			return err
 		})
-		if err != nil || lease.RaftTerm == term && lease.TTL > 0 {
+		if err != nil || lease.RaftTerm == term && lease.TTL >= 0 {
 			return err
 		}
 		if term == 0 {
