@@ -7,6 +7,7 @@ package fetch
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -98,7 +99,8 @@ func (f *Fetcher) full(ctx context.Context, req *kmsg.FetchRequest) *protocol.Fe
 	s := newSession(f.find, req.Version >= firstVersionByID, readerOf(req))
 	s.subscribe(req.Topics)
 	resp := f.poll(ctx, s, req)
-	if req.SessionEpoch == epochOpen && ctx.Err() == nil {
+	// One that was only cut short needs its session most: the next would be as wide.
+	if req.SessionEpoch == epochOpen && (ctx.Err() == nil || errors.Is(context.Cause(ctx), context.DeadlineExceeded)) {
 		resp.SessionID = f.sessions.admit(s, time.Now())
 	}
 	if resp.SessionID == 0 {

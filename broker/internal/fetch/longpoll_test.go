@@ -100,15 +100,17 @@ func TestPollDoesNotWaitForBytesThatItCannotReach(t *testing.T) {
 }
 
 func TestPollEndsWithItsContext(t *testing.T) {
-	run(t, roomy, 1, func(t *testing.T, r *rig) {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
-		defer cancel()
-		start := time.Now()
-		resp := r.Fetch(ctx, inSession(0, epochOpen, at{0, 0}))
-		resp.Release()
-		equal(t, "waited", time.Since(start), time.Millisecond)
-		equal(t, "session kept for a client that left", resp.SessionID, 0)
-	})
+	for cause, kept := range map[error]bool{context.Canceled: false, context.DeadlineExceeded: true} {
+		run(t, roomy, 1, func(t *testing.T, r *rig) {
+			ctx, cancel := context.WithCancelCause(t.Context())
+			time.AfterFunc(time.Millisecond, func() { cancel(cause) })
+			start := time.Now()
+			resp := r.Fetch(ctx, inSession(0, epochOpen, at{0, 0}))
+			resp.Release()
+			equal(t, "waited", time.Since(start), time.Millisecond)
+			equal(t, "session kept after "+cause.Error(), resp.SessionID != 0, kept)
+		})
+	}
 }
 
 func TestColdPartitionNeverDelaysAHotOne(t *testing.T) {

@@ -70,6 +70,9 @@ func newConnection(s *Server, conn net.Conn, l listener, h Handler) *connection 
 	c.working, c.stopWorking = context.WithCancelCause(s.working)
 	c.held = holder{ledger: s.clientsHold, evict: c.abort}
 	c.hold = func(bytes int) error {
+		if c.held.bytes.Load()+int64(bytes) > allowance {
+			c.out.flush() // It may have to wait.
+		}
 		err := c.held.take(c.working, bytes)
 		if err == nil {
 			c.holding += bytes
@@ -135,8 +138,8 @@ func (c *connection) serveRequest() error {
 }
 
 // handleFrame reads and carries out one request. It holds the frame's memory
-// through nothing that waits on a client, a replica or etcd, except the bounded
-// check that precedes a transaction's first append: a copy would escape the budget.
+// through nothing that waits on a client, a replica or etcd, except for room in the ledger
+// and the bounded check before a transaction's first append: a copy would escape the budget.
 func (c *connection) handleFrame() (reply, error) {
 	defer c.in.release()
 	frame, err := c.in.next(c.reading)
@@ -207,18 +210,18 @@ func (c *connection) decode(frame []byte) (req Request, err error) {
 // poll carries out a request that may wait for long, and can be abandoned. The
 // wait ends when the server closes, the client goes away or others need the memory.
 func (c *connection) poll(req Request, began time.Time) (Answer, error) {
-	ctx, cancel := context.WithCancel(c.reading)
+	ctx, cancel := context.WithCancelCause(c.reading)
 	watched := make(chan struct{})
 	watcher := time.AfterFunc(hangUpDelay-time.Since(began), func() {
 		defer close(watched)
 		c.in.rest()
-		defer c.held.park(req.Header.Key == kmsg.Fetch.Int16(), cancel)()
+		defer c.held.park(req.Header.Key == kmsg.Fetch.Int16(), func() { cancel(context.DeadlineExceeded) })()
 		if c.in.awaitHangUp(ctx) {
-			cancel()
+			cancel(nil)
 		}
 	})
 	answer, err := c.handler.Handle(ctx, req)
-	cancel()
+	cancel(nil)
 	if !watcher.Stop() {
 		c.in.interrupt()
 		<-watched

@@ -12,7 +12,8 @@ import (
 type Handler interface {
 	// Handle carries out a request. An error closes the connection, after the
 	// answers before it have been sent. A Handler returns soon after ctx ends,
-	// with an answer if it has one.
+	// with an answer if it has one. If the cause is context.DeadlineExceeded, the
+	// client is still there.
 	Handle(ctx context.Context, req Request) (Answer, error)
 }
 

@@ -103,6 +103,17 @@ func (h *holder) charge(n int) {
 
 func (h *holder) give(n int) { h.charge(-n) }
 
+// built says that h takes no more until its client has read. Within the limit it then
+// needs no place as the guest, and would keep those that do from their next step.
+func (h *holder) built() {
+	l := h.ledger
+	l.change(func() {
+		if l.guest == h && l.used.Load() <= l.limit {
+			l.guest = nil
+		}
+	})
+}
+
 // sated reports that h should finish what it has before it takes on more.
 func (h *holder) sated() bool {
 	bytes := h.bytes.Load()
@@ -126,7 +137,7 @@ func (l *ledger) change(edit func()) {
 // grantNext reports whether it found a claim that may go on.
 func (l *ledger) grantNext() bool {
 	room := l.limit - l.used.Load()
-	if l.guest != nil && (l.guest.counted == 0 || room >= l.headroom()) {
+	if room >= l.headroom() {
 		l.guest = nil
 	}
 	if l.guest != nil {
@@ -153,5 +164,8 @@ func (l *ledger) recount(h *holder) {
 	h.counted = max(h.bytes.Load()-allowance, 0)
 	if l.used.Add(h.counted - was); h.evicted {
 		l.leaving += h.counted - was
+	}
+	if h.counted == 0 && l.guest == h {
+		l.guest = nil
 	}
 }

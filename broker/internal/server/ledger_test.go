@@ -206,3 +206,27 @@ func TestAProducerIsHeldBackBeforeItIsEvicted(t *testing.T) {
 		}
 	})
 }
+
+func TestAGuestThatOnlyWritesLetsTheNextAnswerGrow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLedger(4 << 20)
+		guest, next := &holder{ledger: l}, &holder{ledger: l}
+		next.charge(3 << 20)
+		guest.charge(2 * allowance)
+		if err := guest.take(t.Context(), 256<<10); err != nil {
+			t.Fatal(err)
+		}
+		grown := make(chan error, 1)
+		go func() { grown <- next.take(t.Context(), 256<<10) }()
+		if synctest.Wait(); len(grown) > 0 {
+			t.Fatal("two answers grew in the headroom at once")
+		}
+		guest.built()
+		if err := <-grown; err != nil {
+			t.Fatal(err)
+		}
+		if next.give(int(next.bytes.Load())); l.guest != nil {
+			t.Error("a holder of nothing is still the guest")
+		}
+	})
+}

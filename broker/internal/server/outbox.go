@@ -109,6 +109,7 @@ func (o *outbox) write(r reply) {
 // has been encoded by now, so what the writer holds takes the place of what it held.
 func (o *outbox) stall(s protocol.Stall) {
 	o.account(s.Bytes)
+	o.held.built()
 	if !s.Behind {
 		o.onPace = time.Now()
 	}
