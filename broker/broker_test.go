@@ -90,8 +90,8 @@ func TestAStartThatFailsFreesWhatItTook(t *testing.T) {
 			t.Errorf("with %s taken: got %v", setting, err)
 		}
 	}
-	// Whichever step the deadline falls in, the next start finds the directory free.
-	for patience := time.Millisecond; ; patience *= 4 {
+	// Whichever step the deadline falls in, the next start finds the directory free and whole.
+	for patience := time.Millisecond; ; patience += patience / 8 {
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		b, err := broker.Start(ctx, options(dir))
 		cancel()

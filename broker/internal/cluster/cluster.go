@@ -134,7 +134,7 @@ func (c *Cluster) greet(ctx context.Context) error {
 
 // identify makes sure that etcd holds the cluster that the log dirs belong to.
 func (c *Cluster) identify(ctx context.Context, want string) error {
-	_, err := c.update(ctx, func(im *meta.Image, _ bool) (meta.Change, error) {
+	revision, err := c.update(ctx, func(im *meta.Image, _ bool) (meta.Change, error) {
 		switch have := im.Cluster.ID; {
 		case have == "" && want == "":
 			return meta.CreateCluster(), nil
@@ -149,6 +149,9 @@ func (c *Cluster) identify(ctx context.Context, want string) error {
 		}
 		return meta.Change{}, nil
 	})
+	if err == nil {
+		_, err = c.Await(ctx, revision) // The log dirs take their cluster's id from the image.
+	}
 	return err
 }
 
