@@ -115,8 +115,8 @@ func (b *Broker) chain(key string) []Synonym {
 		}
 		if v, ok := b.derived[name]; ok {
 			defaults = append(defaults, Synonym{name, new(string(v)), sourceDefault})
-		} else if def := brokerSettings[name].def; def != "" {
-			defaults = append(defaults, Synonym{name, &def, sourceDefault})
+		} else if s := brokerSettings[name]; s.def != "" || s.blank {
+			defaults = append(defaults, Synonym{name, new(s.def), sourceDefault})
 		}
 	}
 	return append(set, defaults...)

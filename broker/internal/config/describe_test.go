@@ -48,6 +48,7 @@ func TestDescribeBroker(t *testing.T) {
 	for name, want := range map[string]string{
 		"node.id":                          "3 from static: static:broker.id=3 default:node.id=1",
 		"broker.rack":                      "null from default:",
+		"max.connections.per.ip.overrides": " from default: default:max.connections.per.ip.overrides=",
 		"log.retention.ms":                 "604800000 from default: default:log.retention.hours=168",
 		"log.retention.hours":              "168 from default: default:log.retention.hours=168",
 		"remote.storage.url":               "file:///d/_bucket from default: default:remote.storage.url=file:///d/_bucket",

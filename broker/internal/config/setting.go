@@ -19,8 +19,9 @@ type setting struct {
 	topic  string
 	kind   kind
 	// def is the default. A broker setting whose default is empty has no
-	// value until it is set.
-	def string
+	// value until it is set, unless it is blank: Kafka describes that one as "".
+	def   string
+	blank bool
 	// synonyms name the broker settings that stand in for this one when it is
 	// not set, in order of precedence.
 	synonyms []string

@@ -129,7 +129,7 @@ var table = []section{
 			doc: "The most connections to the broker. Other brokers always get in, as does anyone on the inter-broker listener if there are several listeners; the connection that was used longest ago then makes way."},
 		{broker: "max.connections.per.ip", kind: intFrom(0), def: "2147483647", live: true,
 			doc: "The most connections from one address, not counting other brokers'. It can be 0 if there are overrides."},
-		{broker: "max.connections.per.ip.overrides", kind: hostCounts, live: true,
+		{broker: "max.connections.per.ip.overrides", kind: hostCounts, blank: true, live: true,
 			doc: "That limit for single addresses or hosts, such as `10.0.0.7:200,app.example.com:100`. A name is looked up when the setting takes effect."},
 		{broker: "connections.max.idle.ms", kind: longFrom(1).orMinusOne(), def: "600000",
 			doc: "How long a silent connection stays open. -1 sets no limit."},
