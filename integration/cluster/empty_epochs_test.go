@@ -16,13 +16,16 @@ func TestEmptyEpochsAndMovedReplicasRewindNoConsumer(t *testing.T) {
 	t.Parallel()
 	r := startTieredRig(t, harness.ClusterSpec{Brokers: 4})
 	ledger := r.topic("orders", allLedBy(1))
-	// ends has, by leader epoch, the position of a consumer that read all of it.
-	// Every partition has the same history.
-	ends := map[int32]int64{}
+	ends := epochEnds{}
 	note := func(batches int) {
 		t.Helper()
 		r.write(ledger, batches)
-		ends[r.Partitions("orders")[0].Epoch] = ledger.End()[0]
+		for partition, p := range r.Partitions("orders") {
+			if ends[p.Epoch] == nil {
+				ends[p.Epoch] = harness.Offsets{}
+			}
+			ends[p.Epoch][int32(partition)] = ledger.End()[int32(partition)]
+		}
 		r.expectEpochEnds("orders", ends)
 	}
 	move := func(batches int, replicas ...int32) {
@@ -66,19 +69,24 @@ func TestEmptyEpochsAndMovedReplicasRewindNoConsumer(t *testing.T) {
 	r.VerifyFrom(ledger, starts)
 }
 
+// epochEnds has, by leader epoch, the positions of a consumer that read all of it. Partitions
+// differ in their epochs: a move takes one more if its election comes before it completes.
+type epochEnds map[int32]harness.Offsets
+
 // expectEpochEnds asks each leader where every epoch ends. Of one that ended
 // below the log start it may name any offset from there up to the log start.
-func (r *tieredRig) expectEpochEnds(topic string, ends map[int32]int64) {
+func (r *tieredRig) expectEpochEnds(topic string, ends epochEnds) {
 	r.t.Helper()
 	starts := r.logStarts(topic)
-	for epoch, end := range ends {
+	for epoch, positions := range ends {
 		var req kadm.OffsetForLeaderEpochRequest
-		for partition := range starts {
+		for partition := range positions {
 			req.Add(topic, partition, epoch)
 		}
 		harness.Eventually(r.t, fmt.Sprintf("the leaders say where epoch %d ends", epoch), func() error {
 			answers, err := r.Admin().OffsetForLeaderEpoch(harness.Context(r.t), req)
-			for partition, start := range starts {
+			for partition, end := range positions {
+				start := starts[partition]
 				answer, ok := answers[topic][partition]
 				if !ok || kerr.IsRetriable(answer.Err) {
 					return errors.Join(fmt.Errorf("partition %d does not", partition), err, answer.Err)
