@@ -78,7 +78,7 @@ func (r limitRig) refusals(limit string) int {
 func (r limitRig) awaitRefusals(limit string, n int) {
 	r.t.Helper()
 	harness.Eventually(r.t, limit+" refuses", func() error {
-		if got := r.refusals(limit); got < n || !strings.Contains(r.Log(), "limit="+limit+" ") {
+		if got := r.refusals(limit); got < n || n > 0 && !strings.Contains(r.Log(), "limit="+limit+" ") {
 			return fmt.Errorf("%d of %d refusals are counted, or none is logged", got, n)
 		}
 		return nil
