@@ -32,10 +32,18 @@ func TestCatchUpOfOnePartitionOverlapsGetsAndNeverPausesAtASegmentEnd(t *testing
 		r.store.Forget()
 		reader, offset := r.Client(), int64(0)
 		for _, key := range r.bucket.Segments("behind", 0)[1:] {
+			last := offset
 			for base := harness.BaseOffset(key); offset < base; {
-				offset = r.fetchOneBatch(reader, "behind", offset)
+				last, offset = offset, r.fetchOneBatch(reader, "behind", offset)
 			}
-			r.awaitRequests("GETs of the next segment", 1, storeGets, storeproxy.Key(regexp.QuoteMeta(key)))
+			// Only a read moves read-ahead on, and the last may have come before the next segment's index.
+			harness.Eventually(t, "the next segment is asked for", func() error {
+				if len(r.store.Requests(storeGets, storeproxy.Key(regexp.QuoteMeta(key)))) > 0 {
+					return nil
+				}
+				r.fetchOneBatch(reader, "behind", last)
+				return fmt.Errorf("there is no GET of %s", key)
+			})
 		}
 	})
 }
