@@ -1,74 +1,93 @@
 package main
 
 import (
-	"context"
-	"fmt"
-	"io"
-	"net/http"
 	"strconv"
-	"strings"
-	"sync/atomic"
-
-	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/integration/internal/harness"
 	"github.com/firn/firn/integration/internal/storeproxy"
 )
 
 const (
-	coldTarget   = 300 // MB/s
-	coldSegments = 4   // so that the consumer crosses segment ends
+	coldShare     = 0.7 // of the limit's rate
+	coldCPUPerGB  = 1.5
+	coldGetsPerGB = 120
 
-	// The limit downloads the same objects in ranges.
-	parallelGets = 16
-	getBytes     = 8 * mib
+	coldSegments = 4 // so that a consumer crosses segment ends
 )
 
-// cold has no entry for Kafka, which ships no back end for an object store.
-func (b *bench) cold(t *scope) {
-	const name, topic = "Cold consume", "cold"
-	f := b.startFirn(t)
-	f.proxy.SetLink(storeproxy.Link{}) // the uploads are not measured
-	f.CreateTopic(topic, 1, harness.Settings{"segment.bytes": strconv.FormatInt(b.topicBytes/coldSegments+mib, 10)})
-	l, batches := filled(t, f.Addr, topic, b.topicBytes)
-	f.MakeCold(topic)
-	f.proxy.SetLink(storeproxy.S3Like())
+// An archive is a broker with a topic that is all in the bucket. Kafka has no part
+// in its scenarios, as it ships no back end for an object store.
+type archive struct {
+	tiered
+	load
+	batches int64
+}
 
-	firn, limit := f.contestant(), &contestant{name: "Limit"}
-	entries := []*entry{
-		{load: name, server: firn, turn: func(t *scope) sample {
-			f.Restart() // which empties the cache
-			f.Offsets(topic, harness.Latest)
-			return b.coldTurn(t, f, l, batches)
-		}},
-		{load: name, server: limit, turn: func(t *scope) sample {
-			d := newDownload(t, f, topic)
-			return b.timed(t, limit, func() (int64, error) { return d.run(harness.Context(t)) })
-		}},
+func (b *bench) coldTopic() *archive {
+	if b.archive == nil {
+		const topic = "cold"
+		a := &archive{tiered: b.startFirn(b.root)}
+		a.proxy.SetLink(storeproxy.Link{}) // the uploads are not measured
+		a.CreateTopic(topic, 1, harness.Settings{"segment.bytes": strconv.FormatInt(b.topicBytes/coldSegments+mib, 10)})
+		a.load, a.batches = filled(b.root, a.Addr, topic, b.topicBytes)
+		a.MakeCold(topic)
+		a.proxy.SetLink(storeproxy.S3Like())
+		b.archive = a
+	}
+	return b.archive
+}
+
+// reopen restarts the broker, which empties its cache, and has it reach the store at url.
+func (a *archive) reopen(url string) {
+	a.Settings["remote.storage.endpoint"] = url
+	a.Restart()
+	a.Offsets(a.topic, harness.Latest)
+	a.proxy.Forget()
+}
+
+func (b *bench) cold(t *scope) {
+	a, limit := b.coldTopic(), &contestant{name: "Limit"}
+	var entries []*entry
+	for _, link := range []struct{ name, url string }{{"Cold consume", a.proxy.URL}, {"Cold consume, plain MinIO", a.bucket.Server.URL}} {
+		entries = append(entries, &entry{load: link.name, server: a.contestant(), turn: func(t *scope) sample {
+			return b.coldTurn(t, a, link.url)
+		}}, &entry{load: link.name, server: limit, turn: func(t *scope) sample {
+			m := newMover(t, link.url, a.bucket)
+			ranges := m.ranges(t, a.bucket.Segments(a.topic, 0))
+			return b.timed(t, limit, func() (int64, error) { return m.download(harness.Context(t), ranges) })
+		}})
 	}
 	b.alternate(t, entries)
-	b.report.rates(name, entries)
-	b.report.wantRate(entries[0], coldTarget)
+	b.report.figures("Cold consume", entries, rate, cpuPerGB, getsPerGB)
+	b.report.wantOf(entries[0], rate, atLeast(coldShare), entries[1])
+	b.report.want(entries[0], cpuPerGB, atMost(coldCPUPerGB))
+	b.report.want(entries[0], getsPerGB, atMost(coldGetsPerGB))
 }
 
 // coldTurn has one fetch in flight, as a real consumer does: all reading ahead
 // is the broker's.
-func (b *bench) coldTurn(t *scope, f tiered, l load, batches int64) sample {
-	f.proxy.Forget()
-	w := dial(t, f.Addr)
-	s := b.timed(t, f.contestant(), func() (int64, error) { return l.bytes(batches), l.consume(w, batches, 1) })
-
-	// The ranges asked for count, since a request's record may close after its last byte is read.
-	var downloaded int64
-	for _, r := range f.proxy.Requests(segmentGets(l.topic)) {
-		downloaded += r.To - r.From
-	}
-	if downloaded < s.bytes {
-		t.Fatalf("the read was not cold: of its %d bytes, only %d came from the store", s.bytes, downloaded)
+func (b *bench) coldTurn(t *scope, a *archive, url string) sample {
+	a.reopen(url)
+	w := dial(t, a.Addr)
+	s := b.timed(t, a.contestant(), func() (int64, error) { return a.bytes(a.batches), a.consume(w, a.batches, 1) })
+	if url == a.proxy.URL {
+		s.gets = a.countGets(t, s.bytes)
 	}
 	return s
+}
+
+// countGets returns the topic's GETs since the proxy last forgot, which must have asked for so many
+// bytes of records. What was asked for counts, as a request's record may close after its
+// last byte is read.
+func (a *archive) countGets(t *scope, bytes int64) int {
+	var downloaded int64
+	for _, r := range a.proxy.Requests(segmentGets(a.topic)) {
+		downloaded += r.To - r.From
+	}
+	if downloaded < bytes {
+		t.Fatalf("the read was not cold: of its %d bytes, only %d came from the store", bytes, downloaded)
+	}
+	return len(a.proxy.Requests(storeproxy.Ops(storeproxy.Get), storeproxy.Key(`/topics/`+a.topic)))
 }
 
 func segmentGets(topic string) storeproxy.Match {
@@ -78,67 +97,4 @@ func segmentGets(topic string) storeproxy.Match {
 // segmentKeys matches the objects that hold the records of topics whose names start with prefix.
 func segmentKeys(prefix string) storeproxy.Match {
 	return storeproxy.Key(`/topics/` + prefix + `.*\.log$`)
-}
-
-// A download reads a topic's segments from the store, over the broker's link, and
-// does nothing with them.
-type download struct {
-	client *minio.Core
-	bucket string
-	ranges []objectRange
-}
-
-type objectRange struct {
-	key      string
-	from, to int64 // to is exclusive
-}
-
-func newDownload(t *scope, f tiered, topic string) download {
-	transport := &http.Transport{MaxIdleConnsPerHost: parallelGets}
-	t.Cleanup(transport.CloseIdleConnections)
-	client, err := minio.NewCore(strings.TrimPrefix(f.proxy.URL, "http://"), &minio.Options{
-		Creds: credentials.NewStaticV4(harness.AccessKey, harness.SecretKey, ""), Region: harness.Region, Transport: transport,
-	})
-	t.must("make a client for the store", err)
-	d := download{client: client, bucket: f.bucket.Name}
-	for _, key := range f.bucket.Segments(topic, 0) {
-		object, err := client.StatObject(harness.Context(t), d.bucket, key, minio.StatObjectOptions{})
-		t.must("find the size of "+key, err)
-		for from := int64(0); from < object.Size; from += getBytes {
-			d.ranges = append(d.ranges, objectRange{key, from, min(from+getBytes, object.Size)})
-		}
-	}
-	return d
-}
-
-func (d download) run(ctx context.Context) (int64, error) {
-	var total atomic.Int64
-	gets, ctx := errgroup.WithContext(ctx)
-	gets.SetLimit(parallelGets)
-	for _, r := range d.ranges {
-		gets.Go(func() error {
-			total.Add(r.to - r.from)
-			return d.get(ctx, r)
-		})
-	}
-	err := gets.Wait()
-	return total.Load(), err
-}
-
-func (d download) get(ctx context.Context, r objectRange) error {
-	var opts minio.GetObjectOptions
-	if err := opts.SetRange(r.from, r.to-1); err != nil {
-		return err
-	}
-	body, _, _, err := d.client.GetObject(ctx, d.bucket, r.key, opts)
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	// Left to itself, io.Discard would read 8 KiB at a time.
-	n, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, body, make([]byte, readWindow))
-	if err == nil && n != r.to-r.from {
-		err = fmt.Errorf("bytes %d to %d of %s came as %d bytes", r.from, r.to, r.key, n)
-	}
-	return err
 }

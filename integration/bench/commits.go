@@ -27,8 +27,8 @@ func (b *bench) commits(t *scope) {
 		}
 	}
 	b.alternate(t, entries)
-	b.report.commits(name, entries)
-	b.report.wantAhead(find(entries, name, f.firn), 1, find(entries, name, f.kafka))
+	b.report.figures(name, entries, commitRate, cpuPerCommit)
+	b.report.wantOf(find(entries, name, f.firn), commitRate, atLeast(1), find(entries, name, f.kafka))
 }
 
 func (b *bench) commitTurn(t *scope, c *contestant, members []*committer, span time.Duration) sample {

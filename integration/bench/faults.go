@@ -35,7 +35,6 @@ func (b *bench) shutdown(t *scope) {
 	b.faults(t, "Controlled shutdown", "Longest stall in a controlled shutdown", syscall.SIGTERM, shutdownTarget)
 }
 
-// faults has few rounds, since each waits for a JVM to start.
 func (b *bench) faults(t *scope, title, event string, sig syscall.Signal, target time.Duration) {
 	topic := fmt.Sprint("signal", int(sig))
 	trios := b.trios()
@@ -47,13 +46,13 @@ func (b *bench) faults(t *scope, title, event string, sig syscall.Signal, target
 		ledgers = append(ledgers, ledger)
 		entries = append(entries, &entry{load: event, server: &c.contestant, turn: func(t *scope) sample { return b.faultTurn(t, c, ledger, sig) }})
 	}
-	takeTurns(t, entries, min(b.dropped, 1), b.faultRounds)
+	b.alternateFew(t, entries)
 	for i, c := range trios {
 		c.endpoint.Verify(ledgers[i])
 		c.deleteTopic(t, topic)
 	}
-	b.report.times(title, entries)
-	b.report.wantWithin(entries[0], target)
+	b.report.figures(title, entries, seconds)
+	b.report.want(entries[0], seconds, atMost(target.Seconds()))
 }
 
 // faultTurn signals a broker, which leads a third of the partitions, and measures

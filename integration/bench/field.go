@@ -115,9 +115,14 @@ type tiered struct {
 	store
 }
 
-func (b *bench) startFirn(t *scope, settings ...harness.Settings) tiered {
+func (b *bench) newFirn(t *scope, settings ...harness.Settings) tiered {
 	f := tiered{store: b.startStore(t), Broker: harness.NewBroker(t, settings...)}
 	f.attach(f.Broker)
+	return f
+}
+
+func (b *bench) startFirn(t *scope, settings ...harness.Settings) tiered {
+	f := b.newFirn(t, settings...)
 	f.Start()
 	return f
 }

@@ -15,8 +15,10 @@ func (b *bench) hot(t *scope) {
 		}})
 	}
 	b.alternate(t, entries)
-	b.report.rates(name, entries)
-	b.report.wantAhead(find(entries, name, f.firn), 1, find(entries, name, f.kafka))
+	b.report.figures(name, entries, rate, cpuPerGB)
+	firn, kafka := find(entries, name, f.firn), find(entries, name, f.kafka)
+	b.report.wantOf(firn, rate, atLeast(1), kafka)
+	b.report.wantOf(firn, cpuPerGB, atMost(1), kafka)
 }
 
 // filled writes at least size bytes to an empty topic, for a scenario to read.

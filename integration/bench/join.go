@@ -37,8 +37,8 @@ func (b *bench) join(t *scope) {
 	}}
 	b.alternate(t, entries)
 	f.deleteTopic(t, joinTopic)
-	b.report.times("New replica", entries)
-	b.report.wantWithin(entries[0], joinTarget)
+	b.report.figures("New replica", entries, seconds)
+	b.report.want(entries[0], seconds, atMost(joinTarget.Seconds()))
 }
 
 // joinTurn times from the request for the replica until the leader lists it as in sync.

@@ -46,15 +46,24 @@ func stored(t *testing.T, kilobytes int) (l load, batches int64, dir string) {
 }
 
 func TestALoadCountsTheBytesThatWereStored(t *testing.T) {
-	for _, target := range produceTargets {
-		l, batches, dir := stored(t, target.kilobytes)
+	for _, kilobytes := range []int{1, 16, 500} {
+		l, batches, dir := stored(t, kilobytes)
 		if log, err := os.ReadFile(filepath.Join(dir, l.topic)); err != nil || int64(len(log)) != l.bytes(batches) {
-			t.Errorf("%d KB: counted %d bytes and stored %d: %v", target.kilobytes, l.bytes(batches), len(log), err)
+			t.Errorf("%d KB: counted %d bytes and stored %d: %v", kilobytes, l.bytes(batches), len(log), err)
 		}
 		for _, depth := range []int{1, inFlight} {
 			if err := l.consume(connect(t, dir), batches, depth); err != nil {
-				t.Errorf("%d KB, %d in flight: %v", target.kilobytes, depth, err)
+				t.Errorf("%d KB, %d in flight: %v", kilobytes, depth, err)
 			}
+		}
+	}
+}
+
+func TestTheZstdLoadShrinksAsEventsDo(t *testing.T) {
+	for _, kilobytes := range []int{16, 500} {
+		l := newZstdLoad("topic", kilobytes)
+		if ratio := float64(l.plain) / float64(len(l.batch)); l.batch.Codec() != record.Zstd || ratio < 3 || ratio > 6 {
+			t.Errorf("%d KB shrink %.1f times with %v", kilobytes, ratio, l.batch.Codec())
 		}
 	}
 }

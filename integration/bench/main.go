@@ -26,26 +26,33 @@ const (
 
 // A scenario takes its measurements, and adds a table and its targets to the report.
 type scenario struct {
-	name string
-	run  func(*bench, *scope)
+	name    string
+	run     func(*bench, *scope)
+	charted bool
 }
 
-// scenarios run in this order. Idle comes first, while no server has had load,
+// scenarios run in this order. Idle comes early, while no server has had load,
 // and replicated before any JVM of the cluster is restarted. Transactions come
-// last, as their topic stays and would add to what a failover moves.
+// late, as their topic stays and would add to what a failover moves.
 var scenarios = []scenario{
-	{"idle", (*bench).idle},
-	{"produce", (*bench).produce},
-	{"hot", (*bench).hot},
-	{"client", (*bench).client},
-	{"commits", (*bench).commits},
-	{"cold", (*bench).cold},
-	{"peak", (*bench).peak},
-	{"replicated", (*bench).replicated},
-	{"failover", (*bench).failover},
-	{"shutdown", (*bench).shutdown},
-	{"join", (*bench).join},
-	{"transactions", (*bench).transactions},
+	{"start", (*bench).start, true},
+	{"idle", (*bench).idle, true},
+	{"produce", (*bench).produce, true},
+	{"hot", (*bench).hot, true},
+	{"latency", (*bench).latency, true},
+	{"client", (*bench).client, false},
+	{"commits", (*bench).commits, false},
+	{"offload", (*bench).offload, true},
+	{"cold", (*bench).cold, true},
+	{"seek", (*bench).seek, true},
+	{"contention", (*bench).contention, true},
+	{"peak", (*bench).peak, true},
+	{"replicated", (*bench).replicated, true},
+	{"replicated-latency", (*bench).replicatedLatency, true},
+	{"failover", (*bench).failover, false},
+	{"shutdown", (*bench).shutdown, false},
+	{"join", (*bench).join, false},
+	{"transactions", (*bench).transactions, false},
 }
 
 // bench is one run.
@@ -56,6 +63,7 @@ type bench struct {
 
 	// These are started, or found, at first need.
 	field     *field
+	archive   *archive
 	firnTrio  *firnTrio
 	kafkaTrio *trio
 	jvm       []string
@@ -99,9 +107,15 @@ func (b *bench) measure(t *scope) {
 	harness.Binary(t)
 	b.introduce(t)
 	for _, s := range b.scenarios {
-		began := time.Now()
+		began, earlier := time.Now(), len(b.report.targets)
 		t.within(func(t *scope) { s.run(b, t) })
+		for i := earlier; i < len(b.report.targets); i++ {
+			b.report.targets[i].charted = s.charted
+		}
 		t.Logf("%s took %s", s.name, time.Since(began).Round(time.Second))
+	}
+	if b.chart != "" {
+		t.must("write the chart", os.WriteFile(b.chart, chart(b.report.targets, describeMachine(t)), 0o644))
 	}
 }
 

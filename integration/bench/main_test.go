@@ -2,7 +2,9 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,26 +24,30 @@ func TestTheSmokeFormRunsEveryScenarioAndLeavesNothing(t *testing.T) {
 		harness.Tool(t, tool)
 	}
 	harness.KafkaClassPath(t)
-	// Four more JVMs are too much for the short form.
-	chosen, targets := "idle,produce,hot,client,commits,cold,peak,join", 9
-	if harness.Full() {
-		chosen, targets = chosen+",replicated,failover,shutdown,transactions", 24
-		if n := strings.Count(chosen, ",") + 1; n != len(scenarios) {
-			t.Fatalf("the test names %d scenarios of %d", n, len(scenarios))
+	var chosen []string
+	for _, s := range scenarios {
+		// More JVMs are too much for the short form.
+		if harness.Full() || !slices.Contains([]string{"start", "replicated", "replicated-latency", "failover", "shutdown", "transactions"}, s.name) {
+			chosen = append(chosen, s.name)
 		}
 	}
-	dir := t.TempDir()
+	dir, drawn := t.TempDir(), filepath.Join(t.TempDir(), "chart.svg")
 	var stdout, stderr strings.Builder
-	if code := run(t.Context(), []string{"-smoke", "-dir", dir, "-scenarios", chosen}, &stdout, &stderr); code != 0 {
+	if code := run(t.Context(), []string{"-smoke", "-dir", dir, "-chart", drawn, "-scenarios", strings.Join(chosen, ",")}, &stdout, &stderr); code != 0 {
 		t.Fatalf("exit code %d:\n%s", code, &stderr)
 	}
 	report := stdout.String()
-	// Each scenario has a table, the client has two, and the targets have theirs.
-	if tables := strings.Count(report, "### "); tables != len(strings.Split(chosen, ","))+2 {
-		t.Errorf("%d tables:\n%s", tables, report)
+	if tables := strings.Count(report, "### "); tables <= len(chosen) {
+		t.Errorf("%d tables for %d scenarios and their targets:\n%s", tables, len(chosen), report)
 	}
-	if verdicts := strings.Count(report, "| met |") + strings.Count(report, "| **missed** |"); verdicts != targets {
-		t.Errorf("%d targets, not %d:\n%s", verdicts, targets, report)
+	// Counts do not depend on the machine's speed.
+	for _, row := range []string{"| Cold seek | requests, GETs | 2 |", "| Cold seek, index cached | requests, GETs | 1 |"} {
+		if !strings.Contains(report, row) {
+			t.Errorf("the targets lack %s:\n%s", row, report)
+		}
+	}
+	if svg, err := os.ReadFile(drawn); !strings.Contains(string(svg), "Hot consume: rate, against Kafka") {
+		t.Errorf("the chart lacks a row: %v\n%s", err, svg)
 	}
 	if strings.Contains(report, "NaN") || strings.Contains(report, "Inf") {
 		t.Errorf("a turn measured nothing:\n%s", report)

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -14,26 +13,26 @@ import (
 )
 
 const (
-	idleTarget = 64 * mb
-	peakTarget = 200 * mb // above the cache
+	idleTarget = 0.15     // of Kafka's
+	aboveCache = 200 * mb // at the peak
 )
 
 // idle reads the brokers' memory after a start, with a topic and no load.
 func (b *bench) idle(t *scope) {
-	f := b.contestants()
-	for _, c := range f.brokers() {
+	for _, c := range b.contestants().brokers() {
 		c.newTopic(t)
 	}
 	time.Sleep(b.rest)
-	rows := [][]string{{"Server", "Resident"}}
-	for _, c := range f.brokers() {
-		bytes := resident(t, c.pids[0], residentNow)
-		rows = append(rows, []string{c.name, megabytes(bytes)})
-		if c == f.firn {
-			b.report.wantUnder("Memory when idle", bytes, idleTarget)
-		}
+	b.compareMemory(t, "Memory when idle", residentNow, idleTarget)
+}
+
+func (b *bench) compareMemory(t *scope, name, line string, target float64) {
+	var entries []*entry
+	for _, c := range b.contestants().brokers() {
+		entries = append(entries, once(name, c, sample{resident: resident(t, c.pids[0], line)}))
 	}
-	b.report.table("Memory when idle", rows)
+	b.report.figures(name, entries, memory)
+	b.report.wantOf(entries[0], memory, atMost(target), entries[1])
 }
 
 // peak reads the most memory that a broker ever held, after a life in which it
@@ -74,10 +73,8 @@ func (b *bench) peak(t *scope) {
 		waiting = slices.ContainsFunc(uploads, func(topic string) bool { return f.Offsets(topic, harness.LatestTiered)[0] < 0 })
 	}
 
-	bytes := resident(t, f.Process().PID(), residentPeak)
-	b.report.table("Memory while uploading and reading cold", [][]string{
-		{"Segments", "Cache", "Peak resident", "Above the cache"},
-		{humanize.IBytes(uint64(b.segmentBytes)), humanize.IBytes(uint64(b.cacheBytes)), megabytes(bytes), megabytes(bytes - b.cacheBytes)},
-	})
-	b.report.wantUnder(fmt.Sprintf("Peak memory: the cache plus %.0f MB", peakTarget/mb), bytes, b.cacheBytes+peakTarget)
+	name := "Peak memory, uploading and reading cold, with a cache of " + humanize.IBytes(uint64(b.cacheBytes))
+	e := once(name, f.contestant(), sample{resident: resident(t, f.Process().PID(), residentPeak)})
+	b.report.figures("Memory under tiering", []*entry{e}, memory)
+	b.report.want(e, memory, atMost(float64(b.cacheBytes+aboveCache)/mb))
 }

@@ -45,7 +45,7 @@ var (
 		rounds: 7, dropped: 3, turn: 750 * time.Millisecond, turnBytes: 600 * mb, priming: 5 * time.Second,
 		scratchBytes: gb, topicBytes: gb, segmentBytes: gib, cacheBytes: 256 * mib,
 		faultRounds: 3, tieredBytes: 2 * gib, untieredBytes: 64 * mib,
-		groups: 1000, rest: 5 * time.Second, diskBytes: 8 * gb,
+		groups: 1000, rest: 5 * time.Second, diskBytes: 12 * gb,
 	}
 	smokeSize = size{
 		rounds: 1, dropped: 0, turn: 100 * time.Millisecond, turnBytes: 8 * mb, priming: 100 * time.Millisecond,
@@ -62,6 +62,7 @@ type options struct {
 	java      string
 	driver    string
 	dir       string
+	chart     string
 }
 
 // parseOptions explains on stderr whatever it refuses.
@@ -76,12 +77,13 @@ func parseOptions(args []string, stderr io.Writer) (options, error) {
 	chosen := flags.String("scenarios", strings.Join(names, ","), "the scenarios to run")
 	flags.IntVar(&o.rounds, "rounds", o.rounds, "the rounds that count")
 	flags.IntVar(&o.dropped, "drop", o.dropped, "the rounds before those, while the JVM warms up")
-	flags.IntVar(&o.faultRounds, "faults", o.faultRounds, "the rounds that count in failover and shutdown")
+	flags.IntVar(&o.faultRounds, "faults", o.faultRounds, "the rounds that count where a broker is started in each")
 	flags.DurationVar(&o.turn, "turn", o.turn, "how long a server is under load in each round")
 	flags.BoolVar(&o.smoke, "smoke", false, "run one tiny round, to show that everything works")
 	flags.StringVar(&o.java, "java", "", "the java program for Kafka (default JAVA_HOME's, else the newest in "+systemJDKs+", else PATH's)")
 	flags.StringVar(&o.driver, "driver", "s3", "Firn's store driver: "+strings.Join(harness.Drivers(), " or "))
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "a directory on the disk to measure")
+	flags.StringVar(&o.chart, "chart", "", "a file in which to draw the ratios, as SVG")
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}

@@ -1,36 +1,32 @@
 package main
 
-import (
-	"fmt"
-)
+// replicatedTurns lengthens a turn: a new topic sets three JVMs compiling again.
+const replicatedTurns = 6
 
-const (
-	replicatedKilobytes = 16
-	replicatedFactor    = 1.3 // times Kafka's rate
-	// replicatedTurns lengthens a turn: a new topic sets three JVMs compiling again.
-	replicatedTurns = 6
-)
+var replicatedRows = []produceRow{
+	{name: "Three brokers, 16 KB batches", kilobytes: 16, rate: 3, cpu: 1.0 / 3},
+	{name: "Three brokers, 500 KB batches", kilobytes: 500, rate: 2},
+}
 
 // replicated is the produce scenario with three replicas.
 func (b *bench) replicated(t *scope) {
-	trios := b.trios()
-	b.primeTrio(t, b.kafkaTrio)
 	var entries []*entry
-	for _, c := range trios {
-		entries = append(entries, &entry{
-			load: fmt.Sprintf("Produce to 3 replicas, %d KB batches", replicatedKilobytes), server: &c.contestant,
-			turn: func(t *scope) sample {
-				l := c.followedLoad(t, replicatedKilobytes)
-				s := b.produceTurn(t, &c.contestant, l, replicatedTurns*b.turn)
+	for _, row := range replicatedRows {
+		for _, c := range b.primedTrios(t) {
+			entries = append(entries, &entry{load: row.name, server: &c.contestant, turn: func(t *scope) sample {
+				l := c.followedLoad(t, row.kilobytes)
+				s := b.produceTurn(t, &c.contestant, replicatedTurns*b.turn, l)
 				_, err := c.checkLevel(t, l.topic)
 				t.must(c.name+" kept all three replicas in sync", err)
 				return s
-			},
-		})
+			}})
+		}
 	}
 	b.alternate(t, entries)
-	b.report.rates("Replicated produce", entries)
-	b.report.wantAhead(entries[0], replicatedFactor, entries[1])
+	b.report.figures("Replicated produce", entries, rate, cpuPerGB)
+	for i, row := range replicatedRows {
+		b.report.wantRow(row, entries[2*i], entries[2*i+1])
+	}
 }
 
 // followedLoad returns a load for a new topic whose followers have had a first
@@ -44,12 +40,17 @@ func (c *trio) followedLoad(t *scope, kilobytes int) load {
 	return l
 }
 
-// primeTrio has the JVMs compile the leader's and the followers' hot paths. They
+// primedTrios first has the JVMs compile the leader's and the followers' hot paths. They
 // share the cores, and take one request at a time, so that is slow work.
-func (b *bench) primeTrio(t *scope, c *trio) {
+func (b *bench) primedTrios(t *scope) []*trio {
 	const longer = 5 * trioSize
-	t.within(func(t *scope) {
-		_, err := c.followedLoad(t, 1).produce(dial(t, c.addr), b.turnBytes, longer*b.priming)
-		t.must("prime "+c.name, err)
-	})
+	trios := b.trios()
+	if c := b.kafkaTrio; !c.primed {
+		c.primed = true
+		t.within(func(t *scope) {
+			_, err := c.followedLoad(t, 1).produce(dial(t, c.addr), b.turnBytes, longer*b.priming)
+			t.must("prime "+c.name, err)
+		})
+	}
+	return trios
 }

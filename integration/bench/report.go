@@ -4,18 +4,12 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
 )
 
 // A report prints Markdown as the scenarios end, and keeps their targets for last.
 type report struct {
 	out     io.Writer
 	targets []target
-}
-
-type target struct {
-	what, wanted, measured string
-	met                    bool
 }
 
 func (r *report) say(paragraph string) { fmt.Fprintf(r.out, "%s\n\n", paragraph) }
@@ -32,118 +26,92 @@ func (r *report) table(title string, rows [][]string) {
 	fmt.Fprintln(r.out)
 }
 
-// rates prints each entry's throughput and cost.
-func (r *report) rates(title string, entries []*entry) {
-	rows := [][]string{{"Load", "Server", "MB/s", "Server's CPU, s/GB"}}
-	for _, e := range entries {
-		cpu := "–"
-		if len(e.server.pids) > 0 {
-			cpu = e.spread(sample.cpuPerGB).format(2)
-		}
-		rows = append(rows, []string{e.load, e.server.name, e.spread(sample.rate).format(0), cpu})
+// figures prints a row for each entry. A figure that a server does not have reads as zero.
+func (r *report) figures(title string, entries []*entry, figures ...figure) {
+	rows := [][]string{{"Work", "Server"}}
+	for _, f := range figures {
+		rows[0] = append(rows[0], f.String())
 	}
-	r.table(title, rows)
-}
-
-// commits is rates for turns that count commits.
-func (r *report) commits(title string, entries []*entry) {
-	rows := [][]string{{"Server", "Commits/s", "Server's CPU, µs a commit"}}
 	for _, e := range entries {
-		rows = append(rows, []string{e.server.name, e.spread(sample.rate).format(0), e.spread(sample.microsPerCommit).format(1)})
-	}
-	r.table(title, rows)
-}
-
-// transactions is commits for turns that also time each transaction.
-func (r *report) transactions(title string, entries []*entry) {
-	rows := [][]string{{"Load", "Server", "Transactions/s", "Server's CPU, µs each", "Commit, p50 ms", "Commit, p99", "Whole, p50", "Whole, p99"}}
-	for _, e := range entries {
-		row := []string{e.load, e.server.name, e.spread(sample.rate).format(0), e.spread(sample.microsPerCommit).format(0)}
-		commit50, whole50 := e.transactionMillis(50)
-		commit99, whole99 := e.transactionMillis(99)
-		for _, millis := range []float64{commit50, commit99, whole50, whole99} {
-			row = append(row, fmt.Sprintf("%.2f", millis))
+		row := []string{e.load, e.server.name}
+		for _, f := range figures {
+			cell := "–"
+			if reading := e.read(f); reading.high > 0 {
+				cell = reading.String()
+			}
+			row = append(row, cell)
 		}
 		rows = append(rows, row)
 	}
 	r.table(title, rows)
 }
 
-// latencies prints percentiles of the time from when a record was due.
-func (r *report) latencies(title string, entries []*entry) {
-	rows := [][]string{{"Server", "Acknowledged, p50", "Acknowledged, p99", "Delivered, p50", "Delivered, p99"}}
-	for _, e := range entries {
-		cell := func(latency func(sample) time.Duration) string {
-			return e.spread(func(s sample) float64 { return latency(s).Seconds() * 1000 }).format(2)
-		}
-		rows = append(rows, []string{
-			e.server.name,
-			cell(func(s sample) time.Duration { return percentile(s.acknowledged, 50) }),
-			cell(func(s sample) time.Duration { return percentile(s.acknowledged, 99) }),
-			cell(func(s sample) time.Duration { return percentile(s.delivered, 50) }),
-			cell(func(s sample) time.Duration { return percentile(s.delivered, 99) }),
-		})
+// A bound is what a median, or the ratio of two, is held to.
+type bound struct {
+	value float64
+	upper bool
+}
+
+func atLeast(value float64) bound { return bound{value, false} }
+func atMost(value float64) bound  { return bound{value, true} }
+
+func (b bound) admits(v float64) bool { return b.upper && v <= b.value || !b.upper && v >= b.value }
+
+func (b bound) String() string {
+	if b.upper {
+		return fmt.Sprintf("≤ %.4g", b.value)
 	}
-	r.table(title, rows)
+	return fmt.Sprintf("≥ %.4g", b.value)
 }
 
-// times prints how long each entry's turns took.
-func (r *report) times(title string, entries []*entry) {
-	rows := [][]string{{"Event", "Server", "Seconds"}}
-	for _, e := range entries {
-		rows = append(rows, []string{e.load, e.server.name, e.spread(sample.seconds).format(3)})
+// A target holds a reading of Firn's to a bound.
+type target struct {
+	reading
+	bound
+	against *reading // if set, the bound is on the ratio to this
+	charted bool
+}
+
+func (t target) measured() float64 {
+	if t.against == nil {
+		return t.median
 	}
-	r.table(title, rows)
+	return t.median / t.against.median
 }
 
-// wantAhead holds one entry's median rate to a multiple of another's.
-func (r *report) wantAhead(e *entry, factor float64, of *entry) {
-	ratio := e.rate() / of.rate()
-	r.targets = append(r.targets, target{
-		e.load, fmt.Sprintf("at least %.1f × %s", factor, of.server.name), fmt.Sprintf("%.3f ×", ratio), ratio >= factor,
-	})
+func (t target) met() bool { return t.admits(t.measured()) }
+
+// want holds an entry's median to a bound.
+func (r *report) want(e *entry, f figure, b bound) {
+	r.targets = append(r.targets, target{reading: e.read(f), bound: b})
 }
 
-// wantPrompt holds a percentile of one entry's commit latency to another's.
-func (r *report) wantPrompt(e *entry, percent int, of *entry) {
-	own, _ := e.transactionMillis(percent)
-	other, _ := of.transactionMillis(percent)
-	r.targets = append(r.targets, target{
-		fmt.Sprintf("%s: commit, p%d", e.load, percent), "at most 1.0 × " + of.server.name, fmt.Sprintf("%.3f ×", own/other), own <= other,
-	})
+// wantOf holds an entry's median to a multiple of another's.
+func (r *report) wantOf(e *entry, f figure, b bound, other *entry) {
+	r.targets = append(r.targets, target{reading: e.read(f), bound: b, against: new(other.read(f))})
 }
 
-// wantRate holds an entry's median rate to so many MB/s.
-func (r *report) wantRate(e *entry, least float64) {
-	r.targets = append(r.targets, target{
-		e.load, fmt.Sprintf("at least %.0f MB/s", least), fmt.Sprintf("%.1f MB/s", e.rate()), e.rate() >= least,
-	})
+// yardstick names what a ratio is taken to: another server, or the same one under other work.
+func (t target) yardstick() string {
+	if t.against.server == t.server {
+		return t.against.load
+	}
+	return t.against.server
 }
-
-// wantWithin holds an entry's median time to a limit.
-func (r *report) wantWithin(e *entry, limit time.Duration) {
-	seconds := e.spread(sample.seconds).median
-	r.targets = append(r.targets, target{
-		e.load, fmt.Sprintf("under %g s", limit.Seconds()), fmt.Sprintf("%.3f s", seconds), seconds < limit.Seconds(),
-	})
-}
-
-func (r *report) wantUnder(what string, bytes, limit int64) {
-	r.targets = append(r.targets, target{what, "under " + megabytes(limit), megabytes(bytes), bytes < limit})
-}
-
-func megabytes(bytes int64) string { return fmt.Sprintf("%.1f MB", float64(bytes)/mb) }
 
 // judge prints the targets, and reports whether all are met.
 func (r *report) judge() (met bool) {
 	met = true
-	rows := [][]string{{"Firn's target", "Wanted", "Measured", "Result"}}
+	rows := [][]string{{"Work", "Figure", "Firn", "Against", "Ratio", "Target", "Result"}}
 	for _, t := range r.targets {
-		result := "met"
-		if !t.met {
+		against, ratio, wanted, result := "", "", t.bound.String(), "met"
+		if t.against != nil {
+			against, ratio, wanted = fmt.Sprintf("%s: %s", t.yardstick(), t.against), digits(t.measured()), wanted+" ×"
+		}
+		if !t.met() {
 			result, met = "**missed**", false
 		}
-		rows = append(rows, []string{t.what, t.wanted, t.measured, result})
+		rows = append(rows, []string{t.load, t.figure.String(), t.reading.String(), against, ratio, wanted, result})
 	}
 	if len(r.targets) > 0 {
 		r.table("Targets", rows)

@@ -1,44 +1,9 @@
 package main
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 	"time"
 )
-
-// A sample is what one turn measured.
-type sample struct {
-	bytes   int64 // 0 if the turn only times an event, or counts commits
-	commits int64
-	elapsed time.Duration
-	cpu     time.Duration // the server's
-
-	// Of each record, from when it was due. Only a turn for latency has them.
-	acknowledged, delivered []time.Duration
-	// Of each transaction: its commit alone, and all from its beginning.
-	committing, whole []time.Duration
-}
-
-func (s sample) seconds() float64  { return s.elapsed.Seconds() }
-func (s sample) cpuPerGB() float64 { return s.cpu.Seconds() / (float64(s.bytes) / gb) }
-
-// rate is in MB a second, or else in commits.
-func (s sample) rate() float64 {
-	return cmp.Or(float64(s.bytes)/mb, float64(s.commits)) / s.elapsed.Seconds()
-}
-
-func (s sample) microsPerCommit() float64 { return float64(s.cpu.Microseconds()) / float64(s.commits) }
-
-func (s sample) String() string {
-	if s.commits > 0 {
-		return fmt.Sprintf("%.0f commits/s", s.rate())
-	}
-	if s.bytes == 0 {
-		return fmt.Sprintf("%.3f s", s.seconds())
-	}
-	return fmt.Sprintf("%.0f MB/s", s.rate())
-}
 
 // An entry is one server under one load: a row of a table.
 type entry struct {
@@ -48,6 +13,11 @@ type entry struct {
 	samples []sample // of the rounds that count
 }
 
+// once returns an entry for what is measured a single time.
+func once(load string, server *contestant, s sample) *entry {
+	return &entry{load: load, server: server, samples: []sample{s}}
+}
+
 func find(entries []*entry, load string, server *contestant) *entry {
 	return entries[slices.IndexFunc(entries, func(e *entry) bool { return e.load == load && e.server == server })]
 }
@@ -55,6 +25,11 @@ func find(entries []*entry, load string, server *contestant) *entry {
 // alternate gives every entry one turn a round, so that the machine's drift
 // falls on all alike.
 func (b *bench) alternate(t *scope, entries []*entry) { takeTurns(t, entries, b.dropped, b.rounds) }
+
+// alternateFew is for turns that take many seconds, such as those in which a JVM starts.
+func (b *bench) alternateFew(t *scope, entries []*entry) {
+	takeTurns(t, entries, min(b.dropped, 1), b.faultRounds)
+}
 
 func takeTurns(t *scope, entries []*entry, dropped, rounds int) {
 	for round := range dropped + rounds {
@@ -91,39 +66,4 @@ func (c *contestant) cpuTime(t *scope) (total time.Duration) {
 		total += used
 	}
 	return total
-}
-
-// A spread sums up one figure over the rounds.
-type spread struct{ median, low, high float64 }
-
-func (e *entry) spread(figure func(sample) float64) spread {
-	var values []float64
-	for _, s := range e.samples {
-		values = append(values, figure(s))
-	}
-	slices.Sort(values)
-	n := len(values)
-	return spread{median: (values[(n-1)/2] + values[n/2]) / 2, low: values[0], high: values[n-1]}
-}
-
-func (e *entry) rate() float64 { return e.spread(sample.rate).median }
-
-// transactionMillis returns a percentile of the commits, and of the whole transactions,
-// of all rounds together. One round of one producer may have too few for a p99.
-func (e *entry) transactionMillis(percent int) (committing, whole float64) {
-	var all sample
-	for _, s := range e.samples {
-		all.committing, all.whole = append(all.committing, s.committing...), append(all.whole, s.whole...)
-	}
-	return percentile(all.committing, percent).Seconds() * 1000, percentile(all.whole, percent).Seconds() * 1000
-}
-
-func (s spread) format(decimals int) string {
-	return fmt.Sprintf("%.*f (%.*f–%.*f)", decimals, s.median, decimals, s.low, decimals, s.high)
-}
-
-// percentile returns the least duration that percent of them do not exceed.
-func percentile(durations []time.Duration, percent int) time.Duration {
-	rank := (len(durations)*percent + 99) / 100
-	return slices.Sorted(slices.Values(durations))[rank-1]
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -39,12 +38,35 @@ func (b *bench) transactions(t *scope) {
 		c.level(t, transactionsTopic)
 	}
 	b.alternate(t, entries)
-	b.report.transactions("Transactions", entries)
-	for pair := range slices.Chunk(entries, len(trios)) {
-		b.report.wantAhead(pair[0], 1, pair[1])
-		b.report.wantPrompt(pair[0], 50, pair[1])
-		b.report.wantPrompt(pair[0], 99, pair[1])
+	b.report.figures("Transactions", entries, commitRate, cpuPerCommit)
+	var pools []*entry
+	for _, e := range entries {
+		pools = append(pools, e.pooled())
 	}
+	b.report.figures("Transactions' latency", pools, committing(50), committing(99), whole(50), whole(99))
+	for i := 0; i < len(entries); i += len(trios) {
+		b.report.wantOf(entries[i], commitRate, atLeast(1), entries[i+1])
+		b.report.wantOf(pools[i], committing(50), atMost(1), pools[i+1])
+		b.report.wantOf(pools[i], committing(99), atMost(1), pools[i+1])
+	}
+}
+
+func committing(percent int) figure {
+	return latency("commit", percent, func(s sample) []time.Duration { return s.committing })
+}
+
+func whole(percent int) figure {
+	return latency("whole", percent, func(s sample) []time.Duration { return s.whole })
+}
+
+// pooled puts the transactions of all rounds together. One round of one producer may
+// have too few for a p99.
+func (e *entry) pooled() *entry {
+	var all sample
+	for _, s := range e.samples {
+		all.committing, all.whole = append(all.committing, s.committing...), append(all.whole, s.whole...)
+	}
+	return once(e.load, e.server, all)
 }
 
 // transactionTurn writes too little for the page cache's memory to matter.

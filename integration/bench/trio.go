@@ -22,6 +22,7 @@ type trio struct {
 	contestant
 	members []member      // in order of id, from 1
 	victim  func() member // whom a fault is to strike next
+	primed  bool
 }
 
 // start starts a member again.

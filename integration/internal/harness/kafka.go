@@ -32,7 +32,7 @@ func StartKafkaCluster(t T, brokers int, settings Settings, jvm ...string) []*Ka
 		cluster[i] = newKafka(t, i+1, controller, settings)
 	}
 	for _, k := range cluster {
-		k.launch(jvm)
+		k.Launch(jvm...)
 	}
 	for _, k := range cluster {
 		must(t, "start Kafka", k.awaitReady(func() bool {
@@ -41,6 +41,12 @@ func StartKafkaCluster(t T, brokers int, settings Settings, jvm ...string) []*Ka
 		}))
 	}
 	return cluster
+}
+
+// NewKafka formats a broker that is its own controller, without starting it.
+func NewKafka(t T, settings Settings) *Kafka {
+	t.Helper()
+	return newKafka(t, 1, FreeAddr(t), settings)
 }
 
 // newKafka writes a broker's settings and formats its disk.
@@ -69,7 +75,8 @@ func newKafka(t T, id int, controller string, settings Settings) *Kafka {
 	return k
 }
 
-func (k *Kafka) launch(jvm []string) {
+// Launch starts the broker and does not wait for it.
+func (k *Kafka) Launch(jvm ...string) {
 	k.t.Helper()
 	cmd := Java(k.t, "kafka.Kafka", k.properties)
 	if len(jvm) > 0 {
