@@ -93,7 +93,8 @@ func (l *Log) leads(epoch int32) error {
 }
 
 // Await waits until a batch has met the flush settings or, if committed is set,
-// lies below the high watermark. It fails if its leader epoch ends first.
+// lies below the high watermark. It fails if its leader epoch ends first. With a
+// context that has ended it only looks.
 func (l *Log) Await(ctx context.Context, a Appended, committed bool) error {
 	return l.await(ctx, func() (bool, error) {
 		if err := l.leads(a.Epoch); err != nil {

@@ -60,22 +60,28 @@ func (s signal) Wake() {
 
 // await returns once done, which runs under the lock, is true or fails.
 func (l *Log) await(ctx context.Context, done func() (bool, error)) error {
-	woken := make(signal, 1)
-	l.Watch(woken)
-	defer l.Unwatch(woken)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var woken signal // made only if there is a wait
 	for {
-		l.mu.Lock()
-		ok, err := done()
-		l.mu.Unlock()
-		if ok || err != nil {
+		switch ok, err := done(); {
+		case ok || err != nil:
 			return err
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case l.ctx.Err() != nil:
+			return errLogClosed
+		case woken == nil:
+			woken = make(signal, 1)
+			l.watchers[woken] = struct{}{}
+			defer delete(l.watchers, woken)
 		}
+		l.mu.Unlock()
 		select {
 		case <-woken:
 		case <-ctx.Done():
-			return ctx.Err()
 		case <-l.ctx.Done():
-			return errLogClosed
 		}
+		l.mu.Lock()
 	}
 }

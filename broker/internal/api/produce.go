@@ -78,7 +78,7 @@ func (h *Handler) produce(ctx context.Context, r server.Request) (server.Answer,
 	if err := r.Hold(a.flaws * flawBytes); err != nil {
 		return nil, err
 	}
-	if a.Pending() {
+	if len(a.waits) > 0 {
 		a.deadline = time.Now().Add(timeout(req.TimeoutMillis))
 	}
 	return a, nil

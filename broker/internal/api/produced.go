@@ -37,6 +37,7 @@ type produced struct {
 	err      error // of the last partition that failed
 	flaws    int   // records that the answer names
 	waits    []produceWait
+	settled  int       // how many of the waits are over
 	deadline time.Time // for the waits
 }
 
@@ -100,12 +101,23 @@ func overExpansion(err error) error {
 	return err
 }
 
-func (a *produced) Pending() bool { return len(a.waits) > 0 }
+// Pending looks again, as one fetch of a follower often settles several requests. Their
+// answers then need no timer, and share one write.
+func (a *produced) Pending() bool {
+	for ; a.settled < len(a.waits); a.settled++ {
+		w := &a.waits[a.settled]
+		if !w.partition.Ready(w.appended) {
+			return true
+		}
+		acknowledge(w.out, w.appended)
+	}
+	return false
+}
 
 func (a *produced) Await(ctx context.Context) {
 	ctx, cancel := context.WithDeadline(ctx, a.deadline)
 	defer cancel()
-	for _, w := range a.waits {
+	for _, w := range a.waits[a.settled:] {
 		if err := w.partition.Await(ctx, w.appended); err != nil {
 			a.fail(w.out, err)
 		} else {
@@ -129,7 +141,7 @@ func (a *produced) Send(w *protocol.Writer, to protocol.Header) (err error) {
 		err = w.Write(to, &a.resp)
 	}
 	clear(a.waits)
-	a.handler, a.waits, a.err, a.resp.Brokers = nil, a.waits[:0], nil, nil
+	a.handler, a.waits, a.settled, a.err, a.resp.Brokers = nil, a.waits[:0], 0, nil, nil
 	if pooled {
 		producedPool.Put(a)
 	}

@@ -16,6 +16,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.etcd.io/etcd/server/v3/storage/backend"
 	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 )
@@ -28,6 +29,8 @@ const unfinishedName = "unfinished"
 // walBytes is the size of a file of etcd's log. It allocates two ahead, by
 // default 128 MB of the log dir's disk.
 const walBytes = 1 << 20
+
+const campaignPause = 2 * time.Millisecond
 
 // etcd takes these two as package variables only.
 func init() {
@@ -97,14 +100,23 @@ func runServer(ctx context.Context, dir string, log *slog.Logger) (server *embed
 	return server, room, nil
 }
 
+// awaitReady spares a lone member the ticks for which it would listen for a leader, by
+// handing it the leadership. Raft ignores that until it has applied its own membership,
+// and again once it leads.
 func awaitReady(ctx context.Context, server *etcdserver.EtcdServer) error {
-	select {
-	case <-server.ReadyNotify():
-		return nil
-	case <-server.StopNotify():
-		return errors.New("it stopped before it was ready")
-	case <-ctx.Done():
-		return ctx.Err()
+	self := uint64(server.MemberID())
+	for {
+		// It fails only for the reasons that follow.
+		_ = server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &self, To: &self})
+		select {
+		case <-server.ReadyNotify():
+			return nil
+		case <-server.StopNotify():
+			return errors.New("it stopped before it was ready")
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(campaignPause):
+		}
 	}
 }
 
@@ -112,8 +124,7 @@ func embeddedConfig(dir string, log *slog.Logger) *embed.Config {
 	cfg := embed.NewConfig()
 	cfg.Dir = dir
 	cfg.ListenPeerUrls, cfg.ListenClientUrls = nil, nil
-	// A lone member still sits out up to five ticks before it leads. A shorter
-	// tick starts it sooner, and wakes an idle process more often.
+	// A lease lasts for one and a half election timeouts at least, and each tick wakes an idle process.
 	cfg.TickMs, cfg.ElectionMs = 100, 500
 	// A write is durable once it is in the log, before the database has it.
 	cfg.BackendBatchInterval = time.Second

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -15,6 +16,7 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/goleak"
 )
 
@@ -160,4 +162,23 @@ func TestEmbeddedStartCanBeCancelled(t *testing.T) {
 	_, err := Connect(ctx, cfg)
 	wantError(t, err, "canceled")
 	connect(t, cfg)
+}
+
+func TestALoneMemberLeadsWithoutATick(t *testing.T) {
+	dir := t.TempDir()
+	for range 2 {
+		cfg := embeddedConfig(dir, slog.New(slog.DiscardHandler))
+		cfg.TickMs, cfg.ElectionMs, cfg.InitialElectionTickAdvance = 10_000, 50_000, false
+		server, err := embed.StartEtcd(cfg)
+		if err != nil {
+			t.Fatal(err)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 40*time.Second)
+		if err := awaitReady(ctx, server.Server); err != nil {
+			t.Error(err)
+			server.Server.HardStop()
+		}
+		cancel()
+		server.Close()
+	}
 }

@@ -99,3 +99,12 @@ func (p *Partition) unlessHeld(write func() (tier.Appended, error)) (tier.Append
 func (p *Partition) Await(ctx context.Context, a Appended) error {
 	return p.log.Await(ctx, a.place, a.acks == acksAll)
 }
+
+// Ready reports whether Await would return nil at once.
+func (p *Partition) Ready(a Appended) bool { return p.Await(ended, a) == nil }
+
+var ended = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
