@@ -105,7 +105,7 @@ func (s *startup) listen() (err error) {
 	if s.settings.HTTPListener == "" {
 		return nil
 	}
-	if s.web, err = web.Listen(s.settings.HTTPListener, files.HTTP, s.logger); err != nil {
+	if s.web, err = web.Listen(s.settings.HTTPListener, files.HTTP, s.settings.Pprof, s.logger); err != nil {
 		return err
 	}
 	s.onClose(s.web.Close)

@@ -21,6 +21,7 @@ type Broker struct {
 	Listeners []Listener
 	// HTTPListener is a host:port, or empty if HTTP is off.
 	HTTPListener string
+	Pprof        bool
 	Network      Network
 	Connections  Connections
 	Fetch        Fetch

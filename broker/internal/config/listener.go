@@ -192,8 +192,12 @@ func (l *loader) advertise(bound endpoint, advertised []endpoint) endpoint {
 }
 
 func (l *loader) buildHTTPListener() {
-	const key = "http.listener"
+	const key, pprofKey = "http.listener", "http.pprof.enable"
+	l.Pprof = l.get(pprofKey).bool()
 	if l.HTTPListener = string(l.get(key)); l.HTTPListener == "" {
+		if l.Pprof {
+			l.warnf("%s has no effect while %s is empty; to serve profiles, write %s", pprofKey, key, example(brokerSettings[key]))
+		}
 		return
 	}
 	e, ok := parseEndpoint("HTTP://" + l.HTTPListener)

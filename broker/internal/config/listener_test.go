@@ -31,3 +31,9 @@ func TestListeners(t *testing.T) {
 		t.Run(settings, func(t *testing.T) { equal(t, load(t, strings.Fields(settings)...).Listeners, want) })
 	}
 }
+
+func TestProfilesWithoutAnHTTPListenerGetAWarning(t *testing.T) {
+	warned(t, load(t, "http.pprof.enable=true", "http.listener="), "http.pprof.enable", "http.listener is empty")
+	notWarned(t, load(t, "http.pprof.enable=true"), "http.pprof.enable")
+	notWarned(t, load(t, "http.listener="), "http.pprof.enable")
+}

@@ -113,6 +113,8 @@ var table = []section{
 			doc: "The protocol of each listener name, as `NAME:PROTOCOL`. A listener in use must be `PLAINTEXT`."},
 		{broker: "http.listener", kind: text, def: "127.0.0.1:9680",
 			doc: "The `host:port` of `/metrics`, `/healthz` and `/readyz`. Empty turns HTTP off."},
+		{broker: "http.pprof.enable", kind: boolean, def: "false",
+			doc: "Whether that listener also serves Go's profiles under `/debug/pprof/`, to anyone who can reach it."},
 		{broker: "socket.send.buffer.bytes", kind: intFrom(1).orMinusOne(), def: "-1",
 			doc: "A connection's send buffer. -1 lets the kernel size it to the link; Kafka's default is 102400."},
 		{broker: "socket.receive.buffer.bytes", kind: intFrom(1).orMinusOne(), def: "-1",

@@ -1,5 +1,5 @@
-// Package web is a broker's HTTP listener: its metrics, and the probes that
-// tell whether it is alive and whether it is ready.
+// Package web is a broker's HTTP listener: its metrics, its profiles, and the
+// probes that tell whether it is alive and whether it is ready.
 package web
 
 import (
@@ -28,7 +28,7 @@ const (
 	maxScrapes     = 8 // at once
 )
 
-// Server serves /metrics, /healthz and /readyz.
+// Server serves /metrics, /healthz, /readyz and, if asked to, /debug/pprof/.
 type Server struct {
 	listener net.Listener
 	http     *http.Server
@@ -39,7 +39,7 @@ type Server struct {
 
 // Listen binds addr and serves at once, so that a probe can tell a broker that
 // is recovering its logs from one that is dead. It keeps at most that many connections.
-func Listen(addr string, connections int, logger *slog.Logger) (*Server, error) {
+func Listen(addr string, connections int, profiles bool, logger *slog.Logger) (*Server, error) {
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the HTTP listener (stop what holds its address, or change http.listener): %w", err)
@@ -53,6 +53,7 @@ func Listen(addr string, connections int, logger *slog.Logger) (*Server, error) 
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		collector{s.sources.Load},
 	)
+	// Never http.DefaultServeMux, on which imported packages serve the command line.
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{
 		ErrorLog:            faults,
@@ -61,6 +62,9 @@ func Listen(addr string, connections int, logger *slog.Logger) (*Server, error) 
 	}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", s.serveReady)
+	if profiles {
+		routeProfiles(mux)
+	}
 
 	s.http = &http.Server{
 		Handler:        mux,
