@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/firn/firn/tier/internal/cache"
+	"github.com/firn/firn/tier/internal/pace"
 	"github.com/firn/firn/tier/internal/remote"
 	"github.com/firn/firn/tier/internal/segment"
 	"github.com/firn/firn/tier/vfs"
@@ -51,6 +52,8 @@ type Engine struct {
 
 	producerExpiry atomic.Int64 // a time.Duration
 	rounds         *time.Ticker
+
+	uploadLimit, coldReadLimit pace.Limiter
 
 	stamping sync.Mutex
 	seen     atomic.Pointer[Revision]
@@ -93,6 +96,7 @@ func Open(cfg Config) (*Engine, error) {
 	}
 	e.rounds = time.NewTicker(time.Second)
 	e.SetProducerExpiry(cfg.ProducerExpiry)
+	e.SetRates(cfg.UploadRate, cfg.ColdReadRate)
 	e.ctx, e.stop = context.WithCancelCause(context.Background())
 	if err := e.openDirs(); err != nil {
 		return nil, errors.Join(err, e.Unlock())

@@ -47,10 +47,10 @@ func (e *Engine) Join(c Cluster, catalog Catalog) error {
 	e.Witness(c.Revision)
 
 	e.catalog = catalog
-	e.cache = cache.New(e.cfg.Store, e.cfg.CacheBytes)
+	e.cache = cache.New(e.cfg.Store, e.cfg.CacheBytes, &e.coldReadLimit)
 	e.bucket = remote.NewBucket(remote.Config{
 		Store: e.cfg.Store, ClusterID: c.ID, Generation: c.Generation,
-		Delay: e.cfg.DeleteDelay, Committed: e.committedManifests, Logger: e.logger,
+		Delay: e.cfg.DeleteDelay, Committed: e.committedManifests, UploadLimit: &e.uploadLimit, Logger: e.logger,
 	})
 	e.background.Go(e.watchBucket)
 	e.background.Go(func() { e.every(upkeepInterval, e.keepUp) })

@@ -142,6 +142,10 @@ type Stats struct {
 	// WastedBytes of the DownloadedBytes were read ahead and dropped unread.
 	DownloadedBytes, WastedBytes int64
 
+	// UploadThrottled and ColdReadThrottled are the time for which each rate has
+	// kept at least one request waiting.
+	UploadThrottled, ColdReadThrottled time.Duration
+
 	// These two are as of now.
 	CacheBytes, OpenFiles int64
 }
@@ -157,6 +161,7 @@ func (e *Engine) Stats() Stats {
 		Compactions: e.compactions.Load(), CompactionErrors: e.compactionErrors.Load(), CompactedBytes: e.compactedBytes.Load(),
 		ScrubbedBytes: e.scrubbedBytes.Load(), DamageFound: e.damageFound.Load(),
 		CacheHits: cache.Hits, CacheMisses: cache.Misses, DownloadedBytes: cache.DownloadedBytes, WastedBytes: cache.WastedBytes,
+		UploadThrottled: e.uploadLimit.Waited(), ColdReadThrottled: e.coldReadLimit.Waited(),
 		CacheBytes: cache.Bytes, OpenFiles: int64(e.pool.Open()),
 	}
 }

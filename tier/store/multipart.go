@@ -19,7 +19,7 @@ const (
 )
 
 // putParts stores body as a multipart upload, and aborts one that fails.
-func (b *Bucket) putParts(ctx context.Context, s service, key string, body *io.SectionReader) error {
+func (b *Bucket) putParts(ctx context.Context, s service, key string, body *io.SectionReader, pace Pace) error {
 	upload := Upload{Key: b.loc.prefix + key}
 	var attempts int
 	err := b.request(ctx, opPut, key, func(ctx context.Context, _ driver) (err error) {
@@ -33,7 +33,7 @@ func (b *Bucket) putParts(ctx context.Context, s service, key string, body *io.S
 	if attempts > 1 {
 		b.abortTwins(ctx, key, upload.ID)
 	}
-	etags, err := b.sendParts(ctx, s, key, upload, body)
+	etags, err := b.sendParts(ctx, s, key, upload, body, pace)
 	if err == nil {
 		err = b.completeParts(ctx, s, key, upload, etags)
 	}
@@ -60,7 +60,7 @@ func (b *Bucket) abortTwins(ctx context.Context, key, id string) {
 	}
 }
 
-func (b *Bucket) sendParts(ctx context.Context, s service, key string, upload Upload, body *io.SectionReader) ([]string, error) {
+func (b *Bucket) sendParts(ctx context.Context, s service, key string, upload Upload, body *io.SectionReader, pace Pace) ([]string, error) {
 	total := body.Size()
 	size := max(b.partSize, (total+maxParts-1)/maxParts)
 	etags := make([]string, (total+size-1)/size)
@@ -70,6 +70,9 @@ func (b *Bucket) sendParts(ctx context.Context, s service, key string, upload Up
 		start := int64(i) * size
 		part := io.NewSectionReader(body, start, min(size, total-start))
 		parts.Go(func() error {
+			if err := pace(ctx, part.Size()); err != nil {
+				return err
+			}
 			return b.send(ctx, key, part, func(ctx context.Context, p payload) (err error) {
 				etags[i], err = s.putPart(ctx, upload, i+1, p)
 				return err

@@ -35,6 +35,16 @@ func unprotected(endpoint *url.URL) bool {
 // Put implements [Store]. It may read any part of body more than once, and
 // several parts at a time, but none after it has returned.
 func (b *Bucket) Put(ctx context.Context, key string, body *io.SectionReader, class Class) error {
+	return b.PutPaced(ctx, key, body, class, func(context.Context, int64) error { return nil })
+}
+
+// Pace returns once a request with a body of so many bytes may begin. Several
+// calls may be in progress at once.
+type Pace func(ctx context.Context, bytes int64) error
+
+// PutPaced is Put, and calls pace before it sends the object or each of its parts, but
+// not before a retry. No request is open meanwhile, so the wait is never a stall.
+func (b *Bucket) PutPaced(ctx context.Context, key string, body *io.SectionReader, class Class, pace Pace) error {
 	if err := checkKey(key); err != nil {
 		return err
 	}
@@ -43,7 +53,10 @@ func (b *Bucket) Put(ctx context.Context, key string, body *io.SectionReader, cl
 		return err
 	}
 	if s, ok := d.(service); ok && body.Size() > b.partSize {
-		return b.putParts(ctx, s, key, body)
+		return b.putParts(ctx, s, key, body, pace)
+	}
+	if err := pace(ctx, body.Size()); err != nil {
+		return err
 	}
 	return b.send(ctx, key, body, func(ctx context.Context, p payload) error {
 		return d.put(ctx, b.loc.prefix+key, p, class)

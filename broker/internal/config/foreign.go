@@ -17,7 +17,8 @@ func (ps patterns) match(key string) bool {
 
 // meaningless holds Kafka's keys for machinery that Firn does without: KRaft
 // and ZooKeeper, thread pools, purgatories, the pacing of its fetchers and its
-// controller, JMX, checkpoints and storage plugins.
+// controller, the windows over which it samples rates, JMX, checkpoints
+// and storage plugins.
 var meaningless = patterns{
 	"process.roles", "controller.listener.names", "controller.quorum.*", "controller.performance.*",
 	"controller.socket.timeout.ms", "metadata.log.*", "metadata.max.*", "internal.metadata.*", "zookeeper.*",
@@ -47,7 +48,9 @@ var meaningless = patterns{
 	"log.cleaner.io.buffer.*",
 
 	"remote.log.storage.system.enable", "remote.log.storage.manager.*", "remote.log.metadata.*",
-	"remote.log.manager.*", "remote.log.reader.*",
+	"remote.log.manager.thread.pool.size", "remote.log.manager.copier.*", "remote.log.manager.expiration.*",
+	"remote.log.manager.follower.*", "remote.log.manager.task.*",
+	"remote.log.manager.copy.quota.window.*", "remote.log.manager.fetch.quota.window.*", "remote.log.reader.*",
 	"remote.log.index.*", "remote.fetch.max.wait.ms", "remote.list.offsets.request.timeout.ms",
 	"rsm.config.*", "rlmm.config.*",
 }
@@ -71,7 +74,6 @@ var lacking = []struct {
 	{"quotas", patterns{
 		"max.connection.creation.rate", "client.quota.callback.class", "quota.window.*",
 		"controller.quota.*", "alter.log.dirs.replication.quota.*",
-		"remote.log.manager.copy.*", "remote.log.manager.fetch.*",
 	}},
 	{"plugins", patterns{"config.providers*", "create.topic.policy.class.name", "alter.config.policy.class.name"}},
 	{"delayed uploads", patterns{"log.remote.copy.lag.*"}},

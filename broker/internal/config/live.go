@@ -40,6 +40,8 @@ func (b *Broker) resolveLive() {
 		}
 	}
 	b.Tier.ProducerExpiry = b.get("producer.id.expiration.ms").duration()
+	b.Tier.UploadRate = b.get("remote.log.manager.copy.max.bytes.per.second").int64()
+	b.Tier.ColdReadRate = b.get("remote.log.manager.fetch.max.bytes.per.second").int64()
 	b.Connections, b.MaxBrokerPartitions = b.connections(), b.get("max.partitions.per.broker").int()
 	b.Retention.Cleaner = b.cleaner()
 	b.Groups.Consumer.Assignment = b.get("group.consumer.assignment.interval.ms").duration()

@@ -175,3 +175,13 @@ func TestADefaultCompactsNoTopicThatIsTiered(t *testing.T) {
 		}
 	}
 }
+
+func TestTheBucketsRateLimitsAreLiveAndTheirWindowsHaveNoMeaning(t *testing.T) {
+	const upload, read = "remote.log.manager.copy.max.bytes.per.second", "remote.log.manager.fetch.max.bytes.per.second"
+	b := load(t, upload+"=1", read+"=2", "remote.log.manager.fetch.quota.window.num=5", "remote.log.manager.copy.max.bytes.per.sec=3")
+	equal(t, []int64{b.Tier.UploadRate, b.Tier.ColdReadRate}, []int64{1, 2})
+	warned(t, b, "no meaning", "remote.log.manager.fetch.quota.window.num")
+	warned(t, b, "unknown", upload)
+	b = b.With(Live{Own: map[string]string{upload: "3"}, Cluster: map[string]string{upload: "4", read: "5"}})
+	equal(t, []int64{b.Tier.UploadRate, b.Tier.ColdReadRate}, []int64{3, 5})
+}

@@ -191,6 +191,10 @@ var table = []section{
 			doc: "All the memory for cold blocks, read-ahead included."},
 		{broker: "remote.storage.delete.delay.ms", kind: longFrom(0), def: "60000",
 			doc: "How long a dropped or orphaned object stays in the bucket, for the readers that are in it."},
+		{broker: "remote.log.manager.copy.max.bytes.per.second", kind: longFrom(1), def: never, live: true,
+			doc: "The bytes a second of segments that the broker uploads, over all partitions. Below the rate at which records are produced, it fills the disk."},
+		{broker: "remote.log.manager.fetch.max.bytes.per.second", kind: longFrom(1), def: never, live: true,
+			doc: "The bytes a second of records that the broker downloads for cold reads, over all partitions and with read-ahead. Reads from the disk or the cache are not limited."},
 	}},
 	{"Retention and tiering", []setting{
 		{topic: "retention.ms", broker: "log.retention.ms", kind: longFrom(-1),

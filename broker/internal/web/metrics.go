@@ -61,6 +61,10 @@ func (m scrape) counter(name, help string, value int64, l labels) {
 	m <- prometheus.MustNewConstMetric(prometheus.NewDesc("firn_"+name, help, nil, l), prometheus.CounterValue, float64(value))
 }
 
+func (m scrape) seconds(name, help string, total time.Duration) {
+	m <- prometheus.MustNewConstMetric(prometheus.NewDesc("firn_"+name, help, nil, nil), prometheus.CounterValue, total.Seconds())
+}
+
 func (m scrape) gauge(name, help string, value float64, l labels) {
 	m <- prometheus.MustNewConstMetric(prometheus.NewDesc("firn_"+name, help, nil, l), prometheus.GaugeValue, value)
 }
@@ -117,6 +121,8 @@ func (m scrape) engine(s tier.Stats) {
 	m.counter("cache_misses_total", "Cold reads that waited for the store.", s.CacheMisses, nil)
 	m.counter("cache_downloaded_bytes_total", "Bytes downloaded for cold reads.", s.DownloadedBytes, nil)
 	m.counter("cache_wasted_bytes_total", "Bytes read ahead and dropped unread.", s.WastedBytes, nil)
+	m.seconds("upload_throttled_seconds_total", "Time for which the upload limit kept at least one upload waiting.", s.UploadThrottled)
+	m.seconds("cold_read_throttled_seconds_total", "Time for which the cold read limit kept at least one read waiting.", s.ColdReadThrottled)
 }
 
 func (m scrape) store(s store.Stats) {

@@ -5,8 +5,8 @@
 // A Read takes what is in memory and leaves a claim for what is not. Claims
 // and lookups by time wait for the store; read-ahead takes only what is spare.
 //
-// Locks nest in this order: Reader or readAhead, then index or pool, then gate
-// or crew. None is held across a store call or a call to wake.
+// Locks nest in this order: Reader or readAhead, then index or pool, then gate,
+// crew or limiter. None is held across a store call or a call to wake.
 package cache
 
 import (
@@ -15,6 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/firn/firn/tier/internal/pace"
 	"github.com/firn/firn/tier/store"
 )
 
@@ -48,11 +49,12 @@ type Stats struct {
 }
 
 // New returns a cache that grows to budget bytes. Only a block that is larger
-// than the budget exceeds it, and then it is the only block held.
-func New(s store.Store, budget int64) *Cache {
+// than the budget exceeds it, and then it is the only block held. GETs of blocks
+// count against limit; those of pages and .meta objects do not.
+func New(s store.Store, budget int64, limit *pace.Limiter) *Cache {
 	crew, gate := newCrew(), newGate()
 	indexBytes := budget / 16
-	pool := newPool(s, crew, gate, budget-indexBytes)
+	pool := newPool(s, crew, gate, limit, budget-indexBytes)
 	return &Cache{
 		crew:  crew,
 		index: newIndex(s, crew, gate, indexBytes),

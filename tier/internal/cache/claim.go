@@ -141,7 +141,7 @@ func (r *Reader) locate(m *manifest.Manifest, offset int64) (*block, error) {
 		if err != nil {
 			return nil, err
 		}
-		b, err := r.cache.pool.await(r.ctx, at)
+		b, err := r.cache.pool.await(r.ctx, at, r.cache.pool.inTurn)
 		if err != nil || b.end > offset {
 			return b, err
 		}

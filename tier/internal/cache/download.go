@@ -17,9 +17,9 @@ type download struct {
 }
 
 // await pins and returns the block at a place, from the store if need be.
-func (p *pool) await(ctx context.Context, at place) (*block, error) {
+func (p *pool) await(ctx context.Context, at place, pay toll) (*block, error) {
 	for {
-		b, err := p.demand(ctx, at)
+		b, err := p.demand(ctx, at, pay)
 		if err != nil {
 			return nil, err
 		}
@@ -40,18 +40,19 @@ func (p *pool) await(ctx context.Context, at place) (*block, error) {
 }
 
 // demand pins the block at a place, and sees to it that it is on its way.
-func (p *pool) demand(ctx context.Context, at place) (*block, error) {
+func (p *pool) demand(ctx context.Context, at place, pay toll) (*block, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.blocks[at.address()] == nil {
 		p.mu.Unlock()
-		leave, err := p.gate.enter(ctx, at.address())
+		leave, err := p.enter(ctx, at, pay)
 		p.mu.Lock()
 		switch {
 		case err != nil:
 			return nil, err
 		case p.blocks[at.address()] != nil:
 			leave()
+			p.limit.Refund(int64(at.Length))
 		case p.begin([]place{at}, leave) == nil:
 			return nil, ErrClosed
 		}
@@ -85,9 +86,9 @@ func (p *pool) want(places []place, running *atomic.Int32, limit int) []*block {
 		}
 	}
 	if absent > 0 && int(running.Load()) < limit {
-		if leave, ok := p.gate.enterEarly(places[0].address()); ok {
+		if allowed, leave := p.enterEarly(places[:absent]); len(allowed) > 0 {
 			running.Add(1)
-			blocks = p.begin(places[:absent], func() { leave(); running.Add(-1) })
+			blocks = p.begin(allowed, func() { leave(); running.Add(-1) })
 		}
 	}
 	for _, b := range blocks {
@@ -125,6 +126,7 @@ func (p *pool) run(d *download) {
 		p.gate.report(at, err)
 	}
 	for _, b := range d.blocks[finished:] {
+		p.limit.Refund(int64(b.Length))
 		p.finish(b, err)
 	}
 }

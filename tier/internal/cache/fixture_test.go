@@ -18,6 +18,7 @@ import (
 
 	"github.com/firn/firn/protocol/record"
 	"github.com/firn/firn/tier/internal/manifest"
+	"github.com/firn/firn/tier/internal/pace"
 	"github.com/firn/firn/tier/internal/segment"
 )
 
@@ -51,7 +52,7 @@ type rig struct {
 // newRig ends each test by checking that Close has left nothing behind.
 func newRig(t tester, budget int64, latency time.Duration, rate int64) *rig {
 	s := &fakeStore{latency: latency, rate: rate, objects: make(map[string][][]byte)}
-	r := &rig{t: t, store: s, cache: New(s, budget), budget: budget}
+	r := &rig{t: t, store: s, cache: New(s, budget, new(pace.Limiter)), budget: budget}
 	t.Cleanup(func() {
 		c := r.cache
 		c.Close()

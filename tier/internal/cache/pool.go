@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/firn/firn/tier/internal/pace"
 	"github.com/firn/firn/tier/store"
 )
 
@@ -22,6 +23,7 @@ type pool struct {
 	store    store.Store
 	crew     *crew
 	gate     *gate
+	limit    *pace.Limiter
 	capacity int64
 
 	held               atomic.Int64 // changes only under mu
@@ -40,10 +42,10 @@ type pool struct {
 	changed sync.Cond
 }
 
-func newPool(s store.Store, crew *crew, gate *gate, budget int64) *pool {
+func newPool(s store.Store, crew *crew, gate *gate, limit *pace.Limiter, budget int64) *pool {
 	frames := max(1, budget/frameBytes)
 	p := &pool{
-		store: s, crew: crew, gate: gate,
+		store: s, crew: crew, gate: gate, limit: limit,
 		capacity: frames * frameBytes,
 		arena:    arena{frames: int(frames)},
 		blocks:   make(map[address]*block),

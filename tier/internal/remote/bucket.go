@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/firn/firn/tier/internal/pace"
 	"github.com/firn/firn/tier/store"
 )
 
@@ -38,7 +39,9 @@ type Config struct {
 	Delay time.Duration
 	// Committed returns the keys of all committed manifests, read afresh.
 	Committed func(context.Context) ([]string, error)
-	Logger    *slog.Logger
+	// UploadLimit paces the batches of segments, and nothing else.
+	UploadLimit *pace.Limiter
+	Logger      *slog.Logger
 }
 
 // Bucket is one cluster's part of a store. It is safe for concurrent use.

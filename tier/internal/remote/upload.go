@@ -27,8 +27,13 @@ type Source struct {
 }
 
 // upload sends segments side by side, from offset on. It returns the entries of
-// those that came before the first failure.
+// those that came before the first failure, or none if their turn has not come.
 func (w *Writer) upload(ctx context.Context, offset int64, epochs epoch.History, segments []Source) (manifest.Entries, error) {
+	t, segments, err := w.awaitTurn(ctx, segments)
+	if t == nil {
+		return nil, err
+	}
+	defer t.end()
 	n := len(segments)
 	entries, metas, failures := make(manifest.Entries, n), make([]*segment.Meta, n), make([]error, n)
 	var group errgroup.Group
@@ -37,7 +42,7 @@ func (w *Writer) upload(ctx context.Context, offset int64, epochs epoch.History,
 		group.Go(func() error {
 			failures[i] = within(ctx, w.bucket.uploads, func() (err error) {
 				if metas[i], err = w.scan(&segments[i], max(offset, segments[i].Base), epochs); err == nil {
-					entries[i], err = w.send(ctx, &segments[i], metas[i])
+					entries[i], err = w.send(ctx, t, &segments[i], metas[i])
 				}
 				return err
 			})
@@ -85,7 +90,7 @@ func (w *Writer) scan(s *Source, offset int64, epochs epoch.History) (meta *segm
 
 // send stores the part of a segment that meta covers. It returns the entry even
 // with an error, as some of it may have been written.
-func (w *Writer) send(ctx context.Context, s *Source, meta *segment.Meta) (manifest.Entry, error) {
+func (w *Writer) send(ctx context.Context, t *turn, s *Source, meta *segment.Meta) (manifest.Entry, error) {
 	index := meta.Encode()
 	entry := manifest.Entry{
 		Name: manifest.SegmentName(meta.Base, w.epoch), Segments: 1, Checksum: segment.MetaChecksum(index),
@@ -99,7 +104,7 @@ func (w *Writer) send(ctx context.Context, s *Source, meta *segment.Meta) (manif
 		return entry, err
 	}
 	err := s.Section(s.Bytes-entry.Bytes, func(batches *io.SectionReader) error {
-		return w.bucket.cfg.Store.Put(ctx, w.dir+entry.Log(), batches, store.Bulk)
+		return t.put(ctx, w.bucket.cfg.Store, w.dir+entry.Log(), batches)
 	})
 	if err == nil {
 		w.bucket.UploadedSegments.Add(1)

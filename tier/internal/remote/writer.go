@@ -18,6 +18,8 @@ type Fence interface {
 	Commit(ctx context.Context, next *manifest.Manifest) error
 	// Sequence reads afresh the sequence of the committed manifest.
 	Sequence(ctx context.Context) (int64, error)
+	// Again asks for another round after this one, as a commit does by itself.
+	Again()
 }
 
 // Writer changes one partition's objects on behalf of one leader epoch. It
@@ -40,6 +42,8 @@ type Writer struct {
 	// scanned is the index of the segment that is next to upload, if an attempt
 	// has failed: a store that keeps refusing it costs no more reading.
 	scanned *segment.Meta
+	// putOff keeps the place of a round that the upload limit has not yet let begin.
+	putOff *turn
 
 	sweeper
 }
@@ -67,7 +71,8 @@ func (w *Writer) Lags(start int64) bool {
 
 // Advance uploads segments, which follow the tiered end or hold the log start,
 // and commits a manifest that adds them and drops what lies below start. If an
-// upload fails it still commits the drop, and the segments before that one.
+// upload fails it still commits the drop, and the segments before that one. If
+// the upload limit puts the segments off, it commits only the drop.
 func (w *Writer) Advance(ctx context.Context, start int64, epochs epoch.History, segments []Source) error {
 	if err := w.prepare(ctx); err != nil {
 		return err
