@@ -30,6 +30,7 @@ import (
 
 // bucketPatience is how long the start waits for a verdict on the bucket, so
 // that a wrong setting is usually named before the broker says that it is ready.
+// It serves meanwhile: it may lead already.
 const bucketPatience = 2 * time.Second
 
 // startup is the parts of a broker, as the steps of its start make them.
@@ -61,9 +62,9 @@ func (b *Broker) start(ctx context.Context) error {
 			return err
 		}
 	}
-	s.awaitBucket(ctx)
 	s.serve()
 	s.onClose(s.handOver)
+	s.awaitBucket(ctx)
 	return nil
 }
 
