@@ -52,7 +52,8 @@ func TestPartitionsShareTheUploadLimit(t *testing.T) {
 				sent = append(sent, l.Status().Remote.Bytes)
 			}
 			stats, round := r.engine.Stats(), maxRoundSegments*tiered.SegmentBytes
-			if over := stats.UploadedBytes - rate*seconds; over < 0 || over > round || slices.Max(sent)-slices.Min(sent) > round {
+			// A first round takes whatever has rolled by then, and two partitions may be one turn apart.
+			if over := stats.UploadedBytes - rate*seconds; over < 0 || over > round || slices.Max(sent)-slices.Min(sent) > 2*round {
 				t.Errorf("%d bytes over the limit; each sent %v", over, sent)
 			}
 			if stats.UploadErrors > 0 || (seconds*time.Second-stats.UploadThrottled).Abs() > time.Second {
