@@ -53,6 +53,9 @@ var scenarios = []scenario{
 	{"shutdown", (*bench).shutdown, false},
 	{"join", (*bench).join, false},
 	{"transactions", (*bench).transactions, false},
+	{"partitions", (*bench).partitions, false},
+	{"segments", (*bench).segments, false},
+	{"connections", (*bench).connections, false},
 }
 
 // bench is one run.
