@@ -104,6 +104,15 @@ func (b *bucket) check() {
 			segments = append(segments, e)
 		}
 	}))
+	listed := 1 // the manifest
+	for _, e := range m.Entries {
+		if listed += len(e.Objects()); e.IsPage() {
+			listed += e.Beneath()
+		}
+	}
+	if listed != len(b.objects) {
+		b.t.Fatalf("the entries count %d objects of %d", listed, len(b.objects))
+	}
 	if len(unlisted) > 0 {
 		b.t.Fatalf("%d objects are neither listed nor dropped", len(unlisted))
 	}

@@ -86,6 +86,16 @@ func (e Entry) Objects() []string {
 	return []string{e.Log(), e.Meta()}
 }
 
+// Beneath counts the objects that a page lists, itself or through other pages. Every
+// page is full.
+func (e Entry) Beneath() int {
+	n := 2 * e.Segments
+	for level, pages := 1, e.Segments/fanout; level < e.Level && pages > 0; level, pages = level+1, pages/fanout {
+		n += pages
+	}
+	return n
+}
+
 // Entries is a contiguous run of entries, oldest first.
 type Entries []Entry
 

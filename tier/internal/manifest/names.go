@@ -40,8 +40,11 @@ func SegmentName(base int64, epoch int32) string {
 	return fmt.Sprintf("%020d.%d-%s", base, epoch, Nonce())
 }
 
+// Stem begins the name of every manifest, and of no other object.
+const Stem = "manifest."
+
 func manifestName(epoch int32, sequence int64) string {
-	return fmt.Sprintf("manifest.%d.%d-%s.json", epoch, sequence, Nonce())
+	return fmt.Sprintf(Stem+"%d.%d-%s.json", epoch, sequence, Nonce())
 }
 
 func pageName(base int64, epoch int32) string {

@@ -18,24 +18,50 @@ type object struct {
 	manifest.Origin
 }
 
+// census is what a listing of a partition's directory has found so far.
+type census struct {
+	began time.Time
+	// listed is what the manifest listed then. Nothing is swept during a census, so
+	// all of that must turn up.
+	listed  manifest.Entries
+	objects []object // but for those of later epochs
+	highest int64    // of the manifests' sequences
+	cursor  string   // where the listing goes on
+}
+
+func (w *Writer) count(c *census, key string) {
+	name := strings.TrimPrefix(key, w.dir)
+	origin, ours := manifest.ParseName(name)
+	if c.highest = max(c.highest, origin.Sequence); ours && origin.Epoch <= w.epoch {
+		c.objects = append(c.objects, object{strings.Clone(name), origin})
+	}
+}
+
 // survey condemns what the bucket holds and the manifest does not list. It
 // spares later epochs' objects, and any that Firn would not have written.
+// That of a long log only begins here, and Tidy carries it on.
 func (w *Writer) survey(ctx context.Context) error {
-	began := time.Now()
-	keys, uploads, err := w.bucket.inventory(ctx, w.dir)
-	if err == nil {
-		err = w.checkSequence(ctx, highestSequence(keys))
+	c := &census{began: time.Now(), listed: w.current.Entries}
+	if pager, ok := w.bucket.cfg.Store.(pager); ok && slices.ContainsFunc(c.listed, manifest.Entry.IsPage) {
+		return w.beginCensus(ctx, pager, c)
 	}
+	keys, uploads, err := w.bucket.inventory(ctx, w.dir)
 	if err != nil {
 		return err
 	}
-	var objects []object
 	for _, key := range keys {
-		name := strings.TrimPrefix(key, w.dir)
-		if origin, ours := manifest.ParseName(name); ours && origin.Epoch <= w.epoch {
-			objects = append(objects, object{name, origin})
-		}
+		w.count(c, key)
 	}
+	return w.conclude(ctx, c, uploads)
+}
+
+// conclude judges a finished listing by the manifest as it is now. Commits since the
+// listing began do no harm: what they added is listed, and what they dropped is condemned.
+func (w *Writer) conclude(ctx context.Context, c *census, uploads []store.Upload) error {
+	if err := w.checkSequence(ctx, c.highest); err != nil {
+		return err
+	}
+	objects := c.objects
 	slices.SortFunc(objects, func(a, b object) int { return cmp.Compare(a.Base, b.Base) })
 
 	spared := map[string]bool{w.current.Name: true}
@@ -58,8 +84,8 @@ func (w *Writer) survey(ctx context.Context) error {
 		return !ours || origin.Epoch > w.epoch
 	}))
 
-	w.surveyed, w.surveyAt = began, w.nextSurvey(began)
-	if w.missing = w.findMissing(objects); w.missing != nil {
+	w.surveyed, w.surveyAt = c.began, w.nextSurvey(c.began)
+	if w.missing = w.findMissing(c.listed, objects); w.missing != nil {
 		w.surveyAt = time.Now().Add(w.bucket.cfg.Delay)
 	}
 	return nil
@@ -67,8 +93,8 @@ func (w *Writer) survey(ctx context.Context) error {
 
 // findMissing counts the objects of each entry that the manifest lists. Without
 // it, a hole in a copied bucket would show only once a consumer had come to it.
-func (w *Writer) findMissing(objects []object) error {
-	for _, e := range w.current.Entries {
+func (w *Writer) findMissing(listed manifest.Entries, objects []object) error {
+	for _, e := range listed {
 		found := 0
 		for _, o := range between(objects, e) {
 			if e.IsPage() && o.Kind == manifest.KindSegment || o.name == e.Log() || o.name == e.Meta() {
@@ -109,7 +135,7 @@ func (w *Writer) spare(ctx context.Context, entries manifest.Entries, objects []
 				unexplained = append(unexplained, o.name)
 			}
 		}
-		if e.Level > 1 || len(unexplained) > 2*e.Segments {
+		if len(unexplained) > e.Beneath() {
 			listed, err := w.bucket.pages(ctx, w.dir)(e)
 			if err == nil {
 				err, unexplained = w.spare(ctx, listed, objects, spared), nil

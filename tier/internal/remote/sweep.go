@@ -29,6 +29,8 @@ type sweeper struct {
 	quiet time.Time
 	// surveyAt is when to pay that debt. Later failures do not put it off.
 	surveyAt time.Time
+	// census is the survey of a long log while it is under way, or nil.
+	census *census
 	// missing says what the last survey found the bucket to lack.
 	missing error
 }
@@ -68,6 +70,9 @@ func (w *Writer) nextSurvey(last time.Time) time.Time {
 // TidyAt returns when Tidy next has work, or the zero time if it has none but
 // the routine survey, for which it is enough to call it now and then.
 func (w *Writer) TidyAt() time.Time {
+	if w.census != nil {
+		return time.Now()
+	}
 	at := w.sweepAt()
 	if at.IsZero() || !w.surveyAt.IsZero() && w.surveyAt.Before(at) {
 		return w.surveyAt
@@ -91,10 +96,13 @@ func (w *Writer) sweepAt() time.Time {
 func (w *Writer) Tidy(ctx context.Context) error {
 	due := func(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }
 	mustSurvey := func() bool { return due(w.surveyAt) || time.Since(w.surveyed) > surveyInterval }
-	if !due(w.sweepAt()) && !mustSurvey() {
+	if w.census == nil && !due(w.sweepAt()) && !mustSurvey() {
 		return w.missing
 	}
 	err := w.prepare(ctx)
+	if err == nil && w.census != nil {
+		return w.continueCensus(ctx)
+	}
 	if err == nil && due(w.sweepAt()) {
 		err = w.sweep(ctx)
 	}
