@@ -3,9 +3,15 @@ package replica
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/firn/firn/broker/internal/meta"
 )
+
+// An interrupted puller must name all its partitions again, so it is then left alone
+// for this long for each of them. A failover comes as many images, and would
+// otherwise cost the square of the partitions that it moves.
+const restPerPartition = 25 * time.Microsecond
 
 // pullers is a puller for each broker that leads something here. It belongs to
 // the goroutine that applies images.
@@ -59,6 +65,9 @@ type orders struct {
 	// interrupt ends the puller's wait: a new partition must not sit out a long poll.
 	interrupt context.CancelFunc
 	quiet     context.Context
+	// interrupted is when the latest interruption was due. Its timer is deferred until the next take.
+	interrupted time.Time
+	deferred    *time.Timer
 }
 
 func (o *orders) draft(p *Partition, epoch int32) {
@@ -74,13 +83,17 @@ func (o *orders) order(leader *meta.Broker) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.leader = leader
+	var gains bool
 	for p, epoch := range o.drafted {
-		o.pending[p] = epoch
-		if epoch != anyEpoch && o.interrupt != nil {
-			o.interrupt()
-		}
+		o.pending[p], gains = epoch, gains || epoch != anyEpoch
 	}
 	clear(o.drafted)
+	if !gains || o.interrupt == nil || o.deferred != nil {
+		return
+	}
+	rest := max(0, time.Duration(o.size)*restPerPartition-time.Since(o.interrupted))
+	o.interrupted = time.Now().Add(rest)
+	o.deferred = time.AfterFunc(rest, o.interrupt)
 }
 
 // take returns what has been ordered, and a context that lasts until there is
@@ -88,7 +101,10 @@ func (o *orders) order(leader *meta.Broker) {
 func (o *orders) take(ctx context.Context) (*meta.Broker, map[*Partition]int32, context.Context) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.quiet == nil || o.quiet.Err() != nil {
+	if o.deferred != nil && !o.deferred.Stop() {
+		o.interrupt() // which the timer may not have done yet
+	}
+	if o.deferred = nil; o.quiet == nil || o.quiet.Err() != nil {
 		o.quiet, o.interrupt = context.WithCancel(ctx)
 	}
 	if len(o.pending) == 0 {
