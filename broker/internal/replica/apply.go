@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 
@@ -20,7 +21,7 @@ const maxOpening = 32
 func (m *Manager) apply(im *meta.Image, self meta.Member) error {
 	m.cfg.Engine.Witness(RevisionOf(im))
 	last := m.current.Load()
-	next := &holdings{image: im, company: last.company, topics: make(map[meta.TopicID]*topic, len(last.topics)), replaced: make(chan struct{})}
+	next := &holdings{image: im, company: last.company, topics: maps.Clone(last.topics), replaced: make(chan struct{})}
 	if self != last.self || !slices.Equal(im.Brokers(), last.brokers) {
 		next.company = &company{self: self, brokers: im.Brokers()}
 	}
@@ -36,15 +37,30 @@ func (m *Manager) apply(im *meta.Image, self meta.Member) error {
 		slot **Partition
 	}
 	var vacancies []vacancy
-	for _, now := range im.Topics() {
-		was := last.topics[now.ID]
-		if was != nil && was.meta == now && next.company == last.company && next.defaults == last.defaults {
-			next.topics[now.ID] = was
+	for gone, now := range im.TopicsSince(last.image) {
+		if now == nil {
+			delete(next.topics, gone.ID)
+		}
+	}
+	unaffected := last.image
+	if next.company != last.company || next.defaults != last.defaults {
+		unaffected = meta.Empty()
+	}
+	for before, now := range im.TopicsSince(unaffected) {
+		if now == nil {
 			continue
 		}
+		was := last.topics[now.ID]
 		t := succeed(was, now, next.defaults)
 		next.topics[now.ID] = t
+		if before != nil && t.settings != was.settings {
+			before = nil
+		}
 		for index, state := range now.Partitions {
+			if state == before.Partition(int32(index)) {
+				t.partitions[index] = was.partitions[index]
+				continue
+			}
 			if !m.holds(state) {
 				continue
 			}
@@ -138,17 +154,17 @@ func countAbsent(members, from []meta.Member) (n int64) {
 func (m *Manager) removeUnwanted(last *holdings, im *meta.Image) {
 	var removing errgroup.Group
 	removing.SetLimit(maxOpening)
-	for id, t := range last.topics {
-		now, retire := im.TopicByID(id), m.cfg.Engine.Remove
-		if now == t.meta {
+	for was, now := range im.TopicsSince(last.image) {
+		if was == nil {
 			continue
 		}
+		retire := m.cfg.Engine.Remove
 		// A deletion moves the catalog, even if its tombstone has gone too.
 		if now == nil && im.CatalogRevision == last.image.CatalogRevision {
 			retire = m.cfg.Engine.SetAside
 		}
-		for p := range t.all {
-			if m.holds(now.Partition(p.id.Partition)) {
+		for index, p := range last.topics[was.ID].partitions {
+			if state := now.Partition(int32(index)); p == nil || state == was.Partitions[index] || m.holds(state) {
 				continue
 			}
 			d := p.role.Load().duty

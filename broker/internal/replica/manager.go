@@ -85,7 +85,10 @@ func Open(cfg Config) (*Manager, error) {
 		pullers: pullers{byLeader: map[int32]*puller{}}, proposer: proposer{woken: make(chan struct{}, 1)},
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
-	m.current.Store(&holdings{image: meta.Empty(), defaults: cfg.Settings, company: &company{self: meta.NoLeader}, replaced: make(chan struct{})})
+	m.current.Store(&holdings{
+		image: meta.Empty(), defaults: cfg.Settings, company: &company{self: meta.NoLeader},
+		topics: map[meta.TopicID]*topic{}, replaced: make(chan struct{}),
+	})
 	m.enforce(cfg.Settings)
 	im := cfg.Cluster.Image()
 	missing, err := m.checkMissing(im)
