@@ -2,12 +2,9 @@ package main
 
 import (
 	"fmt"
-	"net/http/httptest"
 	"os"
 	"time"
 
-	"github.com/johannesboyne/gofakes3"
-	"github.com/johannesboyne/gofakes3/backend/s3mem"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/firn/firn/integration/internal/harness"
@@ -106,18 +103,6 @@ func (b *bench) buildLongLog(t *scope, segments int) *longLog {
 	delete(l.Settings, "remote.storage.delete.delay.ms") // the harness's would have the bucket listed again and again
 	l.Start()
 	return l
-}
-
-const memoryBucket = "bucket"
-
-// startMemoryStore serves S3's API from this process. MinIO would take many minutes
-// to store so many objects, and unlike S3 it reads a whole directory to list a part.
-func startMemoryStore(t *scope) *httptest.Server {
-	backend := s3mem.New()
-	t.must("make a bucket", backend.CreateBucket(memoryBucket))
-	server := httptest.NewServer(gofakes3.New(backend).Server())
-	t.Cleanup(server.Close)
-	return server
 }
 
 func (l *longLog) write(t *scope, batches int64) {
