@@ -38,6 +38,9 @@ func (m *Manager) redirect(p *Partition, from, to int32, epoch int32) {
 
 // dispatch hands the pullers their new orders, all of one image at once.
 func (m *Manager) dispatch(c *company) {
+	// Nobody waits for a broker that is stopping to copy what it has just handed over.
+	self := c.broker(c.self.ID)
+	urgent := self == nil || !self.Stopping
 	for id, l := range m.pullers.byLeader {
 		leader := c.broker(id)
 		if l.size == 0 || leader == nil {
@@ -45,7 +48,7 @@ func (m *Manager) dispatch(c *company) {
 			delete(m.pullers.byLeader, id)
 			continue
 		}
-		if l.order(leader); !l.started {
+		if l.order(leader, urgent); !l.started {
 			l.started = true
 			m.pullers.running.Go(l.run)
 		}
@@ -79,7 +82,7 @@ func (o *orders) draft(p *Partition, epoch int32) {
 	}
 }
 
-func (o *orders) order(leader *meta.Broker) {
+func (o *orders) order(leader *meta.Broker, urgent bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.leader = leader
@@ -88,7 +91,7 @@ func (o *orders) order(leader *meta.Broker) {
 		o.pending[p], gains = epoch, gains || epoch != anyEpoch
 	}
 	clear(o.drafted)
-	if !gains || o.interrupt == nil || o.deferred != nil {
+	if !gains || !urgent || o.interrupt == nil || o.deferred != nil {
 		return
 	}
 	rest := max(0, time.Duration(o.size)*restPerPartition-time.Since(o.interrupted))

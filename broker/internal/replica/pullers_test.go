@@ -26,7 +26,7 @@ func TestAFailoverInterruptsAPullerSeldomAndLeavesNoOrderWaiting(t *testing.T) {
 			for range gained {
 				o.draft(new(Partition), 1)
 			}
-			o.order(nil)
+			o.order(nil, true)
 			if synctest.Wait(); image == 0 && taken != gained {
 				t.Error("the first orders did not end the long poll at once")
 			}
