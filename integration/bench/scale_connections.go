@@ -55,7 +55,7 @@ func (b *bench) connections(t *scope) {
 		}
 	}
 	gauges := []gauge{crowdConnect, crowdWake}
-	g.wantRatio(atMost(g.work()), crowdConnect, crowdWake)
+	g.wantRatio(g.timeForWork(), crowdConnect, crowdWake)
 	for _, p := range []posture{crowdIdle, crowdPolling} {
 		gauges = append(gauges, p.memory, p.each, p.cpu, p.rate)
 		g.want(p.cpu, atMost(crowdIdleTarget))

@@ -14,6 +14,10 @@ type scale [2]int
 // work is how many times the usual size the large one is.
 func (s scale) work() float64 { return float64(s[1]) / float64(s[0]) }
 
+// timeForWork bounds the growth of a time. One that is in exact proportion to the work
+// would miss half the time without a margin.
+func (s scale) timeForWork() bound { return atMost(1.25 * s.work()) }
+
 var coreShare = figure{"CPU", "% of a core", func(s sample) float64 { return 100 * s.cpu.Seconds() / s.elapsed.Seconds() }}
 
 // A growth holds what is measured at both sizes of a scale. One turn of such a

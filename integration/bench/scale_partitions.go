@@ -45,7 +45,8 @@ func (b *bench) partitions(t *scope) {
 	g.want(wideIdleCPU, atMost(wideIdleTarget))
 	g.want(wideFailover, atMost(wideFailoverTarget.Seconds()))
 	g.want(wideRestart, atMost(wideRestartTarget.Seconds()))
-	g.wantRatio(atMost(g.work()), wideCreate, wideIdleCPU, wideMemory, wideFailover, wideRestart, wideRejoin)
+	g.wantRatio(atMost(g.work()), wideIdleCPU, wideMemory)
+	g.wantRatio(g.timeForWork(), wideCreate, wideFailover, wideRestart, wideRejoin)
 }
 
 // wide is three brokers with one topic of many partitions.

@@ -26,6 +26,7 @@ const (
 
 var (
 	longCommit      = gauge{"Roll to commit", millis}
+	longEarlyCommit = gauge{"Roll to commit, just after a start", millis}
 	longFirstRecord = gauge{"Start to the first cold record", millis}
 	longFirstCommit = gauge{"Start to the first commit", millis}
 	longSeek        = gauge{"Cold seek", gets}
@@ -44,18 +45,20 @@ func (b *bench) segments(t *scope) {
 		for _, step := range []struct {
 			gauge
 			turn func(*scope) sample
-		}{{longFirstRecord, l.firstRecordTurn}, {longSeek, l.seekTurn}, {longFirstCommit, l.firstCommitTurn}, {longCommit, l.commitTurn}} {
+		}{
+			{longFirstCommit, l.firstCommitTurn}, {longEarlyCommit, l.commitTurn},
+			{longFirstRecord, l.firstRecordTurn}, {longSeek, l.seekTurn}, {longCommit, l.commitTurn},
+		} {
 			e := g.entry(step.measure, size)
 			e.turn, entries = step.turn, append(entries, e)
 		}
 	}
 	takeTurns(t, entries, 0, b.rounds)
 	for i, l := range logs {
-		l.awaitListed(t)
 		g.add(t, longMemory.measure, g.scale[i], sample{resident: resident(t, l.Process().PID(), residentPeak)})
 		g.add(t, longEtcd.measure, g.scale[i], sample{bytes: l.etcdBytes(t)})
 	}
-	g.table("Many cold segments", longCommit, longEtcd, longFirstRecord, longFirstCommit, longSeek, longSeekTime, longMemory)
+	g.table("Many cold segments", longCommit, longEarlyCommit, longEtcd, longFirstRecord, longFirstCommit, longSeek, longSeekTime, longMemory)
 	g.wantRatio(atMost(sameTarget), longCommit, longEtcd, longFirstRecord, longFirstCommit)
 	g.wantRatio(atMost(g.work()), longMemory)
 	g.want(longSeek, atMost(seekTarget))
@@ -102,6 +105,7 @@ func (b *bench) buildLongLog(t *scope, segments int) *longLog {
 	l.Settings["log.dirs"], l.Settings["remote.storage.endpoint"] = home, l.proxy.URL
 	delete(l.Settings, "remote.storage.delete.delay.ms") // the harness's would have the bucket listed again and again
 	l.Start()
+	l.awaitListed(t)
 	return l
 }
 
@@ -141,7 +145,7 @@ func (l *longLog) firstRecordTurn(t *scope) sample {
 }
 
 // seekTurn follows firstRecordTurn, so the manifest is at hand and nothing else is.
-// The leader's own look at the pages must be over, or its GETs would count.
+// It waits for the leader's listing to end, which would slow the turns after it too.
 func (l *longLog) seekTurn(t *scope) sample {
 	l.awaitListed(t)
 	l.proxy.Forget()
