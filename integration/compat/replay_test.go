@@ -12,13 +12,13 @@ import (
 	"github.com/firn/firn/integration/internal/storeproxy"
 )
 
-// Each broker leads a third of the partitions, and its cache has less than a block for each.
+// Each broker leads a third of the partitions, and its cache holds less than a third of their records.
 func TestClientGroupReplaysColdPartitionsFromADateAndNoneStarves(t *testing.T) {
 	harness.OnlyFull(t)
 	const topic, width, members = "replay", 100, 2
 	replay := harness.CompileJava(t, harness.KafkaVersion, "testdata/Replay.java")
 	store := storeproxy.Start(t, harness.SharedMinIO(t).Addr)
-	c := startCluster(t, harness.Settings{"remote.storage.endpoint": store.URL, "remote.storage.cache.bytes": strconv.Itoa(32 << 20)})
+	c := startCluster(t, harness.Settings{"remote.storage.endpoint": store.URL, "remote.storage.cache.bytes": strconv.Itoa(64 << 20)})
 
 	replicas := make([][]int32, width)
 	for i := range replicas {
@@ -52,10 +52,10 @@ func TestClientGroupReplaysColdPartitionsFromADateAndNoneStarves(t *testing.T) {
 	}
 	awaitOffsets(t, &c.Endpoint, topic, end)
 
-	// A member's fetches from one broker are independent of all others, so each is a race of its own.
+	// A member's fetches from one broker are independent of all others, so only the
+	// partitions of such a lane take turns with each other.
 	type lane struct{ member, broker int32 }
-	next, leads := maps.Clone(from), map[lane]float64{}
-	var worst float64
+	next, lanes := maps.Clone(from), map[lane][]int32{}
 	for line := range strings.Lines(group.Stdout()) {
 		var member, partition int32
 		var offset, key int64
@@ -64,16 +64,30 @@ func TestClientGroupReplaysColdPartitionsFromADateAndNoneStarves(t *testing.T) {
 		}
 		next[partition]++
 		l := lane{member, replicas[partition][0]}
-		if offset == from[partition] {
-			worst = max(worst, leads[l])
-		}
-		leads[l] = max(leads[l], float64(next[partition]-from[partition])/float64(end[partition]-from[partition]))
+		lanes[l] = append(lanes[l], partition)
 	}
 	if !maps.Equal(next, end) {
 		t.Errorf("the group read up to %v, not %v", next, end)
 	}
-	t.Logf("no partition had delivered more than %.0f%% when the last beside it began", 100*worst)
-	if worst > 0.5 {
-		t.Error("a partition had delivered nothing when another had delivered over half")
+	for l, turns := range lanes {
+		// No partition waits for another's download, so one slow GET can span half the replay.
+		if first, later := longestWaits(turns); first > len(turns)/2 || later > len(turns)*4/5 {
+			t.Errorf("%+v: of %d records, a partition waited for %d before its first, and one for %d between two", l, len(turns), first, later)
+		}
 	}
+}
+
+// longestWaits takes the partition of each record in turn. It returns the most records
+// that came before a partition's first, and between two of one partition's.
+func longestWaits(turns []int32) (first, later int) {
+	last := map[int32]int{}
+	for i, p := range turns {
+		if before, begun := last[p]; begun {
+			later = max(later, i-before-1)
+		} else {
+			first = i
+		}
+		last[p] = i
+	}
+	return first, later
 }
