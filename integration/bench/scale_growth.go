@@ -62,7 +62,7 @@ func (g *growth) table(title string, gauges ...gauge) {
 		rows[0] = append(rows[0], humanize.Comma(int64(size))+" "+g.unit)
 	}
 	for _, m := range gauges {
-		row := []string{m.measure, m.figure.String()}
+		row := []string{m.measure, m.String()}
 		for _, size := range g.scale {
 			row = append(row, g.entry(m.measure, size).read(m.figure).String())
 		}
