@@ -52,6 +52,7 @@ func runContract(t *testing.T, page int, emptyBucket func(*testing.T) Config) {
 		{"refuses bad keys", refusesBadKeys},
 		{"stays inside its prefix", staysInsideItsPrefix},
 		{"lists and deletes past a page", listsAndDeletesPastAPage},
+		{"lists by stem a page at a time", listsByStem},
 		{"stores large objects", storesLargeObjects},
 		{"leaves nothing of a failed put", leavesNothingOfAFailedPut},
 		{"lists and aborts unfinished uploads", listsAndAbortsUnfinishedUploads},
@@ -180,6 +181,26 @@ func listsAndDeletesPastAPage(t *testing.T, b *Bucket) {
 	must(t, b.Delete(t.Context(), keys[1:]))
 	wantCount(t, b, opDelete, resultOK, 2)
 	if got, want := list(t, b, "many/"), map[string]int64{keys[0]: 0}; !maps.Equal(got, want) {
+		t.Fatalf("listed %v, want %v", got, want)
+	}
+}
+
+func listsByStem(t *testing.T, b *Bucket) {
+	b.pageSize = 2
+	want := []string{"dir/m.1", "dir/m.2", "dir/m.3"}
+	for _, key := range append([]string{"dir/a", "dir/m", "dir/z", "other/m.1"}, want...) {
+		must(t, b.Put(t.Context(), key, section(nil), Vital))
+	}
+	var got []string
+	for cursor, more := "", true; more; more = cursor != "" {
+		page, next, err := b.ListPage(t.Context(), "dir/", "m.", cursor)
+		must(t, err)
+		for _, o := range page {
+			got = append(got, o.Key)
+		}
+		cursor = next
+	}
+	if slices.Sort(got); !slices.Equal(got, want) {
 		t.Fatalf("listed %v, want %v", got, want)
 	}
 }
