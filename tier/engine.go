@@ -17,18 +17,15 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/firn/firn/tier/internal/cache"
+	"github.com/firn/firn/tier/internal/groupsync"
 	"github.com/firn/firn/tier/internal/pace"
 	"github.com/firn/firn/tier/internal/remote"
 	"github.com/firn/firn/tier/internal/segment"
 	"github.com/firn/firn/tier/vfs"
 )
-
-// maxClosing bounds the logs that are synced at once when the Engine closes.
-const maxClosing = 32
 
 var errClosed = errors.New("the storage engine is closed")
 
@@ -82,7 +79,7 @@ func Open(cfg Config) (*Engine, error) {
 		return nil, errors.New("there is no log dir")
 	}
 	if cfg.FS == nil {
-		cfg.FS = vfs.OS{}
+		cfg.FS = groupsync.New()
 	}
 	var files unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
@@ -161,12 +158,7 @@ func (e *Engine) failOn(err error) (fatal bool) {
 func (e *Engine) Close(start int64) error {
 	e.stop(errClosed)
 	failed := e.Err() != nil
-	var closing errgroup.Group
-	closing.SetLimit(maxClosing)
-	for _, l := range e.openLogs() {
-		closing.Go(func() error { return l.close(!failed) })
-	}
-	err := closing.Wait()
+	err := e.closeLogs(!failed)
 	e.background.Wait()
 	if e.cache != nil {
 		e.cache.Close()
