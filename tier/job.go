@@ -1,8 +1,11 @@
 package tier
 
 import (
+	"errors"
 	"math/rand/v2"
 	"time"
+
+	"github.com/firn/firn/tier/internal/remote"
 )
 
 const (
@@ -55,6 +58,9 @@ func (l *Log) attempt(j job, do func() error) (ok bool, retryAt time.Time) {
 		return false, retryAt
 	}
 	err := do()
+	if errors.Is(err, remote.ErrUnfinished) {
+		return true, time.Time{} // A run of failures neither ends nor grows.
+	}
 	return err == nil, l.note(j, err)
 }
 

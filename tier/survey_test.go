@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/firn/firn/tier/internal/manifest"
 	"github.com/firn/firn/tier/store"
@@ -110,5 +111,39 @@ func TestASurveyWhosePageFailsBeginsAgain(t *testing.T) {
 		settle()
 		equal(t, "orphans", len(r.orphans()), 0)
 		r.verify()
+	})
+}
+
+func TestASurveyThatKeepsFailingBacksOffAndWarnsOnce(t *testing.T) {
+	simulate(t, segmentPerBatch(), func(t *testing.T, r *rig) {
+		r.longLog()
+		dir, pages := r.dirs[orders], 0
+		r.inject(func(op, key string) error {
+			if op == "list" && key == dir {
+				if pages++; pages%2 == 0 {
+					return errDown
+				}
+			}
+			return nil
+		})
+		r.start()
+		pass(time.Minute)
+		equal(t, "warnings", strings.Count(r.warnings.String(), "cannot tidy"), 1)
+		r.locked(func() { equal(t, "it has backed off", pages < 100, true) })
+	})
+}
+
+func TestAHoleInALongLogSlowsNoSurvey(t *testing.T) {
+	simulate(t, segmentPerBatch(), func(t *testing.T, r *rig) {
+		r.longLog()
+		lost := r.keys(".log")[3]
+		r.locked(func() { delete(r.objects, lost) })
+		r.start()
+		pass(time.Minute)
+		mentions(t, r.log.Status().Err, "lacks objects")
+		r.deleteBefore(r.end())
+		equal(t, "the fault", r.log.Status().Err, nil)
+		equal(t, "segments left", len(r.keys(".log")), 0)
+		equal(t, "warnings", strings.Count(r.warnings.String(), "cannot tidy"), 1)
 	})
 }

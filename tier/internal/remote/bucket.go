@@ -49,6 +49,7 @@ type Bucket struct {
 	cfg                    Config
 	root                   string
 	uploads, chores, calls *semaphore.Weighted
+	censuses               *semaphore.Weighted
 
 	UploadedSegments, UploadedBytes, SweptObjects atomic.Int64
 
@@ -65,7 +66,7 @@ func NewBucket(cfg Config) *Bucket {
 	return &Bucket{
 		cfg: cfg, root: cfg.ClusterID + "/",
 		uploads: semaphore.NewWeighted(maxUploads), chores: semaphore.NewWeighted(maxChores), calls: semaphore.NewWeighted(maxCalls),
-		checking: semaphore.NewWeighted(1), found: map[string]bool{}, legible: map[string]bool{},
+		censuses: semaphore.NewWeighted(maxCensuses), checking: semaphore.NewWeighted(1), found: map[string]bool{}, legible: map[string]bool{},
 	}
 }
 

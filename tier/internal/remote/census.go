@@ -3,11 +3,22 @@ package remote
 import (
 	"cmp"
 	"context"
+	"errors"
+	"sync"
 	"time"
 
 	"github.com/firn/firn/tier/internal/manifest"
 	"github.com/firn/firn/tier/store"
 )
+
+const (
+	// maxCensuses bounds the memory of listings under way, about 200 bytes a segment each.
+	maxCensuses = 8
+	censusRetry = time.Second
+)
+
+// ErrUnfinished is neither success nor failure: Tidy has more to do, at TidyAt.
+var ErrUnfinished = errors.New("the survey goes on")
 
 // A pager is a store that can list a part of a directory. With one, a long log is
 // surveyed a page at a time between its commits, which then never wait for all of it.
@@ -30,6 +41,14 @@ func (w *Writer) beginCensus(ctx context.Context, p pager, c *census) error {
 		if err := w.checkSequence(ctx, manifests.highest); err != nil {
 			return err
 		}
+		// They must go before whatever a commit drops during the census.
+		var stale []string
+		for _, o := range manifests.objects {
+			if o.name != w.current.Name {
+				stale = append(stale, o.name)
+			}
+		}
+		w.condemn(stale, nil)
 	}
 	w.census, w.surveyed = c, c.began
 	return nil
@@ -39,10 +58,14 @@ func (w *Writer) beginCensus(ctx context.Context, p pager, c *census) error {
 // the census, so that sweeps get their turn before the next one.
 func (w *Writer) continueCensus(ctx context.Context) error {
 	c := w.census
+	if !c.enter(ctx, w.bucket) {
+		return ErrUnfinished
+	}
 	err := w.countPage(ctx, w.bucket.cfg.Store.(pager), "", c)
 	if err == nil && c.cursor != "" {
-		return w.missing
+		return ErrUnfinished
 	}
+	defer c.leave()
 	var uploads []store.Upload
 	if err == nil {
 		err = within(ctx, w.bucket.chores, func() (err error) {
@@ -57,6 +80,25 @@ func (w *Writer) continueCensus(ctx context.Context) error {
 		w.surveyAt = time.Now()
 	}
 	return cmp.Or(err, w.missing)
+}
+
+// enter reports whether c has its place among the censuses under way, which it keeps until
+// it leaves or term ends. It never waits, as commits would wait with it.
+func (c *census) enter(term context.Context, b *Bucket) bool {
+	if c.leave != nil {
+		return true
+	}
+	if !b.censuses.TryAcquire(1) {
+		c.resumeAt = time.Now().Add(censusRetry)
+		return false
+	}
+	release := sync.OnceFunc(func() { b.censuses.Release(1) })
+	unbind := context.AfterFunc(term, release)
+	c.leave = func() {
+		unbind()
+		release()
+	}
+	return true
 }
 
 func (w *Writer) countPage(ctx context.Context, p pager, stem string, c *census) error {

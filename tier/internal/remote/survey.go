@@ -27,6 +27,9 @@ type census struct {
 	objects []object // but for those of later epochs
 	highest int64    // of the manifests' sequences
 	cursor  string   // where the listing goes on
+
+	resumeAt time.Time
+	leave    func() // nil until it has entered
 }
 
 func (w *Writer) count(c *census, key string) {
@@ -41,7 +44,7 @@ func (w *Writer) count(c *census, key string) {
 // spares later epochs' objects, and any that Firn would not have written.
 // That of a long log only begins here, and Tidy carries it on.
 func (w *Writer) survey(ctx context.Context) error {
-	c := &census{began: time.Now(), listed: w.current.Entries}
+	c := &census{began: time.Now(), resumeAt: time.Now(), listed: w.current.Entries}
 	if pager, ok := w.bucket.cfg.Store.(pager); ok && slices.ContainsFunc(c.listed, manifest.Entry.IsPage) {
 		return w.beginCensus(ctx, pager, c)
 	}
@@ -101,7 +104,7 @@ func (w *Writer) findMissing(listed manifest.Entries, objects []object) error {
 				found++
 			}
 		}
-		if found < 2*e.Segments {
+		if found < 2*e.Segments && e.End > w.current.Start {
 			return fmt.Errorf("the bucket lacks objects that hold offsets between %d and %d, in %s. "+
 				"Finish copying them to it, or give those records up with DeleteRecords", e.Base, e.End-1, w.dir)
 		}

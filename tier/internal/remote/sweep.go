@@ -71,7 +71,7 @@ func (w *Writer) nextSurvey(last time.Time) time.Time {
 // the routine survey, for which it is enough to call it now and then.
 func (w *Writer) TidyAt() time.Time {
 	if w.census != nil {
-		return time.Now()
+		return w.census.resumeAt
 	}
 	at := w.sweepAt()
 	if at.IsZero() || !w.surveyAt.IsZero() && w.surveyAt.Before(at) {
@@ -108,6 +108,9 @@ func (w *Writer) Tidy(ctx context.Context) error {
 	}
 	if err == nil && mustSurvey() {
 		err = w.survey(ctx)
+	}
+	if err == nil && w.census != nil {
+		return ErrUnfinished
 	}
 	return cmp.Or(err, w.missing)
 }
