@@ -94,7 +94,8 @@ func (o *orders) order(leader *meta.Broker, urgent bool) {
 	if !gains || !urgent || o.interrupt == nil || o.deferred != nil {
 		return
 	}
-	rest := max(0, time.Duration(o.size)*restPerPartition-time.Since(o.interrupted))
+	rest := time.Duration(o.size) * restPerPartition
+	rest -= min(max(time.Since(o.interrupted), 0), rest) // One that was called off lies ahead.
 	o.interrupted = time.Now().Add(rest)
 	o.deferred = time.AfterFunc(rest, o.interrupt)
 }
