@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/firn/firn/broker/internal/api"
@@ -30,7 +31,6 @@ import (
 
 // bucketPatience is how long the start waits for a verdict on the bucket, so
 // that a wrong setting is usually named before the broker says that it is ready.
-// It serves meanwhile: it may lead already.
 const bucketPatience = 2 * time.Second
 
 // startup is the parts of a broker, as the steps of its start make them.
@@ -62,9 +62,13 @@ func (b *Broker) start(ctx context.Context) error {
 			return err
 		}
 	}
+	if anyTiered(s.cluster.Image()) {
+		s.awaitBucket(ctx) // The manifests may show that etcd has gone back, so clients wait too.
+	} else {
+		defer s.awaitBucket(ctx)
+	}
 	s.serve()
 	s.onClose(s.handOver)
-	s.awaitBucket(ctx)
 	return nil
 }
 
@@ -201,6 +205,12 @@ func (s *startup) register(ctx context.Context) (err error) {
 		return err
 	}
 	return s.replicas.Await(ctx, revision)
+}
+
+func anyTiered(im *meta.Image) bool {
+	return slices.ContainsFunc(im.Topics(), func(t *meta.Topic) bool {
+		return slices.ContainsFunc(t.Partitions, func(p *meta.Partition) bool { return p.Pointer.Manifest != "" })
+	})
 }
 
 func (s *startup) awaitBucket(ctx context.Context) {
