@@ -26,8 +26,8 @@ func TestTheSmokeFormRunsEveryScenarioAndLeavesNothing(t *testing.T) {
 	harness.KafkaClassPath(t)
 	var chosen []string
 	for _, s := range scenarios {
-		// More JVMs are too much for the short form.
-		if harness.Full() || !slices.Contains([]string{"start", "replicated", "replicated-latency", "failover", "shutdown", "transactions"}, s.name) {
+		// More JVMs and clusters are too much for the short form.
+		if harness.Full() || !slices.Contains([]string{"start", "replicated", "replicated-latency", "failover", "shutdown", "transactions", "partitions", "segments"}, s.name) {
 			chosen = append(chosen, s.name)
 		}
 	}
