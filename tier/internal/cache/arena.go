@@ -36,6 +36,7 @@ func (a *arena) take(n int64) ([]extent, error) {
 		if err != nil {
 			return nil, fmt.Errorf("reserve %d bytes for the cache (lower remote.storage.cache.bytes): %w", a.frames*frameBytes, err)
 		}
+		preferHugePages(memory)
 		a.memory, a.taken = memory, make([]uint64, (a.frames+63)/64)
 	}
 	var extents []extent
