@@ -12,7 +12,7 @@ const (
 	// partSize is also the largest object that goes in one request.
 	partSize      = 16 << 20
 	maxParts      = 10_000 // S3's limit
-	parallelParts = 4
+	parallelParts = 8
 	// abortTimeout bounds how long a failed Put, and so a shutdown, waits to
 	// clean up. What it leaves is for Unfinished to find.
 	abortTimeout = 2 * time.Second
