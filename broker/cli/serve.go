@@ -6,12 +6,17 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/firn/firn/broker"
 )
+
+// ballastBytes is added to the garbage that the collector waits for. A broker's live heap
+// is a few megabytes, so even a light load would otherwise be paused every second.
+const ballastBytes = 24 << 20
 
 func serveCommand() *cobra.Command {
 	var opts broker.Options
@@ -53,6 +58,9 @@ func serve(cmd *cobra.Command, opts broker.Options) error {
 		}
 		return err
 	}
+
+	// It is never touched, and so takes no memory.
+	defer runtime.KeepAlive(make([]byte, ballastBytes))
 
 	ready := "Firn is ready on " + strings.Join(b.Addrs(), ", ")
 	if addr := b.HTTPAddr(); addr != "" {
