@@ -20,14 +20,20 @@ func (b *bench) contention(t *scope) {
 	c := a.contestant()
 	hot, _ := filled(t, a.Addr, c.newTopic(t), b.topicBytes)
 	p := newProbe(t, c)
-	entries := []*entry{
-		{load: "Beside cold consumers", server: c, turn: func(t *scope) sample { return b.contentionTurn(t, p, a.load, a.batches) }},
-		{load: "Beside hot consumers", server: c, turn: func(t *scope) sample { return b.contentionTurn(t, p, hot, a.batches) }},
+	compare := func(cold string) {
+		entries := []*entry{
+			{load: cold, server: c, turn: func(t *scope) sample { return b.contentionTurn(t, p, a.load, a.batches) }},
+			{load: "hot ones", server: c, turn: func(t *scope) sample { return b.contentionTurn(t, p, hot, a.batches) }},
+		}
+		b.alternate(t, entries)
+		a.countGets(t, 1)
+		b.report.figures("Hot latency beside greedy consumers, and their rate", entries, append([]figure{rate}, latencies...)...)
+		b.report.wantOf(entries[0], delivery(99), atMost(contentionTarget), entries[1])
 	}
-	b.alternate(t, entries)
-	a.countGets(t, 1)
-	b.report.figures("Hot latency beside greedy consumers, and their rate", entries, append([]figure{rate}, latencies...)...)
-	b.report.wantOf(entries[0], delivery(99), atMost(contentionTarget), entries[1])
+	compare("Beside cold consumers")
+	// A real store has cores of its own. This cannot be undone, so no later scenario uses this one.
+	demote(t, a.bucket.Server.Process().PID())
+	compare("The same, with MinIO at the lowest priority")
 }
 
 // contentionTurn gives the probe's latencies, and the bytes that the greedy consumers took.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -66,6 +67,8 @@ func newProbe(t *scope, c *contestant) *probe {
 // stall counts against every record that it delays.
 func (p *probe) run(t *scope, span time.Duration) sample {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(latencyThreads))
+	runtime.GC()
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // The clients' pauses are no broker's.
 	records := int64(span / latencyInterval)
 	acknowledged, delivered := make([]time.Duration, records), make([]time.Duration, records)
 	s := p.server.timed(t, func() (int64, error) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -39,6 +40,20 @@ func cpuTime(pid int) (time.Duration, error) {
 	var now unix.Timespec
 	err := unix.ClockGettime(int32(^pid<<3|scheduled), &now)
 	return time.Duration(now.Nano()), err
+}
+
+// demote has a process yield the cores to all others. Linux keeps a priority for each
+// thread, which new ones inherit.
+func demote(t *scope, pid int) {
+	const lowest = 19
+	threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+	t.must("list threads", err)
+	for _, thread := range threads {
+		id, _ := strconv.Atoi(thread.Name())
+		if err := unix.Setpriority(unix.PRIO_PROCESS, id, lowest); !errors.Is(err, unix.ESRCH) {
+			t.must("lower a priority", err)
+		}
+	}
 }
 
 // The lines of /proc/PID/status for resident memory.
