@@ -10,10 +10,10 @@ import (
 
 // The chart's measures, in pixels.
 const (
-	chartWidth  = 900
+	chartWidth  = 980
 	chartTop    = 76
 	rowHeight   = 22
-	labelWidth  = 440
+	labelWidth  = 480
 	chartMargin = 16
 )
 

@@ -33,7 +33,7 @@ func (b *bench) contention(t *scope) {
 	compare("Beside cold consumers")
 	// A real store has cores of its own. This cannot be undone, so no later scenario uses this one.
 	demote(t, a.bucket.Server.Process().PID())
-	compare("The same, with MinIO at the lowest priority")
+	compare("Beside cold consumers, MinIO yielding")
 }
 
 // contentionTurn gives the probe's latencies, and the bytes that the greedy consumers took.

@@ -2,8 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
+	"os"
+	"path/filepath"
 	"strconv"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/firn/firn/integration/internal/harness"
 )
@@ -17,18 +22,43 @@ const (
 // MinIO of its own, which would keep deleted objects for minutes.
 func (b *bench) offload(t *scope) {
 	const name = "Produce until tiered and evicted"
-	limit, object := &contestant{name: "Limit"}, randomObject()
+	object := randomObject()
 	entries := []*entry{
 		{load: name, server: &contestant{name: "Firn"}, turn: b.offloadTurn},
-		{load: name, server: limit, turn: func(t *scope) sample {
-			minio := harness.StartMinIO(t)
-			m := newMover(t, minio.URL, minio.NewBucket(t, b.driver))
-			return b.timed(t, limit, func() (int64, error) { return m.upload(harness.Context(t), object, int(b.topicBytes/putBytes)) })
-		}},
+		{load: name, server: &contestant{name: "Limit"}, turn: func(t *scope) sample { return b.putTurn(t, object, false) }},
+		{load: name, server: &contestant{name: "Limit with a local copy"}, turn: func(t *scope) sample { return b.putTurn(t, object, true) }},
 	}
 	b.alternate(t, entries)
 	b.report.figures(name, entries, rate, cpuPerGB)
-	b.report.wantOf(entries[0], rate, atLeast(offloadShare), entries[1])
+	for _, limit := range entries[1:] {
+		b.report.wantOf(entries[0], rate, atLeast(offloadShare), limit)
+	}
+}
+
+// putTurn only uploads or, like any broker, also writes and syncs the same bytes on the
+// disk that it shares with MinIO.
+func (b *bench) putTurn(t *scope, object []byte, local bool) sample {
+	minio, copies, dir := harness.StartMinIO(t), int(b.topicBytes/putBytes), t.TempDir()
+	m := newMover(t, minio.URL, minio.NewBucket(t, b.driver))
+	return b.timed(t, new(contestant), func() (int64, error) {
+		var writing errgroup.Group
+		if local {
+			writing.Go(func() error { return writeDurably(filepath.Join(dir, "log"), object, copies) })
+		}
+		sent, err := m.upload(harness.Context(t), object, copies)
+		return sent, errors.Join(err, writing.Wait())
+	})
+}
+
+func writeDurably(path string, object []byte, copies int) error {
+	f, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	for ; copies > 0 && err == nil; copies-- {
+		_, err = f.Write(object)
+	}
+	return errors.Join(err, f.Sync(), f.Close())
 }
 
 // offloadTurn fills its segments exactly, and then closes the last with one more batch.

@@ -94,7 +94,8 @@ func (r *report) wantOf(e *entry, f figure, b bound, other *entry) {
 // yardstick names what a ratio is taken to: another server, or the same one under other work.
 func (t target) yardstick() string {
 	if t.against.server == t.server {
-		return t.against.load
+		own, _, _ := strings.Cut(t.load, ", ")
+		return strings.TrimPrefix(t.against.load, own+", ")
 	}
 	return t.against.server
 }
