@@ -82,7 +82,7 @@ func runServer(ctx context.Context, dir string, log *slog.Logger) (server *embed
 		if server, err = embed.StartEtcd(embeddedConfig(dir, log)); err != nil {
 			return err
 		}
-		if err = awaitReady(ctx, server.Server); err == nil && first {
+		if err = awaitReady(ctx, server.Server, first); err == nil && first {
 			server.Server.Backend().ForceCommit()
 			err = finishDir(dir)
 		}
@@ -100,14 +100,18 @@ func runServer(ctx context.Context, dir string, log *slog.Logger) (server *embed
 	return server, room, nil
 }
 
-// awaitReady spares a lone member the ticks for which it would listen for a leader, by
+// awaitReady spares a new member the ticks for which it would listen for a leader, by
 // handing it the leadership. Raft ignores that until it has applied its own membership,
 // and again once it leads.
-func awaitReady(ctx context.Context, server *etcdserver.EtcdServer) error {
-	self := uint64(server.MemberID())
-	for {
-		// It fails only for the reasons that follow.
-		_ = server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &self, To: &self})
+//
+// One with a log to replay is left to its ticks: etcd compacts that log a moment before
+// it tells raft what it has applied, and an election in between panics.
+func awaitReady(ctx context.Context, server *etcdserver.EtcdServer, first bool) error {
+	var campaign <-chan time.Time
+	if first {
+		campaign = time.Tick(campaignPause)
+	}
+	for self := uint64(server.MemberID()); ; {
 		select {
 		case <-server.ReadyNotify():
 			return nil
@@ -115,7 +119,9 @@ func awaitReady(ctx context.Context, server *etcdserver.EtcdServer) error {
 			return errors.New("it stopped before it was ready")
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(campaignPause):
+		case <-campaign:
+			// It fails only for the reasons above.
+			_ = server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &self, To: &self})
 		}
 	}
 }
@@ -124,7 +130,8 @@ func embeddedConfig(dir string, log *slog.Logger) *embed.Config {
 	cfg := embed.NewConfig()
 	cfg.Dir = dir
 	cfg.ListenPeerUrls, cfg.ListenClientUrls = nil, nil
-	// A lease lasts for one and a half election timeouts at least, and each tick wakes an idle process.
+	// After a restart a lone member sits out up to five ticks before it leads. A shorter
+	// tick starts it sooner, and wakes an idle process more often.
 	cfg.TickMs, cfg.ElectionMs = 100, 500
 	// A write is durable once it is in the log, before the database has it.
 	cfg.BackendBatchInterval = time.Second

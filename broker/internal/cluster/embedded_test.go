@@ -164,21 +164,18 @@ func TestEmbeddedStartCanBeCancelled(t *testing.T) {
 	connect(t, cfg)
 }
 
-func TestALoneMemberLeadsWithoutATick(t *testing.T) {
-	dir := t.TempDir()
-	for range 2 {
-		cfg := embeddedConfig(dir, slog.New(slog.DiscardHandler))
-		cfg.TickMs, cfg.ElectionMs, cfg.InitialElectionTickAdvance = 10_000, 50_000, false
-		server, err := embed.StartEtcd(cfg)
-		if err != nil {
-			t.Fatal(err)
-		}
-		ctx, cancel := context.WithTimeout(t.Context(), 40*time.Second)
-		if err := awaitReady(ctx, server.Server); err != nil {
-			t.Error(err)
-			server.Server.HardStop()
-		}
-		cancel()
-		server.Close()
+func TestANewMemberLeadsWithoutATick(t *testing.T) {
+	cfg := embeddedConfig(t.TempDir(), slog.New(slog.DiscardHandler))
+	cfg.TickMs, cfg.ElectionMs, cfg.InitialElectionTickAdvance = 10_000, 50_000, false
+	server, err := embed.StartEtcd(cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), 40*time.Second)
+	defer cancel()
+	if err := awaitReady(ctx, server.Server, true); err != nil {
+		t.Error(err)
+		server.Server.HardStop()
 	}
 }

@@ -124,7 +124,7 @@ func startExternal(t *testing.T) external {
 	cfg.TickMs, cfg.ElectionMs = 10, 50
 	server, err := embed.StartEtcd(cfg)
 	check(t, err)
-	check(t, awaitReady(t.Context(), server.Server))
+	check(t, awaitReady(t.Context(), server.Server, false))
 	e := external{Client: v3client.New(server.Server), server: server, addr: server.Clients[0].Addr().String()}
 	t.Cleanup(func() {
 		_ = e.Close()
