@@ -55,6 +55,8 @@ func (e *Endpoint) Options(opts ...kgo.Opt) []kgo.Opt {
 			return min(time.Duration(tries)*20*time.Millisecond, 250*time.Millisecond)
 		}),
 		kgo.FetchMaxWait(500 * time.Millisecond),
+		// A broker that is killed before its first answer on a connection would pass for one that wants SASL.
+		kgo.AlwaysRetryEOF(),
 	}, e.opts, opts)
 }
 
