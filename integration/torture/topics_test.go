@@ -56,7 +56,7 @@ func (r *run) employ() {
 	r.create(shape{name: offsetsTopic, partitions: 2, settings: compacted})
 	r.create(shape{name: transactionsTopic, partitions: 2, settings: compacted})
 
-	plain.crew.hire("writer", write(plain, 20, kgo.Lz4Compression()))
+	plain.crew.hire("writer", write(plain, 20, busiestCodec()))
 	keyed.crew.hire("writer", write(keyed, 10, kgo.ZstdCompression()))
 	expiring.crew.hire("writer", write(expiring, 6, kgo.NoCompression()))
 	for _, flow := range harness.Flows() {
@@ -74,6 +74,15 @@ func (r *run) employ() {
 	expiring.crew.hire("inspector", inspect(expiring))
 	expiring.crew.hire("clerk", clerk(expiring))
 	r.employOnDoomed(r.create(shape{doomedTopic, 2, tiered, history.Policy{}, 60}))
+}
+
+// busiestCodec is LZ4, except under the race detector. That has sync.Pool drop buffers at
+// random, so LZ4 batches would cost their readers new ones of 4 MiB, and starve the brokers.
+func busiestCodec() kgo.CompressionCodec {
+	if harness.Race() {
+		return kgo.SnappyCompression()
+	}
+	return kgo.Lz4Compression()
 }
 
 func (r *run) employOnDoomed(t *topic) {
