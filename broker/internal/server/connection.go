@@ -68,11 +68,8 @@ func newConnection(s *Server, conn net.Conn, l listener, h Handler) *connection 
 	c.touch(time.Now())
 	c.reading, c.stopReading = context.WithCancelCause(s.serving)
 	c.working, c.stopWorking = context.WithCancelCause(s.working)
-	c.held = holder{ledger: s.clientsHold, evict: c.abort}
+	c.held = holder{ledger: s.clientsHold, evict: c.abort, beforeWait: c.out.flush}
 	c.hold = func(bytes int) error {
-		if c.held.bytes.Load()+int64(bytes) > allowance {
-			c.out.flush() // It may have to wait.
-		}
 		err := c.held.take(c.working, bytes)
 		if err == nil {
 			c.holding += bytes

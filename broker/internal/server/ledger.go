@@ -43,7 +43,9 @@ type holder struct {
 	ledger *ledger
 	// evict makes the connection give everything back soon. It must not block.
 	evict func(error)
-	bytes atomic.Int64
+	// beforeWait, if set, is called by a take that has found no room.
+	beforeWait func()
+	bytes      atomic.Int64
 
 	// The ledger's lock guards these.
 	counted int64 // bytes beyond the allowance
@@ -83,6 +85,14 @@ func (h *holder) take(ctx context.Context, n int) error {
 	select {
 	case <-c.granted:
 		return nil
+	default:
+	}
+	if h.beforeWait != nil {
+		h.beforeWait()
+	}
+	select {
+	case <-c.granted:
+		return nil
 	case <-ctx.Done():
 	}
 	var err error
@@ -106,6 +116,9 @@ func (h *holder) give(n int) { h.charge(-n) }
 // built says that h takes no more until its client has read. Within the limit it then
 // needs no place as the guest, and would keep those that do from their next step.
 func (h *holder) built() {
+	if h.bytes.Load() <= allowance {
+		return
+	}
 	l := h.ledger
 	l.change(func() {
 		if l.guest == h && l.used.Load() <= l.limit {
