@@ -343,6 +343,7 @@ func (c *committee) converge() {
 	// What a deposed leader wrote late waits for a survey, as a new leader makes.
 	c.elect(c.leader)
 	settle()
+	pass(readFaultAge) // A failed read is reported until then, unless the same offset is read.
 	for _, m := range c.members {
 		c.mirror(m)
 		pass(time.Second)

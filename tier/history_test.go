@@ -43,9 +43,9 @@ func TestAnyHistoryReadsBackAndLeavesNoOrphan(t *testing.T) {
 				r.makeCold()
 				r.verify()
 				h.checkLookups()
-				if orphans, s := r.orphans(), r.log.Status(); len(orphans) > 0 || s.Err != nil {
-					t.Fatalf("orphans %q, status %+v", orphans, s)
-				}
+				equal(t, "orphans", fmt.Sprint(r.orphans()), "[]")
+				pass(readFaultAge) // A failed read is reported until then, unless the same offset is read.
+				r.must(r.log.Status().Err)
 				equal(t, "the scrub has cried wolf", r.warnedOf("cannot read a segment") || r.warnedOf("damaged segment"), false)
 			})
 		})
