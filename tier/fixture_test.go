@@ -90,7 +90,7 @@ func (r *rig) boot() (err error) {
 	r.link = &link{cloud: r.cloud}
 	r.engine, err = Open(Config{
 		NodeID: 1, Dirs: []string{logDirPath}, MinFreeBytes: 1 << 16, CacheBytes: 1 << 20,
-		DeleteDelay: deleteDelay, ProducerExpiry: 24 * time.Hour, ScrubInterval: r.scrubInterval, Store: r.link, FS: r.disk,
+		DeleteDelay: deleteDelay, ProducerExpiry: 24 * time.Hour, ScrubInterval: r.scrubInterval, Store: r.link, FS: orderlyDisk{r.disk, r.cloud},
 		Logger: slog.New(slog.NewTextHandler(&r.warnings, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
 	if err == nil {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/firn/firn/tier/internal/manifest"
+	"github.com/firn/firn/tier/internal/memfs"
 )
 
 // post holds the calls of a cloud's logs, and the runs of their tasks, and lets one
@@ -66,6 +67,20 @@ func newPost(c *cloud, random *rand.Rand) *post {
 		processes: map[*link]int{}, ends: map[string]int64{}, read: map[*link]int64{}, events: map[string]int{},
 		wrote: map[*link]int32{}, unsettled: map[*link]int32{},
 	}
+}
+
+// orderlyDisk empties the trash only when all else is at rest, while the post holds
+// calls. A race with the syncs of the log's new directory would change what a power cut leaves.
+type orderlyDisk struct {
+	*memfs.FS
+	cloud *cloud
+}
+
+func (d orderlyDisk) RemoveAll(name string) error {
+	if path.Ext(name) == ".deleted" && d.cloud.post.holding() {
+		time.Sleep(time.Nanosecond)
+	}
+	return d.FS.RemoveAll(name)
 }
 
 // adopt has each run of a log's tasks wait for its turn.
