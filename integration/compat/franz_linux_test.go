@@ -33,7 +33,7 @@ var franzMustPass = []string{
 // 40. So it gets a single broker, which answers for all three topics at once.
 const franzRacy = "Test848RegexBrokerResolves"
 
-// franzTransactions gets a cluster whose segments hold some thirty batches, so that
+// franzTransactions gets a cluster whose segments hold at most thirty batches, so that
 // transactions span them.
 const franzTransactions = "TestTxnEtl"
 
@@ -49,7 +49,8 @@ func TestClientFranzGoPassesItsOwnTests(t *testing.T) {
 		onCluster := func(selection string, rolling harness.Settings) {
 			c := startCluster(t, rolling, harness.Settings{"log.local.retention.bytes": "0"})
 			passed = append(passed, judge(t, runFranzTests(c.Addr, 3, selection))...)
-			if c.Metric("firn_fetch_bytes_total", `path="memory"`) == 0 {
+			cold := c.Metric("firn_fetch_bytes_total", `path="memory"`)
+			if t.Logf("%.0f bytes were read from the bucket", cold); cold == 0 {
 				t.Errorf("with %s nothing was read from the bucket", selection)
 			}
 			c.Stop()
@@ -58,6 +59,7 @@ func TestClientFranzGoPassesItsOwnTests(t *testing.T) {
 		small := harness.SegmentsOf(30)
 		onCluster("-run=^"+franzTransactions+"$", harness.Settings{
 			"log.index.size.max.bytes": small["segment.index.bytes"], "log.index.interval.bytes": small["index.interval.bytes"],
+			"log.roll.ms": "2000", // The input comes in few batches, and should be cold for the groups that start late.
 		})
 		t.Logf("%d tests and subtests passed", len(passed))
 		for _, name := range franzMustPass {
