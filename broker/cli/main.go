@@ -52,7 +52,8 @@ func Main(args []string) int {
 
 func rootCommand() *cobra.Command {
 	root := group("firn", "A Kafka-protocol broker that keeps old records in an object store",
-		serveCommand(), healthCommand(), topicCommand(), produceCommand(), consumeCommand(), groupCommand(), tierCommand(), clusterCommand())
+		serveCommand(), healthCommand(), topicCommand(), produceCommand(), consumeCommand(), groupCommand(),
+		retentionCommand(), tierCommand(), clusterCommand(), configCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(flagError)
 	if info, ok := debug.ReadBuildInfo(); ok {
