@@ -9,8 +9,8 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -20,14 +20,8 @@ import (
 	"github.com/firn/firn/broker/internal/status"
 )
 
-// The values of --from that are not offsets, as ListOffsets numbers them.
-const (
-	fromEnd   = -1
-	fromStart = -2
-)
-
 type consumer struct {
-	from       int64
+	from       target
 	partitions []int32 // empty: all
 	count      int64   // 0: no limit
 	untilEnd   bool
@@ -39,7 +33,7 @@ type consumer struct {
 }
 
 func consumeCommand() *cobra.Command {
-	r := consumer{from: fromStart}
+	var r consumer
 	cmd := &cobra.Command{
 		Use:   "consume TOPIC",
 		Short: "Print a topic's records, one on each line",
@@ -47,9 +41,14 @@ func consumeCommand() *cobra.Command {
 
 With --group it shares the topic with that group's other members, commits what it
 has printed, and resumes from there. If records are deleted before it has read
-them, it fails and says so; it never skips ahead.`,
+them, it fails and says so; it never skips ahead.
+
+With --json each line is an object that holds all of a record, whatever its bytes,
+and that 'firn produce --json' sends again as it was.`,
 		Example: `  firn consume orders --until-end
   firn consume orders --partition 2 --from 1500 --count 10 --show-keys
+  firn consume orders --from -2h --show-timestamps --show-headers
+  firn consume orders --from 2026-03-01T08:30 --until-end --json > orders.jsonl
   firn consume orders --from end
   firn consume orders --isolation-level read_committed
   firn consume orders --group billing --count 100`,
@@ -58,6 +57,8 @@ them, it fails and says so; it never skips ahead.`,
 			r.printer.keys = r.printer.keys || cmd.Flags().Changed("key-separator")
 			r.printer.separator = unescapeSeparator(r.printer.separator)
 			switch flags := cmd.Flags(); {
+			case r.printer.json && (r.printer.offsets || r.printer.timestamps || r.printer.headers || r.printer.keys):
+				return usagef("--json prints all of a record, so it takes no --key-separator and no --show flag")
 			case !flags.Changed("group"):
 			case r.group == "":
 				return usagef("--group has an empty name")
@@ -69,32 +70,26 @@ them, it fails and says so; it never skips ahead.`,
 			return atLeastOne(cmd, "count")
 		},
 	}
-	cmd.Flags().Func("from", "`where` to begin in each partition: start, end or an offset (default start)", r.setFrom)
+	cmd.Flags().Func("from", "`where` to begin in each partition: start, end, an offset, a time, or a duration ago such as -2h (default start)", r.setFrom)
 	cmd.Flags().FuncP("partition", "p", "read only the partitions with these `numbers`, as in 0,2", addPartitions(&r.partitions))
 	cmd.Flags().StringVarP(&r.group, "group", "g", "", "read as a member of the group with this `name`, and commit what is printed")
 	cmd.Flags().Int64VarP(&r.count, "count", "n", 0, "stop after this `number` of records")
 	cmd.Flags().BoolVarP(&r.untilEnd, "until-end", "e", false, "stop where the topic ends now")
 	cmd.Flags().Func("isolation-level", "this `level` is read_committed to leave out aborted and open transactions (default read_uncommitted)", r.setIsolation)
+	cmd.Flags().BoolVar(&r.printer.json, "json", false, "print each record as a JSON object, with its key, headers and timestamp")
 	cmd.Flags().BoolVar(&r.printer.offsets, "show-offsets", false, "begin each line with the partition and the offset")
+	cmd.Flags().BoolVar(&r.printer.timestamps, "show-timestamps", false, "print each record's time before its value")
+	cmd.Flags().BoolVar(&r.printer.headers, "show-headers", false, "print each record's headers before its value")
 	cmd.Flags().BoolVar(&r.printer.keys, "show-keys", false, "print each key before its value")
 	cmd.Flags().StringVar(&r.printer.separator, "key-separator", "\t", "show keys, with this `text` between key and value")
 	return streaming(cmd, r.run)
 }
 
-func (r *consumer) setFrom(text string) error {
-	switch text = strings.ToLower(strings.TrimSpace(text)); text {
-	case "start", "beginning", "earliest":
-		r.from = fromStart
-	case "end", "latest":
-		r.from = fromEnd
-	default:
-		offset, err := strconv.ParseUint(text, 10, 63)
-		if err != nil {
-			return errors.New("write start, end or an offset")
-		}
-		r.from = int64(offset)
+func (r *consumer) setFrom(text string) (err error) {
+	if r.from, err = parseTarget(text, time.Now()); errors.Is(err, errSignedOffset) {
+		return fmt.Errorf("%w; write start, end or an offset, or a duration with its unit, as in -5m", err)
 	}
-	return nil
+	return err
 }
 
 func (r *consumer) setIsolation(text string) error {
@@ -158,6 +153,11 @@ func (r *consumer) run(ctx context.Context, c *client, args []string) error {
 	file, _ := c.out.(*os.File)
 	r.printer.out, r.printer.escape = bufio.NewWriterSize(c.out, 64<<10), isTerminal(file)
 	f := feed{consumer: r, client: c, fetcher: kafka, topic: topic, unread: unread}
+	// What reads a pipe may write to the terminal too, as jq does.
+	if info, err := file.Stat(); err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 && !r.printer.escape {
+		stop, _ := c.showProgress(f.tally.line)
+		defer stop()
+	}
 	if r.member != nil {
 		return f.runInGroup(ctx)
 	}
@@ -194,6 +194,7 @@ func (r *consumer) locate(ctx context.Context, c *client, name string) (kadm.Top
 			return topic, nil, err
 		}
 	}
+	atTime := r.from.lookUp(ctx, c, name)
 	held, err := c.bounds(ctx, topic)
 	if err != nil {
 		return topic, nil, err
@@ -213,7 +214,7 @@ func (r *consumer) locate(ctx context.Context, c *client, name string) (kadm.Top
 		if err := checkPartition(topic, index); err != nil {
 			return topic, nil, err
 		}
-		b, err := r.begin(partitionID{name, index}, held[index], readable[index])
+		b, err := r.begin(partitionID{name, index}, held[index], readable[index], atTime)
 		if err != nil {
 			return topic, nil, fmt.Errorf("cannot read partition %d of topic %q: %w", index, name, err)
 		}
@@ -250,52 +251,23 @@ func (r *consumer) readable(ctx context.Context, c *client, topic string, held m
 
 // begin applies --from, or the group's committed offset, to those that are readable. It
 // may be any that the partition holds, even one behind an open transaction.
-func (r *consumer) begin(p partitionID, held, b bounds) (bounds, error) {
+func (r *consumer) begin(p partitionID, held, b bounds, atTime func(int32) (int64, error)) (bounds, error) {
 	switch {
 	case b.err != nil:
 		return b, b.err
 	case r.member != nil:
 		resumed, err := r.member.resume(p, held)
 		return bounds{start: resumed.start, end: b.end}, err
-	case r.from == fromStart:
-	case r.from == fromEnd:
+	case r.from.kind == toStart:
+	case r.from.kind == toEnd:
 		b.start = b.end
-	case r.from < b.start || r.from > held.end:
-		return b, fmt.Errorf("it has no offset %d; give --from an offset between %d and %d, or choose another --partition", r.from, b.start, held.end)
+	case r.from.kind == toTime:
+		first, err := atTime(p.index)
+		return bounds{start: max(first, b.start), end: b.end}, err
+	case r.from.number < b.start || r.from.number > held.end:
+		return b, fmt.Errorf("it has no offset %d; give --from an offset between %d and %d, or choose another --partition", r.from.number, b.start, held.end)
 	default:
-		b.start = r.from
+		b.start = r.from.number
 	}
 	return b, nil
-}
-
-// recordPrinter writes each record as one line.
-type recordPrinter struct {
-	out           *bufio.Writer // keeps the first error for Flush to return
-	offsets, keys bool
-	separator     string
-	escape        bool // a pipe or a file gets the exact bytes, a terminal only text
-}
-
-func (p *recordPrinter) print(r *kgo.Record) {
-	if p.offsets {
-		fmt.Fprintf(p.out, "%d\t%d\t", r.Partition, r.Offset)
-	}
-	if p.keys {
-		p.field(r.Key, p.separator)
-	}
-	p.field(r.Value, "\n")
-}
-
-func (p *recordPrinter) field(data []byte, end string) {
-	if p.escape {
-		data = []byte(printable(string(data)))
-	}
-	_, _ = p.out.Write(data)
-	_, _ = p.out.WriteString(end)
-}
-
-// isTerminal takes nil for a stream that is no file.
-func isTerminal(file *os.File) bool {
-	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }

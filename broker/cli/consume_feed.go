@@ -25,8 +25,8 @@ type feed struct {
 
 	// unread holds the partitions still being read. The start of each is the
 	// next offset to print, and the end is as it was when the command began.
-	unread  map[int32]bounds
-	printed int64
+	unread map[int32]bounds
+	tally  throughput // of what is printed; with --until-end, done and total are offsets
 
 	answered time.Time // when the leaders last did, or could have
 	warned   string    // the last warning, until records come again
@@ -34,6 +34,11 @@ type feed struct {
 
 func (f *feed) run(ctx context.Context) error {
 	f.answered = time.Now()
+	for _, b := range f.unread {
+		if f.untilEnd {
+			f.tally.total.Add(b.end - b.start)
+		}
+	}
 	for !f.finished() {
 		poll, cancel := context.WithTimeout(ctx, quietCheck)
 		fetches := f.fetcher.PollFetches(poll)
@@ -57,7 +62,7 @@ func (f *feed) run(ctx context.Context) error {
 }
 
 func (f *feed) finished() bool {
-	return len(f.unread) == 0 || f.count > 0 && f.printed == f.count
+	return len(f.unread) == 0 || f.count > 0 && f.tally.records.Load() == f.count
 }
 
 // take prints the records of one poll, and then reports its errors.
@@ -105,7 +110,7 @@ func (f *feed) advance(r *kgo.Record) {
 	if b, reading := f.unread[r.Partition]; !f.untilEnd || reading && r.Offset < b.end {
 		if !r.Attrs.IsControl() {
 			f.printer.print(r)
-			f.printed++
+			f.tally.add(len(r.Key) + len(r.Value))
 		}
 		if f.member != nil {
 			f.member.passed[r.Partition] = r
@@ -117,6 +122,7 @@ func (f *feed) advance(r *kgo.Record) {
 // reach notes the next offset to print from a partition.
 func (f *feed) reach(index int32, offset int64) {
 	b := f.unread[index]
+	f.tally.done.Add(max(0, min(offset, b.end)-b.start))
 	b.start = offset
 	f.unread[index] = b
 	if f.untilEnd && b.start >= b.end {
@@ -136,7 +142,7 @@ func (f *feed) checkQuiet(ctx context.Context) error {
 	}
 	if err != nil {
 		if f.untilEnd && time.Since(f.answered) >= f.client.timeout {
-			return fmt.Errorf("lost the broker after %s: %w", count(f.printed, "record"), err)
+			return fmt.Errorf("lost the broker after %s: %w", count(f.tally.records.Load(), "record"), err)
 		}
 		f.warn("The broker does not answer; still trying.")
 		return nil
@@ -149,7 +155,7 @@ func (f *feed) checkQuiet(ctx context.Context) error {
 	for _, p := range now.Partitions.Sorted() {
 		if _, reading := f.unread[p.Partition]; reading && p.Leader < 0 {
 			if f.untilEnd && time.Since(f.answered) >= f.client.timeout {
-				return fmt.Errorf("partition %d has lost its leader after %s; see 'firn cluster status'", p.Partition, count(f.printed, "record"))
+				return fmt.Errorf("partition %d has lost its leader after %s; see 'firn cluster status'", p.Partition, count(f.tally.records.Load(), "record"))
 			}
 			f.warn(fmt.Sprintf("Partition %d has no leader; still trying. 'firn cluster status' says why.", p.Partition))
 			return nil

@@ -12,9 +12,10 @@ import (
 
 func groupDeleteCommand() *cobra.Command {
 	return brief(&cobra.Command{
-		Use:   "delete GROUP...",
-		Short: "Delete groups that have no members, and their committed offsets",
-		Args:  someGroups,
+		Use:     "delete GROUP...",
+		Short:   "Delete groups that have no members, and their committed offsets",
+		Example: "  firn group delete billing",
+		Args:    someGroups,
 	}, deleteGroups)
 }
 

@@ -10,24 +10,34 @@ import (
 )
 
 func groupDescribeCommand() *cobra.Command {
-	return brief(&cobra.Command{
+	var asJSON bool
+	cmd := &cobra.Command{
 		Use:   "describe GROUP",
 		Short: "Show a group's members, committed offsets and lag",
-		Args:  oneGroup,
-	}, describeGroup)
+		Example: `  firn group describe billing
+  firn group describe billing --json | jq .lag`,
+		Args: oneGroup,
+	}
+	offerJSON(cmd, &asJSON)
+	return brief(cmd, func(ctx context.Context, c *client, args []string) error {
+		return describeGroup(ctx, c, args[0], asJSON)
+	})
 }
 
-func describeGroup(ctx context.Context, c *client, args []string) error {
-	g, err := c.group(ctx, args[0])
+func describeGroup(ctx context.Context, c *client, id string, asJSON bool) error {
+	g, err := c.group(ctx, id)
 	if err != nil {
 		return err
 	}
 	if g == nil {
-		return noSuchGroup(args[0])
+		return noSuchGroup(id)
 	}
 	ends, err := c.highWatermarks(ctx, g)
 	if err != nil {
 		return err
+	}
+	if asJSON {
+		return emitJSON(c.out, g.detailJSON(ends))
 	}
 	protocol := g.protocolInWords()
 	if g.assignor != "" && len(g.members) > 0 {

@@ -13,15 +13,24 @@ import (
 )
 
 func groupListCommand() *cobra.Command {
-	return brief(&cobra.Command{
+	var asJSON bool
+	cmd := &cobra.Command{
 		Use:     "list",
 		Aliases: []string{"ls"},
 		Short:   "List the groups, with their lag",
-		Args:    noArgs,
-	}, listGroups)
+		Example: `  firn group list
+  firn group list --json | jq '.groups[] | select(.lag > 1000)'`,
+		Args: noArgs,
+	}
+	offerJSON(cmd, &asJSON)
+	return brief(cmd, func(ctx context.Context, c *client, _ []string) error { return listGroups(ctx, c, asJSON) })
 }
 
-func listGroups(ctx context.Context, c *client, _ []string) error {
+type groupListJSON struct {
+	Groups []groupSummaryJSON `json:"groups"`
+}
+
+func listGroups(ctx context.Context, c *client, asJSON bool) error {
 	var listed kadm.ListedGroups
 	err := c.coordinated(ctx, func() (err error) {
 		listed, err = c.admin.ListGroups(ctx)
@@ -35,7 +44,7 @@ func listGroups(ctx context.Context, c *client, _ []string) error {
 		return err
 	}
 	incomplete := c.checkCoordinators(ctx)
-	if len(groups) == 0 {
+	if len(groups) == 0 && !asJSON {
 		if incomplete == nil {
 			fmt.Fprintln(c.log, "There are no groups. A consumer makes one by joining it, as with 'firn consume --group'.")
 		}
@@ -44,6 +53,13 @@ func listGroups(ctx context.Context, c *client, _ []string) error {
 	ends, err := c.highWatermarks(ctx, slices.Collect(maps.Values(groups))...)
 	if err != nil {
 		return err
+	}
+	if asJSON {
+		result := groupListJSON{[]groupSummaryJSON{}}
+		for _, id := range slices.Sorted(maps.Keys(groups)) {
+			result.Groups = append(result.Groups, groups[id].summaryJSON(ends))
+		}
+		return errors.Join(emitJSON(c.out, result), incomplete)
 	}
 	const topicsShown = 3
 	rows := table{{"GROUP", "PROTOCOL", "STATE", "MEMBERS", "LAG", "TOPICS"}}

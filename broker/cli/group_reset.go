@@ -19,6 +19,7 @@ type groupResetter struct {
 	topics     []string // empty: those in which the group has committed
 	partitions []int32  // empty: all
 	dryRun     bool
+	json       bool
 }
 
 func groupResetCommand() *cobra.Command {
@@ -30,7 +31,7 @@ func groupResetCommand() *cobra.Command {
 		Long: `Move the committed offsets of a group that has no members, so that its consumers
 read records again or pass them over.`,
 		Example: `  firn group reset billing --to start
-  firn group reset billing --to '2h ago' --dry-run
+  firn group reset billing --to -2h --dry-run
   firn group reset billing --to 2026-03-01T08:30 --topic orders
   firn group reset billing --shift 1 --topic orders --partition 2`,
 		Args: oneGroup,
@@ -52,12 +53,16 @@ read records again or pass them over.`,
 	}
 	cmd.Flags().Func("to", "`where` to go: start, end, an offset, a time, or a duration ago", func(text string) (err error) {
 		r.target, err = parseTarget(text, time.Now())
+		if errors.Is(err, errSignedOffset) {
+			return fmt.Errorf("%w; to move by a number of records, use --shift", err)
+		}
 		return err
 	})
 	cmd.Flags().Int64Var(&shift, "shift", 0, "move each committed offset by this `number`; a negative one goes back")
 	cmd.Flags().StringSliceVarP(&r.topics, "topic", "t", nil, "reset these `topics` (default: those in which the group has committed)")
 	cmd.Flags().FuncP("partition", "p", "reset only the partitions with these `numbers`, as in 0,2", addPartitions(&r.partitions))
 	cmd.Flags().BoolVar(&r.dryRun, "dry-run", false, "show the new offsets, and change nothing")
+	offerJSON(cmd, &r.json)
 	return brief(cmd, r.run)
 }
 
@@ -66,6 +71,8 @@ type reset struct {
 	partitionID
 	to, end int64
 }
+
+func (r reset) lag() int64 { return max(0, r.end-r.to) }
 
 func (r *groupResetter) run(ctx context.Context, c *client, args []string) error {
 	g, err := c.group(ctx, args[0])
@@ -93,12 +100,37 @@ func (r *groupResetter) run(ctx context.Context, c *client, args []string) error
 			return err
 		}
 	}
+	if r.json {
+		return emitJSON(c.out, r.planJSON(g, plan))
+	}
 	fmt.Fprintf(c.out, "%s %s of group %s %s.\n\n", verb, count(len(plan), "partition"), printable(g.id), r.target)
 	rows := table{{"TOPIC", "PARTITION", "FROM", "TO", "LAG"}}
 	for _, p := range plan {
-		rows.add(p.topic, decimal(p.index), offsetOr(g.committed, p.partitionID, "-"), decimal(p.to), decimal(max(0, p.end-p.to)))
+		rows.add(p.topic, decimal(p.index), offsetOr(g.committed, p.partitionID, "-"), decimal(p.to), decimal(p.lag()))
 	}
 	return rows.write(c.out)
+}
+
+type groupResetJSON struct {
+	Group      string      `json:"group"`
+	DryRun     bool        `json:"dry_run"`
+	Partitions []resetJSON `json:"partitions"`
+}
+
+type resetJSON struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	From      *int64 `json:"from"`
+	To        int64  `json:"to"`
+	Lag       int64  `json:"lag"`
+}
+
+func (r *groupResetter) planJSON(g *groupReport, plan []reset) groupResetJSON {
+	result := groupResetJSON{Group: g.id, DryRun: r.dryRun}
+	for _, p := range plan {
+		result.Partitions = append(result.Partitions, resetJSON{p.topic, p.index, entryOrNil(g.committed, p.partitionID), p.to, p.lag()})
+	}
+	return result
 }
 
 // plan finds every new offset before any is committed.
@@ -134,11 +166,7 @@ func (r *groupResetter) planTopic(ctx context.Context, c *client, g *groupReport
 			return nil, err
 		}
 	}
-	var atTime kadm.ListedOffsets
-	var timeErr error
-	if r.target.kind == toTime {
-		atTime, timeErr = c.admin.ListOffsetsAfterMilli(ctx, r.target.number, name)
-	}
+	atTime := r.target.lookUp(ctx, c, name)
 	held, err := c.bounds(ctx, topic)
 	if err != nil {
 		return nil, err
@@ -149,12 +177,9 @@ func (r *groupResetter) planTopic(ctx context.Context, c *client, g *groupReport
 		if len(r.partitions) > 0 && !slices.Contains(r.partitions, index) || r.target.kind == byShift && !hasCommitted {
 			continue
 		}
-		first, listed := atTime.Lookup(name, index)
-		if r.target.kind == toTime && !listed {
-			first.Err = cmp.Or[error](timeErr, kerr.LeaderNotAvailable)
-		}
-		if err = cmp.Or(b.err, first.Err); err == nil {
-			p.to, err = r.target.within(b, committed, first.Offset)
+		first, err := atTime(index)
+		if err = cmp.Or(b.err, err); err == nil {
+			p.to, err = r.target.within(b, committed, first)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot reset partition %d of topic %q: %w", index, name, err)

@@ -1,16 +1,21 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/firn/firn/broker/internal/config/units"
 )
 
-// A target is where a reset takes each partition.
+// A target is where a reset takes each partition, or where a consumer begins.
 type target struct {
 	kind   targetKind
 	number int64 // an offset, milliseconds since 1970, or a shift
@@ -29,6 +34,10 @@ const (
 // timeLayouts take a space for the T too. One without a zone is in the local time.
 var timeLayouts = []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly}
 
+var agoSuffix = regexp.MustCompile(`(?i)ago$`)
+
+var errSignedOffset = errors.New("an offset has no sign")
+
 func parseTarget(text string, now time.Time) (target, error) {
 	text = strings.TrimSpace(text)
 	switch strings.ToLower(text) {
@@ -41,7 +50,7 @@ func parseTarget(text string, now time.Time) (target, error) {
 		return target{toOffset, int64(offset)}, nil
 	}
 	if _, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return target{}, errors.New("an offset has no sign; to move by a number of records, use --shift")
+		return target{}, errSignedOffset
 	}
 	// A time before 1970 would be taken for one of the special values of ListOffsets.
 	for _, layout := range timeLayouts {
@@ -49,10 +58,26 @@ func parseTarget(text string, now time.Time) (target, error) {
 			return target{toTime, max(0, at.UnixMilli())}, nil
 		}
 	}
-	if ms, err := units.Durations.Parse(strings.TrimSuffix(text, "ago")); err == nil && ms != unlimited {
+	if ms, err := units.Durations.Parse(strings.TrimPrefix(agoSuffix.ReplaceAllString(text, ""), "-")); err == nil && ms != unlimited {
 		return target{toTime, max(0, now.UnixMilli()-ms)}, nil
 	}
-	return target{}, errors.New("write start, end, an offset, a time such as 2026-03-01T08:30, or a duration such as '2h ago'")
+	return target{}, errors.New("write start, end, an offset, a time such as 2026-03-01T08:30, or a duration such as -2h or '2h ago'")
+}
+
+// lookUp returns a function that gives each partition's first offset at or after
+// the target's time, in either tier, or else its end. Other targets ask nothing.
+func (t target) lookUp(ctx context.Context, c *client, topic string) func(index int32) (int64, error) {
+	if t.kind != toTime {
+		return func(int32) (int64, error) { return 0, nil }
+	}
+	listed, failure := c.admin.ListOffsetsAfterMilli(ctx, t.number, topic)
+	return func(index int32) (int64, error) {
+		first, ok := listed.Lookup(topic, index)
+		if !ok {
+			return 0, cmp.Or[error](failure, kerr.LeaderNotAvailable)
+		}
+		return first.Offset, first.Err
+	}
 }
 
 // within returns the offset for a partition, given the one that it has committed

@@ -15,6 +15,7 @@ type lines struct {
 	in     io.Reader
 	limit  int    // of a line's length in bytes, without its ending
 	remedy string // for a line over the limit
+	json   bool   // a line is longer than its record, so only one that cannot fit is refused
 	err    error  // why all ended before the input did
 }
 
@@ -54,13 +55,17 @@ func (l *lines) all(ctx context.Context) iter.Seq[[]byte] {
 
 func (l *lines) scan(ctx context.Context, out chan<- []byte) error {
 	scanner := bufio.NewScanner(l.in)
-	scanner.Buffer(make([]byte, 64<<10), l.limit+len("\r\n"))
-	number := 1
+	longest := l.limit
+	if l.json {
+		longest = jsonExpansion*l.limit + jsonFraming
+	}
+	scanner.Buffer(make([]byte, 64<<10), longest+len("\r\n"))
+	number := int64(1)
 	for ; scanner.Scan(); number++ {
 		if scanner.Err() != nil {
 			break // what a failed read left behind is only a part of a line
 		}
-		if len(scanner.Bytes()) > l.limit {
+		if len(scanner.Bytes()) > longest {
 			return l.tooLong(number)
 		}
 		select {
@@ -75,6 +80,6 @@ func (l *lines) scan(ctx context.Context, out chan<- []byte) error {
 	return scanner.Err()
 }
 
-func (l *lines) tooLong(number int) error {
+func (l *lines) tooLong(number int64) error {
 	return fmt.Errorf("line %d is longer than the %d bytes that fit in a record of this topic; %s", number, l.limit, l.remedy)
 }

@@ -1,16 +1,14 @@
-// Package cli is the firn command. Its subcommands but serve and health are Kafka
-// clients, and reach a broker only through its listener.
+// Package cli is the firn command. Its subcommands, but for health, reach a running
+// broker only as Kafka clients, through its listener.
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -53,37 +51,18 @@ func Main(args []string) int {
 func rootCommand() *cobra.Command {
 	root := group("firn", "A Kafka-protocol broker that keeps old records in an object store",
 		serveCommand(), healthCommand(), topicCommand(), produceCommand(), consumeCommand(), groupCommand(),
-		retentionCommand(), tierCommand(), clusterCommand(), configCommand())
+		retentionCommand(), tierCommand(), clusterCommand(), configCommand(), versionCommand(), completionCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(flagError)
-	if info, ok := debug.ReadBuildInfo(); ok {
-		root.Version = cmp.Or(info.Main.Version, "(devel)")
-	}
+	root.Version = thisBuild().Version
+	root.Example = `  firn serve
+  firn topic create orders --retention 30d --local-retention 2h
+  seq 3 | firn produce orders
+  firn consume orders --from -2h
+  firn tier status`
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
+	addCompletions(root)
 	return root
-}
-
-// kafkaHabits says what to write for the flags of Kafka's tools that Firn lacks.
-var kafkaHabits = map[string]string{
-	"--topic":          "the topic is an argument, as in 'firn consume orders'",
-	"--from-beginning": "'firn consume' begins at the start unless --from says otherwise",
-	"--max-messages":   "'firn consume' takes --count",
-
-	"--to-earliest": "'firn group reset' takes --to start",
-	"--to-latest":   "'firn group reset' takes --to end",
-	"--to-offset":   "'firn group reset' takes the offset in --to",
-	"--to-datetime": "'firn group reset' takes the time in --to",
-	"--by-duration": "'firn group reset' takes the duration in --to, as in '2h ago'",
-	"--shift-by":    "'firn group reset' takes --shift",
-	"--execute":     "'firn group reset' acts unless --dry-run is given",
-
-	"--replication-factor": "'firn cluster rebalance --replication-factor' changes that of a topic that exists",
-}
-
-func flagError(_ *cobra.Command, err error) error {
-	if advice, ok := kafkaHabits[strings.TrimPrefix(err.Error(), "unknown flag: ")]; ok {
-		return usagef("%w; %s", err, advice)
-	}
-	return usageError{err}
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
@@ -122,16 +101,11 @@ func group(name, short string, subcommands ...*cobra.Command) *cobra.Command {
 		Short:                      short,
 		Args:                       cobra.ArbitraryArgs,
 		SuggestionsMinimumDistance: 2,
-		// The flags after a mistyped subcommand are not what is wrong.
-		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return cmd.Help()
 			}
-			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-				return usagef("unknown command %q; did you mean '%s %s'?", args[0], cmd.CommandPath(), near[0])
-			}
-			return usagef("unknown command %q", args[0])
+			return unknownCommand(cmd, args[0])
 		},
 	}
 	cmd.AddCommand(subcommands...)

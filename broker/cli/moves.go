@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -46,6 +47,7 @@ type mover struct {
 	*client
 	goal     goal
 	dryRun   bool
+	json     bool
 	throttle throttle
 }
 
@@ -54,9 +56,18 @@ func moveCommand(cmd *cobra.Command, g goal) *cobra.Command {
 	m := &mover{goal: g}
 	cmd.Flags().BoolVar(&m.dryRun, "dry-run", false, "list the moves, and change nothing")
 	cmd.Flags().Func("throttle", "copy at most this `size` a second to or from each broker, until the moves end", m.throttle.setRate)
+	offerJSON(cmd, &m.json)
 	return streaming(cmd, func(ctx context.Context, c *client, _ []string) error {
 		m.client = c
-		return m.run(ctx)
+		result := c.out
+		if m.json {
+			c.out = c.log // what is said along the way becomes notes
+		}
+		plan, err := m.run(ctx)
+		if err != nil || !m.json {
+			return err
+		}
+		return emitJSON(result, plan)
 	})
 }
 
@@ -79,11 +90,15 @@ func (m *mover) look(ctx context.Context) (s *survey, err error) {
 	return s, err
 }
 
-func (m *mover) run(ctx context.Context) error {
+func (m *mover) run(ctx context.Context) (movePlanJSON, error) {
 	s, moves, err := m.prepare(ctx)
 	if err != nil {
-		return err
+		return movePlanJSON{}, err
 	}
+	return s.movesJSON(moves, m.dryRun), m.pursue(ctx, s, moves)
+}
+
+func (m *mover) pursue(ctx context.Context, s *survey, moves []move) (err error) {
 	if offline := those(s.Partitions, func(p status.Placement) bool { return p.Offline() && m.goal.concerns(p) }); len(offline) > 0 {
 		writeLines(m.log, []string{"Note: " + partitionsNamed(offline) + " cannot move without a leader; " + awaited(offline) + "."})
 	}
@@ -172,6 +187,10 @@ func (m *mover) follow(ctx context.Context, moves []move) error {
 	for _, move := range moves {
 		pending[idOf(move.Placement)] = true
 	}
+	var latest atomic.Pointer[string]
+	latest.Store(new(progress(0, len(moves), 0)))
+	stop, live := m.showProgress(func(time.Duration) string { return *latest.Load() })
+	defer stop()
 	var printed time.Time
 	var obstacles []string
 	for pause := firstPause; len(pending) > 0; pause = min(pause*5/4, longestPause) {
@@ -189,9 +208,10 @@ func (m *mover) follow(ctx context.Context, moves []move) error {
 		for _, p := range s.Partitions {
 			pending[idOf(p)], bytes = true, bytes+leaders[idOf(p)].toCopy(newcomers(p, p.Move.To))
 		}
-		if len(pending) < had || time.Since(printed) >= reminder {
+		latest.Store(new(progress(len(moves)-len(pending), len(moves), bytes)))
+		if len(pending) == 0 || !live && (len(pending) < had || time.Since(printed) >= reminder) {
 			printed = time.Now()
-			fmt.Fprintln(m.log, progress(len(moves)-len(pending), len(moves), bytes))
+			fmt.Fprintln(m.log, *latest.Load())
 		}
 		now := slices.Concat(s.etcdProblems(), s.stuckMoves(), partitionProblems(those(s.Partitions, status.Placement.Offline)))
 		if !slices.Equal(now, obstacles) {

@@ -86,6 +86,30 @@ func moveRow(p status.Placement, to []int32, leaders map[partitionID]leader) []s
 	return []string{p.Topic, decimal(p.Index), brokerList(origin(p)), brokerList(to), size}
 }
 
+type movePlanJSON struct {
+	DryRun bool              `json:"dry_run"`
+	Moves  []plannedMoveJSON `json:"moves"`
+}
+
+type plannedMoveJSON struct {
+	Topic     string  `json:"topic"`
+	Partition int32   `json:"partition"`
+	From      []int32 `json:"from"`
+	To        []int32 `json:"to"`
+	Bytes     *int64  `json:"bytes_to_copy"` // an estimate; nil if the leader did not answer
+}
+
+func (s *survey) movesJSON(moves []move, dryRun bool) movePlanJSON {
+	plan, leaders := movePlanJSON{dryRun, make([]plannedMoveJSON, len(moves))}, s.leaders()
+	for i, m := range moves {
+		plan.Moves[i] = plannedMoveJSON{m.Topic, m.Index, origin(m.Placement), m.to, nil}
+		if l, ok := leaders[idOf(m.Placement)]; ok {
+			plan.Moves[i].Bytes = new(l.toCopy(newcomers(m.Placement, m.to)))
+		}
+	}
+	return plan
+}
+
 // writePlan sums the moves up and shows what they do to each broker. It lists
 // them too if asked.
 func (s *survey) writePlan(out io.Writer, moves []move, listed bool) error {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -9,7 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"strings"
-	"sync/atomic"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -32,10 +31,15 @@ const (
 )
 
 type producer struct {
-	partition int32  // -1: by key, or in turn
+	partition int32  // -1: the line's, or by key, or in turn
 	key       []byte // nil: none
 	separator []byte // nil: lines hold no key
+	headers   []kgo.RecordHeader
+	json      bool
 	acks      kgo.Acks
+
+	topic kadm.TopicDetail
+	tally throughput // of what is acknowledged; done and total are bytes of input
 }
 
 func produceCommand() *cobra.Command {
@@ -49,13 +53,21 @@ that does not exist is created, if the broker's auto.create.topics.enable allows
 A record goes to --partition if that is given, else to the partition that the
 Java client picks for its key, else in turn to each partition that has a leader.
 The command stops at the first line that cannot be sent, and succeeds only if
-all were.`,
+all were.
+
+With --json each line is an object as 'firn consume --json' prints it. Its key,
+value, headers, timestamp and partition are kept; only the value is required.`,
 		Example: `  firn produce orders < orders.jsonl
-  echo 'alice:paid' | firn produce orders --key-separator :`,
+  echo 'alice:paid' | firn produce orders --key-separator :
+  echo paid | firn produce orders --key alice --header source=till
+  firn consume orders --until-end --json | firn produce orders-copy --json`,
 		Args: oneTopic,
 		PreRunE: func(*cobra.Command, []string) error {
 			if p.key != nil && p.separator != nil {
 				return usagef("give either --key or --key-separator")
+			}
+			if p.json && (p.key != nil || p.separator != nil) {
+				return usagef("with --json each line holds its key, so it takes no --key or --key-separator")
 			}
 			return nil
 		},
@@ -69,6 +81,8 @@ all were.`,
 		return nil
 	})
 	cmd.Flags().Func("key-separator", "take a line's key from before the first `text` in it (\\t is a tab)", p.setSeparator)
+	cmd.Flags().FuncP("header", "H", "give every record this header, as `key=value` (repeatable)", p.addHeader)
+	cmd.Flags().BoolVar(&p.json, "json", false, "read each line as a JSON object, as 'firn consume --json' prints it")
 	cmd.Flags().Func("acks", "the `replicas` that must have a record: 0, 1 or all (default all)", p.setAcks)
 	return streaming(cmd, p.run)
 }
@@ -78,6 +92,15 @@ func (p *producer) setSeparator(text string) error {
 		return errors.New("it cannot be empty")
 	}
 	p.separator = []byte(unescapeSeparator(text))
+	return nil
+}
+
+func (p *producer) addHeader(pair string) error {
+	key, value, ok := strings.Cut(pair, "=")
+	if !ok || key == "" {
+		return errors.New("write key=value, as in source=till")
+	}
+	p.headers = append(p.headers, kgo.RecordHeader{Key: key, Value: []byte(value)})
 	return nil
 }
 
@@ -108,10 +131,11 @@ func (p *producer) run(ctx context.Context, c *client, args []string) error {
 	}
 	defer kafka.Close()
 
-	if file, _ := c.in.(*os.File); isTerminal(file) {
-		fmt.Fprintln(c.log, "Type one record on each line, and Ctrl-D to end.")
-	}
-	read, stored, err := p.send(ctx, kafka, &lines{in: c.in, limit: max(0, batchLimit-batchOverhead-len(p.key)), remedy: remedy})
+	stop := p.accompany(c)
+	room := max(0, batchLimit-batchOverhead-len(p.key)-headerBytes(p.headers))
+	read, err := p.send(ctx, kafka, &lines{in: c.in, limit: room, remedy: remedy, json: p.json}, c.timeout)
+	stop()
+	stored := p.tally.records.Load()
 	outcome := "acknowledged"
 	if p.acks == kgo.NoAck() {
 		outcome = "sent"
@@ -127,6 +151,20 @@ func (p *producer) run(ctx context.Context, c *client, args []string) error {
 	}
 	fmt.Fprintf(c.log, "%s %s.\n", count(stored, "record"), outcome)
 	return nil
+}
+
+// accompany prompts someone who types the input, and otherwise shows progress.
+func (p *producer) accompany(c *client) (stop func()) {
+	file, _ := c.in.(*os.File)
+	if isTerminal(file) {
+		fmt.Fprintln(c.log, "Type one record on each line, and Ctrl-D to end.")
+		return func() {}
+	}
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		p.tally.total.Store(info.Size())
+	}
+	stop, _ = c.showProgress(p.tally.line)
+	return stop
 }
 
 // whyUnacknowledged looks for the reason that the Kafka client, which retries
@@ -153,7 +191,7 @@ func (p *producer) inspect(ctx context.Context, c *client, name string) (setting
 	if err != nil {
 		return nil, err
 	}
-	if p.partition >= 0 {
+	if p.topic = topic; p.partition >= 0 {
 		if err := checkPartition(topic, p.partition); err != nil {
 			return nil, err
 		}
@@ -219,7 +257,10 @@ func (p *producer) options(c *client, topic string, batchLimit int) []kgo.Opt {
 		kgo.ProducerBatchMaxBytes(int32(max(batchLimit, minBatch))),
 		kgo.MaxBufferedBytes(max(batchLimit, maxBuffered)),
 		kgo.ProduceRequestTimeout(c.timeout),
-		kgo.RecordDeliveryTimeout(c.timeout),
+	}
+	// The client counts this from a record's timestamp, which in JSON may be long past.
+	if !p.json {
+		opts = append(opts, kgo.RecordDeliveryTimeout(c.timeout))
 	}
 	if batchLimit < minBatch {
 		opts = append(opts, kgo.MaxBufferedRecords(1))
@@ -234,23 +275,25 @@ func (p *producer) options(c *client, topic string, batchLimit int) []kgo.Opt {
 // ForTopic makes a producer the Kafka client's partitioner.
 func (p *producer) ForTopic(topic string) kgo.TopicPartitioner {
 	// Were every run to begin at 0, runs of one line would all land there.
-	return &partitioner{chosen: p.partition, byKey: kgo.StickyKeyPartitioner(nil).ForTopic(topic), turn: rand.IntN(1 << 20)}
+	return &partitioner{byKey: kgo.StickyKeyPartitioner(nil).ForTopic(topic), turn: rand.IntN(1 << 20)}
 }
 
+// partitioner chooses for the records whose partition is -1.
 type partitioner struct {
-	chosen int32                // -1: none
-	byKey  kgo.TopicPartitioner // Java's murmur2
-	turn   int
+	byKey kgo.TopicPartitioner // Java's murmur2
+	turn  int
 }
 
 // RequiresConsistency is false for a record that may pass over the partitions
 // that have no leader.
-func (p *partitioner) RequiresConsistency(r *kgo.Record) bool { return p.chosen >= 0 || r.Key != nil }
+func (p *partitioner) RequiresConsistency(r *kgo.Record) bool {
+	return r.Partition >= 0 || r.Key != nil
+}
 
 func (p *partitioner) Partition(r *kgo.Record, partitions int) int {
 	switch {
-	case p.chosen >= 0:
-		return int(p.chosen)
+	case r.Partition >= 0:
+		return int(r.Partition)
 	case r.Key != nil:
 		return p.byKey.Partition(r, partitions)
 	}
@@ -260,40 +303,42 @@ func (p *partitioner) Partition(r *kgo.Record, partitions int) int {
 
 // send produces the input until it ends, a record fails or ctx ends. In each
 // case it waits for the outcome of every record that it has handed over.
-func (p *producer) send(ctx context.Context, kafka *kgo.Client, input *lines) (read, stored int64, err error) {
+func (p *producer) send(ctx context.Context, kafka *kgo.Client, input *lines, timeout time.Duration) (read int64, err error) {
 	delivering, fail := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer fail(nil)
 	reading, stop := context.WithCancel(delivering)
 	defer stop()
 	defer context.AfterFunc(ctx, stop)()
 
-	var acknowledged atomic.Int64
+	var last int64
 	for line := range input.all(reading) {
-		number := read + 1
+		last++
+		number, length := last, int64(len(line)+len("\n"))
 		var record *kgo.Record
-		if record, err = p.record(number, line); err != nil {
+		if record, err = p.record(input, number, line); err != nil {
 			break
 		}
+		if record == nil {
+			continue
+		}
 		read++
-		kafka.Produce(delivering, record, func(_ *kgo.Record, err error) {
+		inTime, settled := delivering, func() {}
+		if p.json {
+			inTime, settled = context.WithTimeout(delivering, timeout)
+		}
+		kafka.Produce(inTime, record, func(r *kgo.Record, err error) {
+			defer settled()
+			if errors.Is(err, context.DeadlineExceeded) {
+				err = kgo.ErrRecordTimeout
+			}
 			if err != nil {
 				fail(fmt.Errorf("line %d was not acknowledged: %w", number, err))
 				return
 			}
-			acknowledged.Add(1)
+			p.tally.add(len(r.Key) + len(r.Value))
+			p.tally.done.Add(length)
 		})
 	}
 	flushErr := kafka.Flush(context.WithoutCancel(ctx))
-	return read, acknowledged.Load(), cmp.Or(context.Cause(delivering), err, input.err, flushErr)
-}
-
-func (p *producer) record(number int64, line []byte) (*kgo.Record, error) {
-	if p.separator == nil {
-		return &kgo.Record{Key: p.key, Value: line}, nil
-	}
-	key, value, ok := bytes.Cut(line, p.separator)
-	if !ok {
-		return nil, fmt.Errorf("line %d has no key separator %q", number, p.separator)
-	}
-	return &kgo.Record{Key: key, Value: value}, nil
+	return read, cmp.Or(context.Cause(delivering), err, input.err, flushErr)
 }

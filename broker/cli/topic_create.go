@@ -16,6 +16,7 @@ type topicCreator struct {
 	partitions int32 // 0: the broker's default
 	replicas   int16 // likewise
 	changes    changes
+	json       bool
 }
 
 func topicCreateCommand() *cobra.Command {
@@ -27,7 +28,8 @@ func topicCreateCommand() *cobra.Command {
 		Example: `  firn topic create orders --partitions 6 --retention 30d --local-retention 2h --segment-size 128MiB
   firn topic create payments --replication-factor 3 --min-insync-replicas 2
   firn topic create prices --cleanup compact`,
-		Args: oneTopic,
+		Args:              oneTopic,
+		ValidArgsFunction: cobra.NoFileCompletions, // the name is a new one
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
 			return atLeastOne(cmd, "partitions", "replication-factor")
 		},
@@ -35,6 +37,7 @@ func topicCreateCommand() *cobra.Command {
 	cmd.Flags().Int32VarP(&t.partitions, "partitions", "p", 0, "the `number` of partitions (default: the broker's)")
 	cmd.Flags().Int16VarP(&t.replicas, "replication-factor", "r", 0, "the `number` of copies of each partition (default: the broker's)")
 	t.changes.addFlags(cmd)
+	offerJSON(cmd, &t.json)
 	return brief(cmd, t.run)
 }
 
@@ -52,9 +55,11 @@ func (t *topicCreator) run(ctx context.Context, c *client, args []string) error 
 	if err != nil {
 		return refusal("create", name, err, created.ErrMessage)
 	}
-	fmt.Fprintf(c.out, "Created topic %s with %s and replication factor %d.\n\n",
-		printable(name), count(created.NumPartitions, "partition"), created.ReplicationFactor)
 	s, factor := settings(created.Configs), int(created.ReplicationFactor)
-	t.changes.noteIdleLimits(c.log, s.policy())
+	defer t.changes.noteIdleLimits(c.log, s.policy())
+	if t.json {
+		return emitJSON(c.out, topicSummaryJSON{name, int(created.NumPartitions), factor, limitsInJSON(s.policy())})
+	}
+	fmt.Fprintf(c.out, "Created topic %s with %s and replication factor %d.\n\n", printable(name), count(created.NumPartitions, "partition"), factor)
 	return s.explain(factors{factor, factor}).write(c.out)
 }

@@ -11,9 +11,10 @@ import (
 
 func topicDeleteCommand() *cobra.Command {
 	return brief(&cobra.Command{
-		Use:   "delete TOPIC...",
-		Short: "Delete topics and their records, from both tiers",
-		Args:  someTopics,
+		Use:     "delete TOPIC...",
+		Short:   "Delete topics and their records, from both tiers",
+		Example: "  firn topic delete orders payments",
+		Args:    someTopics,
 	}, deleteTopics)
 }
 

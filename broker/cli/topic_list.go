@@ -8,18 +8,56 @@ import (
 )
 
 func topicListCommand() *cobra.Command {
-	return brief(&cobra.Command{
+	var asJSON bool
+	cmd := &cobra.Command{
 		Use:     "list",
 		Aliases: []string{"ls"},
 		Short:   "List the topics",
-		Args:    noArgs,
-	}, listTopics)
+		Example: `  firn topic list
+  firn topic list --json | jq -r '.topics[].topic'`,
+		Args: noArgs,
+	}
+	offerJSON(cmd, &asJSON)
+	return brief(cmd, func(ctx context.Context, c *client, _ []string) error { return listTopics(ctx, c, asJSON) })
 }
 
-func listTopics(ctx context.Context, c *client, _ []string) error {
+type topicListJSON struct {
+	Topics []topicSummaryJSON `json:"topics"`
+}
+
+// topicSummaryJSON is an entry of topic list, and the result of topic create.
+type topicSummaryJSON struct {
+	Topic             string `json:"topic"`
+	Partitions        int    `json:"partitions"`
+	ReplicationFactor int    `json:"replication_factor"` // the least of its partitions'
+	*limitsJSON              // nil if the settings are unknown
+}
+
+// limitsJSON has the limits that apply, and -1 for none.
+type limitsJSON struct {
+	Tiering    tiering `json:"tiering"`
+	Compacted  bool    `json:"compacted"`
+	TotalMs    int64   `json:"retention_ms"`
+	TotalBytes int64   `json:"retention_bytes"`
+	LocalMs    int64   `json:"local_retention_ms"`
+	LocalBytes int64   `json:"local_retention_bytes"`
+}
+
+func limitsInJSON(p policy) *limitsJSON {
+	if p.tiering != tieringOn {
+		p.local = p.total
+	}
+	return &limitsJSON{p.tiering, p.compaction != nil, p.total.age, p.total.size, p.local.age, p.local.size}
+}
+
+func listTopics(ctx context.Context, c *client, asJSON bool) error {
 	topics, err := c.topics(ctx)
 	if err != nil {
 		return err
+	}
+	listed := topicListJSON{[]topicSummaryJSON{}}
+	if len(topics) == 0 && asJSON {
+		return emitJSON(c.out, listed)
 	}
 	if len(topics) == 0 {
 		fmt.Fprintln(c.log, noTopics)
@@ -39,17 +77,19 @@ func listTopics(ctx context.Context, c *client, _ []string) error {
 	moves := c.reassignments(ctx, topics.Sorted()...)
 	rows := table{{"TOPIC", "PARTITIONS", "REPLICAS", "TIERING", "RETENTION", "LOCAL RETENTION"}}
 	for _, topic := range topics.Sorted() {
-		factor := factorsOf(topic, moves).String()
-		p, ok := policies[topic.Topic]
-		if !ok { // deleted just now, or not ours to see
-			rows.add(topic.Topic, decimal(len(topic.Partitions)), factor, "?", "?", "?")
-			continue
+		factor := factorsOf(topic, moves)
+		entry, cells := topicSummaryJSON{topic.Topic, len(topic.Partitions), factor.least, nil}, []string{"?", "?", "?"}
+		if p, ok := policies[topic.Topic]; ok { // or else it was deleted just now, or is not ours to see
+			entry.limitsJSON, cells = limitsInJSON(p), []string{string(p.tiering), p.total.String(), "-"}
+			if p.tiering == tieringOn {
+				cells[2] = p.local.String()
+			}
 		}
-		local := "-"
-		if p.tiering == tieringOn {
-			local = p.local.String()
-		}
-		rows.add(topic.Topic, decimal(len(topic.Partitions)), factor, string(p.tiering), p.total.String(), local)
+		listed.Topics = append(listed.Topics, entry)
+		rows.add(append([]string{topic.Topic, decimal(entry.Partitions), factor.String()}, cells...)...)
+	}
+	if asJSON {
+		return emitJSON(c.out, listed)
 	}
 	return rows.write(c.out)
 }
