@@ -8,6 +8,9 @@ TESTFLAGS ?=
 BENCHFLAGS ?=
 CLUSTERFLAGS ?=
 
+# What dist builds for, as in "linux/amd64 darwin/arm64". Empty means all four.
+PLATFORMS ?=
+
 # The first of the seeds that torture runs, and how many.
 SEED ?= 1
 SEEDS ?= 20
@@ -16,11 +19,15 @@ SEEDS ?= 20
 # cores: a broker that is starved for seconds loses its lease.
 FULL_TEST := FIRN_TEST_FULL=1 FIRN_TEST_NO_SKIP=1 .ci/go-test -count=1 -p=1
 
-.PHONY: build cluster test test-full torture fuzz compat bench lint tools compat-tools docker-tools
+.PHONY: build dist cluster test test-full torture fuzz compat bench lint tools compat-tools docker-tools
 
 # Builds ./firn.
 build:
 	CGO_ENABLED=0 go build -o firn ./cmd/firn
+
+# Builds the last commit's release archives, and their checksums, into .build/dist.
+dist:
+	go run ./deploy/dist $(PLATFORMS)
 
 # Runs three brokers until Ctrl-C. go run would not pass a SIGTERM on to them.
 cluster: build
