@@ -34,7 +34,7 @@ const (
 // timeLayouts take a space for the T too. One without a zone is in the local time.
 var timeLayouts = []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly}
 
-var agoSuffix = regexp.MustCompile(`(?i)ago$`)
+var agoMark = regexp.MustCompile(`(?i)^-|ago$`)
 
 var errSignedOffset = errors.New("an offset has no sign")
 
@@ -58,7 +58,7 @@ func parseTarget(text string, now time.Time) (target, error) {
 			return target{toTime, max(0, at.UnixMilli())}, nil
 		}
 	}
-	if ms, err := units.Durations.Parse(strings.TrimPrefix(agoSuffix.ReplaceAllString(text, ""), "-")); err == nil && ms != unlimited {
+	if ms, err := units.Durations.Parse(agoMark.ReplaceAllString(text, "")); err == nil && ms != unlimited {
 		return target{toTime, max(0, now.UnixMilli()-ms)}, nil
 	}
 	return target{}, errors.New("write start, end, an offset, a time such as 2026-03-01T08:30, or a duration such as -2h or '2h ago'")

@@ -20,6 +20,8 @@ func TestTargetsAreReadInTheLocalTime(t *testing.T) {
 		"2026-03-01t09:00:00z":    ago(time.Hour),
 		"2026-03-01T09:00+01:00":  ago(2 * time.Hour),
 		"1h30m":                   ago(90 * time.Minute),
+		"-2h":                     ago(2 * time.Hour),
+		"5 Minutes AGO":           ago(5 * time.Minute),
 		"2 days ago":              ago(48 * time.Hour),
 		"1969-12-31":              {toTime, 0},
 		"100y ago":                {toTime, 0},
@@ -28,7 +30,7 @@ func TestTargetsAreReadInTheLocalTime(t *testing.T) {
 			t.Errorf("%q is %v, %v; want %v", text, got, err, want)
 		}
 	}
-	for _, text := range []string{"", "ago", "+5", "5 ago", "forever", "6M", "01/03/2026", "2026-02-30", "99999999999999999999"} {
+	for _, text := range []string{"", "ago", "+5", "-5", "--2h", "5 ago", "forever", "6M", "01/03/2026", "2026-02-30", "99999999999999999999"} {
 		if got, err := parseTarget(text, now); err == nil {
 			t.Errorf("%q was taken for %v", text, got)
 		}
