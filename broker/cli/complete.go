@@ -34,8 +34,8 @@ var flagCompletions = map[string]cobra.CompletionFunc{
 	"partition":    withCommas(askBroker(partitionNumbers)),
 	"safe-to-stop": askBroker(brokerIDs),
 
-	"from":            oneOf("start", "end", "-10m", "-1h", "-1d"),
-	"to":              oneOf("start", "end", "-10m", "-1h", "-1d"),
+	"from":            oneOf("start", "end", "10m", "1h", "1d"),
+	"to":              oneOf("start", "end", "10m", "1h", "1d"),
 	"acks":            oneOf("all", "1", "0"),
 	"isolation-level": oneOf("read_committed", "read_uncommitted"),
 
