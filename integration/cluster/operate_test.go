@@ -141,6 +141,7 @@ func (o operator) raiseTheFactor() *harness.Ledger {
 	o.fails("cluster status --safe-to-stop 1", `3 partitions \(orders-0, orders-1 and orders-2\) would go offline`)
 	o.fails("cluster rebalance -r 4", "needs 4 brokers", "lower --replication-factor")
 	o.succeeds("cluster rebalance -r 3 --topic orders --dry-run", `6 new replicas and about \d.\d MiB`, `^orders +2 +1 +\d,\d,\d +\d`, `^2 +0 -> 3 +0 -> 1$`)
+	o.succeeds("cluster rebalance -r 3 --topic orders --dry-run --json", `\A\{\s+"dry_run": true,`, `"partition": 2,\s+"from": \[\s+1\s+\],\s+"to": \[[\s\d,]+\],\s+"bytes_to_copy": [1-9]`)
 	o.succeeds("cluster status", `^Health: healthy`, `^1 +up +`+o.Broker(1).Addr+` +east +3 +3 +0 `, `^2 +up .* - +0 +0 +0 `, "only one copy of 3 partitions")
 
 	o.succeeds("cluster rebalance -r 3 --throttle 1GiB/s", "3 of 3 partitions reassigned", "Cleared the throttle", "are balanced")
