@@ -86,8 +86,8 @@ func TestCLIConsumesFromATimeInTheBucket(t *testing.T) {
 	term, now := terminal{t: t, Endpoint: &b.Endpoint}, time.Now()
 	term.CreateTopic("orders", 2)
 	var lines string
-	for _, hours := range []time.Duration{5, 3, 1} {
-		lines += fmt.Sprintf(`{"partition":0,"timestamp":%d,"value":"%d"}`+"\n", now.Add(-hours*time.Hour).UnixMilli(), hours)
+	for _, hours := range []int{5, 3, 1} {
+		lines += fmt.Sprintf(`{"partition":0,"timestamp":%d,"value":"%d"}`+"\n", now.Add(-time.Duration(hours)*time.Hour).UnixMilli(), hours)
 	}
 	term.typing(lines).succeeds("produce orders --json")
 	b.MakeCold("orders")
