@@ -45,8 +45,8 @@ type Config struct {
 }
 
 // Check finds, without any I/O, the mistakes for which [Open] refuses a Config.
-// Its error names the setting and the form to write. It never quotes the URL
-// or the endpoint, as a mistaken one may hold a password.
+// Its error has a line for each, with the setting and the form to write. It never
+// quotes the URL or the endpoint, as a mistaken one may hold a password.
 func (c Config) Check() error {
 	_, err := c.locate()
 	return err
@@ -65,22 +65,23 @@ func (l location) String() string {
 }
 
 func (c Config) locate() (location, error) {
+	var faults []error
 	loc, err := parseURL(c.URL)
 	if err != nil {
-		return loc, fmt.Errorf("remote.storage.url %w: write s3://bucket/prefix, minio://bucket/prefix or file:///directory", err)
+		faults = append(faults, fmt.Errorf("remote.storage.url %w: write s3://bucket/prefix, minio://bucket/prefix or file:///directory", err))
 	}
 	if loc.scheme == "file" {
 		return loc, nil
 	}
 	if c.Endpoint != "" || loc.scheme == "minio" {
 		if loc.endpoint, err = parseEndpoint(c.Endpoint); err != nil {
-			return loc, fmt.Errorf("remote.storage.endpoint %w: write http://host:port or https://host", err)
+			faults = append(faults, fmt.Errorf("remote.storage.endpoint %w: write http://host:port or https://host", err))
 		}
 	}
 	if (c.AccessKey == "") != (c.SecretKey == "") {
-		return loc, errors.New("only one of remote.storage.access.key and remote.storage.secret.key is set: set both, or neither to use the environment's credentials")
+		faults = append(faults, errors.New("only one of remote.storage.access.key and remote.storage.secret.key is set: set both, or neither to use the environment's credentials"))
 	}
-	return loc, nil
+	return loc, errors.Join(faults...)
 }
 
 func parseURL(raw string) (location, error) {

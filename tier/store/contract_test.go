@@ -16,9 +16,6 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// smallestPart is the least that S3 accepts for any part but the last.
-const smallestPart = 5 << 20
-
 func TestContract(t *testing.T) {
 	// A real page of objects takes seconds to sync to a disk.
 	diskPage := 20
@@ -39,6 +36,12 @@ func TestContract(t *testing.T) {
 			runContract(t, diskPage, func(t *testing.T) Config { return server.newBucket(t, scheme) })
 		})
 	})
+	t.Run("SeaweedFS", func(t *testing.T) {
+		addr := startSeaweedFS(t)
+		eachService(t, func(t *testing.T, scheme string) {
+			runContract(t, diskPage, func(t *testing.T) Config { return newBucket(t, scheme, addr, "") })
+		})
+	})
 }
 
 func runContract(t *testing.T, page int, emptyBucket func(*testing.T) Config) {
@@ -57,6 +60,7 @@ func runContract(t *testing.T, page int, emptyBucket func(*testing.T) Config) {
 		{"leaves nothing of a failed put", leavesNothingOfAFailedPut},
 		{"lists and aborts unfinished uploads", listsAndAbortsUnfinishedUploads},
 		{"obeys cancellation", obeysCancellation},
+		{"passes a trial", passesATrial},
 	} {
 		t.Run(clause.name, func(t *testing.T) {
 			b := open(t, emptyBucket(t))

@@ -30,6 +30,16 @@ type service interface {
 	// putPart counts parts from 1.
 	putPart(ctx context.Context, upload Upload, number int, body payload) (etag string, err error)
 	complete(ctx context.Context, upload Upload, etags []string) error
+
+	// The rest is for [Try]. A broker needs none of it.
+
+	// versioning returns Enabled, Suspended, or "" if it was never turned on.
+	versioning(ctx context.Context) (string, error)
+	// lifecycle returns the rules that are enabled.
+	lifecycle(ctx context.Context) ([]rule, error)
+	// versions returns a page of the versions and delete markers under prefix.
+	versions(ctx context.Context, prefix string) ([]version, error)
+	removeVersion(ctx context.Context, v version) error
 }
 
 // pageSize is the most keys that S3 lists or deletes in one request.

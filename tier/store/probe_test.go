@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 
@@ -123,13 +124,11 @@ func TestProbeOnMinio(t *testing.T) {
 	})
 }
 
-// worksWithinPolicy holds the policy of docs/object-stores.md to its word.
+// worksWithinPolicy holds deploy/bucket-policy.json to its word.
 func worksWithinPolicy(t *testing.T, cfg Config) {
-	arn := "arn:aws:s3:::" + open(t, cfg).loc.bucket
-	policy := fmt.Sprintf(`{"Version": "2012-10-17", "Statement": [
-		{"Effect": "Allow", "Action": ["s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload"], "Resource": "%[1]s/pre/fix/*"},
-		{"Effect": "Allow", "Action": "s3:ListBucket", "Resource": "%[1]s", "Condition": {"StringLike": {"s3:prefix": "pre/fix/*"}}},
-		{"Effect": "Allow", "Action": "s3:ListBucketMultipartUploads", "Resource": "%[1]s"}]}`, arn)
+	sample, err := os.ReadFile("../../deploy/bucket-policy.json")
+	must(t, err)
+	policy := strings.NewReplacer("my-bucket", open(t, cfg).loc.bucket, "firn/", "pre/fix/").Replace(string(sample))
 	role := &credentials.STSAssumeRole{
 		Client: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, STSEndpoint: cfg.Endpoint,
 		Options: credentials.STSAssumeRoleOptions{AccessKey: cfg.AccessKey, SecretKey: cfg.SecretKey, Location: cfg.Region, Policy: policy},

@@ -138,23 +138,30 @@ type minioServer struct {
 	binary, dir, addr string
 	region            string // empty accepts any
 	cmd               *exec.Cmd
-	buckets           int
 }
 
-func startMinio(t *testing.T, region string) *minioServer {
+// tool returns the path of a program that a target of the Makefile installs.
+func tool(t *testing.T, name, target string) string {
 	t.Helper()
-	binary, err := exec.LookPath(filepath.Join("..", "..", ".tools", "bin", "minio"))
+	binary, err := exec.LookPath(filepath.Join("..", "..", ".tools", "bin", name))
 	if err != nil {
-		binary, err = exec.LookPath("minio")
+		binary, err = exec.LookPath(name)
 	}
 	if err != nil {
-		const reason = "needs minio: run make tools"
+		reason := "needs " + name + ": run make " + target
 		if os.Getenv("FIRN_TEST_NO_SKIP") == "1" {
 			t.Fatal(reason)
 		}
 		t.Skip(reason)
 	}
-	m := &minioServer{binary: binary, dir: t.TempDir(), addr: freeAddr(t), region: region}
+	binary, err = filepath.Abs(binary)
+	must(t, err)
+	return binary
+}
+
+func startMinio(t *testing.T, region string) *minioServer {
+	t.Helper()
+	m := &minioServer{binary: tool(t, "minio", "tools"), dir: t.TempDir(), addr: freeAddr(t), region: region}
 	t.Cleanup(m.stop)
 	m.start(t)
 	return m
@@ -169,16 +176,21 @@ func (m *minioServer) start(t *testing.T) {
 	}
 	must(t, cmd.Start())
 	m.cmd = cmd
+	awaitHealthy(t, "http://"+m.addr+"/minio/health/cluster")
+}
+
+func awaitHealthy(t *testing.T, url string) {
+	t.Helper()
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: time.Second}
 	for poll, deadline := time.Tick(20*time.Millisecond), time.Now().Add(time.Minute); time.Now().Before(deadline); <-poll {
-		if resp, err := client.Get("http://" + m.addr + "/minio/health/cluster"); err == nil {
+		if resp, err := client.Get(url); err == nil {
 			_ = resp.Body.Close()
 			if resp.StatusCode == http.StatusOK {
 				return
 			}
 		}
 	}
-	t.Fatal("MinIO did not become ready")
+	t.Fatal(url + " never said that the store is ready")
 }
 
 func (m *minioServer) stop() {
@@ -192,9 +204,15 @@ func (m *minioServer) stop() {
 // newBucket creates an empty bucket.
 func (m *minioServer) newBucket(t *testing.T, scheme string) Config {
 	t.Helper()
-	m.buckets++
-	cfg := serviceConfig(scheme, "http://"+m.addr)
-	cfg.URL, cfg.Region = fmt.Sprintf("%s://bucket-%d/pre/fix", scheme, m.buckets), m.region
+	return newBucket(t, scheme, m.addr, m.region)
+}
+
+var buckets atomic.Int64
+
+func newBucket(t *testing.T, scheme, addr, region string) Config {
+	t.Helper()
+	cfg := serviceConfig(scheme, "http://"+addr)
+	cfg.URL, cfg.Region = fmt.Sprintf("%s://bucket-%d/pre/fix", scheme, buckets.Add(1)), region
 	creating := cfg
 	creating.CreateBucket = true
 	must(t, open(t, creating).Probe(t.Context()))

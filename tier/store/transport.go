@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -31,6 +32,9 @@ var errNoCredentials = errors.New("no credentials found")
 type transport struct {
 	pool    *http.Transport
 	secrets []string // never to be repeated from an answer
+	// versioned is set once an answer has named an object's version, which takes
+	// no permission to learn.
+	versioned atomic.Bool
 }
 
 func newTransport(cfg Config) *transport {
@@ -85,7 +89,13 @@ func (t *transport) exchange(a *attempt, req *http.Request) (*http.Response, err
 		err = t.readRefusal(resp)
 	case resp.StatusCode == http.StatusPartialContent && resp.Header.Get("Content-Range") == "":
 		err = errors.New("the store sent part of an object without saying which")
+	case req.Method == http.MethodGet && resp.ContentLength == 0 && resp.Header.Get("ETag") == `""`:
+		// SeaweedFS serves a folder so. An empty object has an ETag.
+		err = &refusal{Status: resp.StatusCode, Code: codeNoSuchKey}
 	default:
+		if version := resp.Header.Get("X-Amz-Version-Id"); version != "" && version != "null" {
+			t.versioned.Store(true)
+		}
 		return resp, nil
 	}
 	_ = resp.Body.Close()
