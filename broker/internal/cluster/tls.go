@@ -7,6 +7,12 @@ import (
 	"os"
 )
 
+// CheckFiles returns what [Connect] would of the certificates and the key that cfg names.
+func (cfg Config) CheckFiles() error {
+	_, err := tlsConfig(cfg)
+	return err
+}
+
 // tlsConfig checks the files that cfg names, and says which setting is at fault.
 func tlsConfig(cfg Config) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}

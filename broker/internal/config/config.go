@@ -28,6 +28,7 @@ type Broker struct {
 	Replication  Replication
 	Groups       Groups
 	Transactions Transactions
+	Logging      Logging
 
 	Etcd Etcd
 	// Tier holds plain values only: no store, file system or logger. Its
@@ -70,27 +71,40 @@ type Fetch struct {
 // environ, then the overrides, each a key=value. The later source wins. An
 // error has a line for each setting at fault, with what to write instead.
 func Load(file string, environ, overrides []string) (*Broker, error) {
-	inputs, emptyFile, err := gather(file, environ, overrides)
-	if err != nil {
-		return nil, err
+	b, faults := Review(file, environ, overrides)
+	if len(faults) == 0 {
+		return b, nil
 	}
+	var errs []error
+	for _, fault := range faults {
+		errs = append(errs, errors.New(fault.Message))
+	}
+	return nil, errors.Join(errs...)
+}
+
+// Fault is a reason why a broker would not start. It holds no secret.
+type Fault struct {
+	// Key is empty if no one setting is at fault, as when the file is missing.
+	Key string `json:"key,omitzero"`
+	// Message names the key, where it was set and what to write.
+	Message string `json:"message"`
+}
+
+// Review is Load for those who report on settings. If there are faults, no broker
+// may run on the result, but its Warnings and Logging hold.
+func Review(file string, environ, overrides []string) (*Broker, []Fault) {
 	l := loader{
 		Broker: &Broker{static: map[string]value{}, derived: map[string]value{}},
-		inputs: inputs,
+		inputs: map[string]input{},
 	}
-	if emptyFile {
-		l.warnf("%s holds no settings", file)
-	}
+	whole := l.gather(file, environ, overrides)
 	l.parse()
-	// The checks that follow would take a refused value for an absent one.
-	if len(l.faults) == 0 {
+	l.buildLogging()
+	if whole {
 		l.build()
 		l.guard()
 	}
-	if err := errors.Join(l.faults...); err != nil {
-		return nil, err
-	}
-	return l.Broker, nil
+	return l.Broker, l.faults
 }
 
 // get returns the value in force of a broker setting: its own if that is set,

@@ -1,7 +1,7 @@
 package config
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -19,16 +19,32 @@ import (
 type loader struct {
 	*Broker
 	inputs map[string]input
-	faults []error
+	faults []Fault
+	// refused holds the keys whose values could not be parsed, once all have been tried.
+	refused []string
 }
 
 // stop records a fault in a key, and what to do about it.
 func (l *loader) stop(key, problem, remedy string) {
-	l.faults = append(l.faults, errors.New(l.mention(key)+": "+problem+"; "+remedy))
+	l.fault(key, l.mention(key)+": "+problem+"; "+remedy)
+}
+
+func (l *loader) fault(key, message string) {
+	if !l.followsRefusal(message) {
+		l.faults = append(l.faults, Fault{key, message})
+	}
 }
 
 func (l *loader) warnf(format string, args ...any) {
-	l.Warnings = append(l.Warnings, fmt.Sprintf(format, args...))
+	if message := fmt.Sprintf(format, args...); !l.followsRefusal(message) {
+		l.Warnings = append(l.Warnings, message)
+	}
+}
+
+// followsRefusal reports whether a complaint names a key whose value was refused.
+// It then judged the default, and not what the operator meant to write.
+func (l *loader) followsRefusal(message string) bool {
+	return slices.ContainsFunc(l.refused, func(key string) bool { return strings.Contains(message, key) })
 }
 
 // mention names a key and, if it was set, the place.
@@ -66,6 +82,11 @@ func (l *loader) parse() {
 	}
 	if len(groups) > 0 {
 		l.warnf("these settings have no effect: %s", strings.Join(groups, "; "))
+	}
+	for _, fault := range l.faults {
+		if s, ok := brokerSettings[fault.Key]; ok {
+			l.refused = append(l.refused, s.broker, cmp.Or(s.standsInFor(), s).broker)
+		}
 	}
 }
 

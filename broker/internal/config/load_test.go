@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"log/slog"
 	"math"
 	"net/url"
 	"os"
@@ -78,6 +79,7 @@ func TestDefaults(t *testing.T) {
 		NodeID:       1,
 		Listeners:    []Listener{{"PLAINTEXT", "127.0.0.1:9092", "127.0.0.1", 9092}},
 		HTTPListener: "127.0.0.1:9680",
+		Logging:      Logging{Level: slog.LevelInfo},
 		Network: Network{
 			MaxRequestBytes: 100 << 20, MemoryBytes: 128 << 20, ResponseBytes: 256 << 20,
 			IdleTimeout: 10 * time.Minute, ReadTimeout: time.Minute, WriteTimeout: time.Minute, SendBuffer: -1, ReceiveBuffer: -1,
@@ -137,10 +139,10 @@ func TestEverySettingReachesItsField(t *testing.T) {
 		socket.request.read.timeout.ms=75 socket.response.write.timeout.ms=76 queued.max.response.bytes=7700000
 		max.partitions.per.request=78 max.partitions.per.broker=79 group.members.max.bytes=80 log.scrub.interval.ms=81
 		remote.log.manager.copy.max.bytes.per.second=82 remote.log.manager.fetch.max.bytes.per.second=83
-		auto.leader.rebalance.enable=false leader.imbalance.check.interval.seconds=36`)...)
+		logging.format=JSON logging.level=Warn auto.leader.rebalance.enable=false leader.imbalance.check.interval.seconds=36`)...)
 	const ms = time.Millisecond
 	equal(t, exported(b), Broker{
-		NodeID: 7, Rack: "r1",
+		NodeID: 7, Rack: "r1", Logging: Logging{JSON: true, Level: slog.LevelWarn},
 		Listeners: []Listener{{"PLAINTEXT", "h:1", "h", 1}},
 		Network: Network{
 			MaxRequestBytes: 11, MemoryBytes: 12, ResponseBytes: 7700000, IdleTimeout: 13 * ms, ReadTimeout: 75 * ms, WriteTimeout: 76 * ms, SendBuffer: 14, ReceiveBuffer: 15,

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 
@@ -34,39 +33,53 @@ const envPrefix = "FIRN_"
 // Kubernetes injects for a service named firn or firn-something.
 var notSettings = regexp.MustCompile(`^FIRN_(TEST_|PORT$|SERVICE_|(\w+_)?(PORT_\d|SERVICE_(HOST|PORT)))`)
 
-// gather merges the three layers. Its errors quote no value, since it does not
-// know which are secrets.
-func gather(file string, environ, overrides []string) (inputs map[string]input, emptyFile bool, err error) {
-	inputs = map[string]input{}
+// gather merges the three layers, and reports whether it could read them all. Its
+// faults quote no value, since it does not know which are secrets.
+func (l *loader) gather(file string, environ, overrides []string) (whole bool) {
 	if file != "" {
-		pairs, err := readFile(file)
-		if err != nil {
-			return nil, false, err
-		}
-		emptyFile = len(pairs) == 0
-		for key, text := range pairs {
-			inputs[key] = input{strings.TrimSpace(text), fromFile, file}
-		}
+		l.gatherFile(file)
 	}
 	for _, variable := range environ {
 		name, text, _ := strings.Cut(variable, "=")
 		if rest, ok := strings.CutPrefix(name, envPrefix); ok && !notSettings.MatchString(name) {
 			key := strings.ToLower(strings.ReplaceAll(rest, "_", "."))
-			inputs[key] = input{strings.TrimSpace(text), fromEnvironment, "the variable " + name}
+			l.inputs[key] = input{strings.TrimSpace(text), fromEnvironment, "the variable " + name}
 		}
 	}
 	for i, override := range overrides {
 		key, text, ok := strings.Cut(override, "=")
 		if key = strings.TrimSpace(key); !ok || key == "" {
-			return nil, false, fmt.Errorf("override number %d is not a setting; write it as key=value", i+1)
+			l.fault("", fmt.Sprintf("override number %d is not a setting; write it as key=value", i+1))
+			continue
 		}
-		inputs[key] = input{strings.TrimSpace(text), fromOverride, "an override"}
+		l.inputs[key] = input{strings.TrimSpace(text), fromOverride, "an override"}
 	}
-	return inputs, emptyFile, nil
+	return len(l.faults) == 0
 }
 
-func readFile(file string) (map[string]string, error) {
-	data, err := os.ReadFile(file)
+func (l *loader) gatherFile(file string) {
+	pairs, err := readFile(file)
+	if err != nil {
+		l.fault("", err.Error())
+		return
+	}
+	if pairs.Len() == 0 {
+		l.warnf("%s holds no settings", file)
+	}
+	var last *setting
+	for _, key := range pairs.Keys() {
+		// A secret that has slipped onto the next line would be named as an unknown key.
+		if last != nil && last.secret && !strings.Contains(key, ".") && brokerSettings[key] == nil {
+			l.warnf("the line after %s in %s is no setting, and is ignored; a value belongs on the line of its key", last.broker, file)
+			continue
+		}
+		text, _ := pairs.Get(key)
+		l.inputs[key], last = input{strings.TrimSpace(text), fromFile, file}, brokerSettings[key]
+	}
+}
+
+func readFile(file string) (*properties.Properties, error) {
+	data, err := contents(file)
 	if err == nil {
 		data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
 	}
@@ -84,7 +97,7 @@ func readFile(file string) (map[string]string, error) {
 		_, _ = fmt.Sscanf(err.Error(), "properties: Line %d", &line)
 		return nil, fmt.Errorf(`%s cannot be read near line %d; write each setting as key=value, and a backslash as \\`, file, line)
 	}
-	return parsed.Map(), nil
+	return parsed, nil
 }
 
 func envName(key string) string {

@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -35,7 +37,7 @@ func (b *Broker) cleaner() retention.Cleaner {
 	return c
 }
 
-// logDirs returns the absolute log dirs, or nil after a fault.
+// logDirs returns the absolute log dirs. After a fault there may be none.
 func (l *loader) logDirs() []string {
 	key := l.chain("log.dirs")[0].Name
 	remedy := "write, for example, " + key + "=/var/lib/firn"
@@ -49,7 +51,7 @@ func (l *loader) logDirs() []string {
 		for _, other := range dirs {
 			if how := overlap(other, abs); how != "" {
 				l.stop(key, fmt.Sprintf("%s and %s %s", other, abs, how), "write "+key+"="+strings.Join(dirs, ","))
-				return nil
+				return dirs
 			}
 		}
 		dirs = append(dirs, abs)
@@ -104,10 +106,13 @@ func within(path, dir string) bool {
 	return err == nil && filepath.IsLocal(rel)
 }
 
+// storeKey finds the setting that the store complains of.
+var storeKey = regexp.MustCompile(`remote\.storage(\.\w+)+`)
+
 func (l *loader) buildStore() {
 	const key, accessKey, secretKey = "remote.storage.url", "remote.storage.access.key", "remote.storage.secret.key"
 	switch {
-	case l.isSet(key):
+	case l.isSet(key), slices.Contains(l.refused, key):
 	case l.Etcd.Dir == "":
 		l.stop(key, "brokers on an external etcd share one bucket, so there is no default", "write, for example, "+key+"=s3://bucket/prefix")
 		return
@@ -129,7 +134,9 @@ func (l *loader) buildStore() {
 		MinFreeBytes: l.Tier.MinFreeBytes,
 	}
 	if err := l.Store.Check(); err != nil {
-		l.faults = append(l.faults, err)
+		for message := range strings.SplitSeq(err.Error(), "\n") {
+			l.fault(storeKey.FindString(message), message)
+		}
 	} else if strings.Contains(l.Store.Endpoint, "@") {
 		// A file bucket ignores the endpoint, but DescribeConfigs would show it.
 		l.stop("remote.storage.endpoint", "an address may not hold credentials", "write them as "+accessKey+"=... and "+secretKey+"=...")

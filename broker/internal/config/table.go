@@ -126,6 +126,12 @@ var table = []section{
 		{broker: "max.request.partition.size.limit", kind: intFrom(1), def: "2000",
 			doc: "The most partitions in one page of a DescribeTopicPartitions response."},
 	}},
+	{"Logging", []setting{
+		{broker: "logging.format", kind: oneOf("text", "json"), def: "text",
+			doc: "How `firn serve` writes its log to standard error. With `json` each line is an object with `time`, `level` and `msg`, and so are the ready line and the error that ends the broker. Only a crash of the Go runtime stays text."},
+		{broker: "logging.level", kind: oneOf("debug", "info", "warn", "error"), def: "info",
+			doc: "The least that `firn serve` logs. `info` tells of changes to topics, groups and leaders, and of the end of a fault; ordinary traffic and tiering log nothing. `debug` adds gRPC's account of the connections to etcd."},
+	}},
 	{"Limits on clients", []setting{
 		{broker: "max.connections", kind: intFrom(0), def: "2147483647", live: true,
 			doc: "The most connections to the broker. Other brokers always get in, as does anyone on the inter-broker listener if there are several listeners; the connection that was used longest ago then makes way."},
