@@ -1,10 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"runtime"
 	"strings"
@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/firn/firn/broker"
+	"github.com/firn/firn/broker/internal/config"
 )
 
 // ballastBytes is added to the garbage that the collector waits for. A broker's live heap
@@ -30,26 +31,41 @@ then --override; the last wins. With none, the broker listens on 127.0.0.1:9092
 and keeps its logs, its metadata and its bucket in ./firn-data.`,
 		Example: `  firn serve
   firn serve server.properties --override remote.storage.url=s3://my-bucket/firn`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 1 {
-				return usagef("expected at most one settings file, got %q; each key=value needs its own --override", args)
-			}
-			return nil
-		},
+		Args: oneSettingsFile,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 1 {
-				opts.File = args[0]
+			opts.File, opts.Environ = settingsFile(args), os.Environ()
+			logging := config.PeekLogging(opts.File, opts.Environ, opts.Overrides)
+			opts.Logger = newLogger(cmd.ErrOrStderr(), logging)
+			adoptLibraryLogs(opts.Logger)
+
+			err := serve(cmd, opts, logging)
+			if err != nil && logging.JSON {
+				opts.Logger.Error("cannot go on", "error", err)
+				os.Exit(exitFailed) // An error that is returned is printed as text.
 			}
-			opts.Environ = os.Environ()
-			opts.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-			return serve(cmd, opts)
+			return err
 		},
 	}
-	cmd.Flags().StringArrayVar(&opts.Overrides, "override", nil, "a broker setting, as `key=value` (repeatable)")
+	offerOverrides(cmd, &opts.Overrides)
 	return cmd
 }
 
-func serve(cmd *cobra.Command, opts broker.Options) error {
+func offerOverrides(cmd *cobra.Command, overrides *[]string) {
+	cmd.Flags().StringArrayVar(overrides, "override", nil, "a broker setting, as `key=value` (repeatable)")
+}
+
+// oneSettingsFile quotes no argument, since a stray one may be a secret.
+func oneSettingsFile(_ *cobra.Command, args []string) error {
+	if len(args) > 1 {
+		return usagef("expected one settings file, got %d arguments; each key=value needs its own --override", len(args))
+	}
+	return nil
+}
+
+// settingsFile returns "" if the arguments name none.
+func settingsFile(args []string) string { return cmp.Or(args...) }
+
+func serve(cmd *cobra.Command, opts broker.Options, logging config.Logging) error {
 	ctx := cmd.Context()
 	b, err := broker.Start(ctx, opts)
 	if err != nil {
@@ -66,7 +82,11 @@ func serve(cmd *cobra.Command, opts broker.Options) error {
 	if addr := b.HTTPAddr(); addr != "" {
 		ready += " (HTTP on " + addr + ")"
 	}
-	fmt.Fprintln(cmd.OutOrStdout(), ready)
+	if logging.JSON { // A container's log holds both streams.
+		newLogger(cmd.OutOrStdout(), config.Logging{JSON: true}).Info(ready)
+	} else {
+		fmt.Fprintln(cmd.OutOrStdout(), ready)
+	}
 
 	select {
 	case <-ctx.Done():
