@@ -12,9 +12,11 @@ func TestABrokerTiersToSeaweedFS(t *testing.T) {
 	for _, driver := range harness.Drivers() {
 		t.Run(driver, func(t *testing.T) {
 			bucket := harness.SeaweedFSBucket(t, driver)
-			expectPass(t, checkTier(t, bucket.Settings(), nil))
+			// For 15 seconds after its start, SeaweedFS holds a write that needs a new volume.
+			settings := bucket.Settings().With(harness.Settings{"remote.storage.stall.timeout.ms": "60000", "broker.session.timeout.ms": "60000"})
+			expectPass(t, checkTier(t, settings, nil))
 			expectUnused(t, bucket)
-			b := harness.NewBroker(t, bucket.Settings(), harness.Settings{"broker.session.timeout.ms": "60000", "remote.storage.stall.timeout.ms": "60000"})
+			b := harness.NewBroker(t, settings)
 			if liveATopicsLife(t, b, bucket) {
 				t.Fatal("the broker was denied something")
 			}

@@ -223,6 +223,11 @@ func (t *trial) cleanUp(ctx context.Context) {
 	if err := errors.Join(append(faults, t.Delete(ctx, t.touched))...); err != nil {
 		t.warnf("objects or unfinished uploads of the check may remain under %s/%s: delete them (%v)", t.Bucket, t.dir, err)
 	}
+	if slices.ContainsFunc(t.Stats().Requests, func(c RequestCount) bool {
+		return c.Op == string(opPut) && c.Result == string(resultStalled) && c.Count > 0
+	}) {
+		t.warnf("a write moved no bytes for remote.storage.stall.timeout.ms and was cut off; if the store carries it out late, an object remains under %s/%s", t.Bucket, t.dir)
+	}
 	// A bucket whose versioning is suspended still keeps a marker of each deletion.
 	if t.service != nil && (t.keepsVersions() || t.versioning != "") && t.undeletable == "" {
 		t.purgeVersions(ctx)

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -165,6 +166,20 @@ func TestATrialCleansUpWhicheverRequestIsInterrupted(t *testing.T) {
 			wantEmpty(t, b)
 		})
 	}
+}
+
+func TestATrialWarnsOfAWriteThatMayOutlastIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, s := openPiped(t, "s3")
+		isPut := func(r *http.Request) bool { return r.Method == http.MethodPut }
+		s.inject(first(1, isPut, func(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			<-r.Context().Done()
+		}))
+		report := tryBucket(t.Context(), b)
+		wantLines(t, report.Warnings, "was cut off")
+		must(t, report.Steps[1].Err)
+	})
 }
 
 func TestATrialWarnsOfRulesThatCouldTouchItsPrefix(t *testing.T) {
