@@ -95,8 +95,9 @@ func (b *Bucket) request(ctx context.Context, op op, key string, send func(conte
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		a := b.start(ctx, op, key)
+		a, began := b.start(ctx, op, key), time.Now()
 		fault := a.end(send(a.ctx, d))
+		b.latencies.observe(op, began)
 		if fault == nil {
 			return nil
 		}

@@ -29,6 +29,8 @@ type Bucket struct {
 	digestAll atomic.Bool
 	abandoned abandoned
 	counters  counters
+
+	latencies latencies
 }
 
 var _ Store = (*Bucket)(nil)

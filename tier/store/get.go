@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"math"
 	"strconv"
+	"time"
 )
 
 // Get implements [Store]. The reader serves one goroutine, and ctx governs it
@@ -88,7 +89,9 @@ func (r *download) connect() error {
 			return err
 		}
 		r.attempt = r.bucket.start(r.ctx, opGet, r.key)
+		began := time.Now()
 		fault := r.open()
+		r.bucket.latencies.observe(opGet, began)
 		switch {
 		case fault != nil:
 			if err := r.retry(fault); err != nil {
