@@ -84,6 +84,10 @@ func (c *Cache) Stats() Stats {
 	}
 }
 
+// Unreadable returns, by key, the fault of each object of which some part could
+// not be read in the last minute, and has not been since.
+func (c *Cache) Unreadable() map[string]error { return c.pool.gate.failing() }
+
 // Starved reports whether a read waits for memory that other readers' spans hold.
 func (c *Cache) Starved() bool { return c.pool.starved() }
 

@@ -89,6 +89,18 @@ func (g *gate) backingOff(a address) error {
 	return nil
 }
 
+func (g *gate) failing() map[string]error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	byKey := map[string]error{}
+	for a, f := range g.faults {
+		if time.Since(f.retry) <= faultMemory {
+			byKey[a.key] = f.err
+		}
+	}
+	return byKey
+}
+
 // report records how the download of a ended.
 func (g *gate) report(a address, err error) {
 	g.mu.Lock()
