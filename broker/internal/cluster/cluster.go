@@ -69,6 +69,7 @@ type Cluster struct {
 	view atomic.Pointer[view]
 	away atomic.Pointer[error] // why the last call failed; the log says so
 	full atomic.Pointer[error] // why etcd has no space; the log says so
+	size atomic.Pointer[Size]  // of an external etcd, as checkAlarm last heard
 	// doubts counts the times that etcd was out of touch, and settled those after
 	// which it was found to hold all that the mirror shows.
 	doubts, settled atomic.Int64

@@ -32,6 +32,8 @@ const walBytes = 1 << 20
 
 const campaignPause = 2 * time.Millisecond
 
+const noQuota = -1
+
 // etcd takes these two as package variables only.
 func init() {
 	wal.SegmentSizeBytes = walBytes
@@ -48,9 +50,10 @@ func startEmbedded(ctx context.Context, dir string, log *slog.Logger) (*etcd, er
 	}
 	client := v3client.New(server.Server)
 	return &etcd{
-		Client: client,
-		name:   name,
-		spend:  room.spend,
+		Client:  client,
+		name:    name,
+		spend:   room.spend,
+		backend: server.Server.Backend,
 		close: func() error {
 			_ = client.Close() // with no connection to close, it always reports "canceled"
 			server.Close()
@@ -140,7 +143,7 @@ func embeddedConfig(dir string, log *slog.Logger) *embed.Config {
 	cfg.MaxSnapFiles, cfg.MaxWalFiles = 2, 2
 	// Past a quota etcd refuses even a topic's deletion until an operator disarms
 	// its alarm, and this one has no port for that.
-	cfg.QuotaBackendBytes = -1
+	cfg.QuotaBackendBytes = noQuota
 
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message", ConsoleSeparator: " "})
 	core := zapcore.NewCore(encoder, zapcore.AddSync(errorLog{log}), zapcore.ErrorLevel)

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/storage/backend"
 )
 
 const (
@@ -29,6 +30,8 @@ type etcd struct {
 	// spend runs a write of about size bytes, or returns errNoRoom.
 	spend func(size int64, write func() error) error
 	close func() error
+
+	backend func() backend.Backend // nil for an external one
 }
 
 func openEtcd(ctx context.Context, cfg Config, log *slog.Logger) (*etcd, error) {

@@ -73,6 +73,9 @@ func (c *Cluster) checkAlarm(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	resp, err := etcdserverpb.NewMaintenanceClient(c.etcd.router).Status(ctx, &etcdserverpb.StatusRequest{})
+	if err == nil {
+		c.size.Store(newSize(resp.GetDbSize(), resp.GetDbSizeInUse(), resp.GetDbSizeQuota()))
+	}
 	if slices.ContainsFunc(resp.GetErrors(), func(e string) bool { return strings.Contains(e, etcdserverpb.AlarmType_NOSPACE.String()) }) {
 		c.noteSpace(errQuota)
 	} else if err == nil {
