@@ -1,12 +1,15 @@
 package web
 
 import (
+	"cmp"
+	"runtime/debug"
 	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/cluster"
 	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/broker/internal/replica"
@@ -27,21 +30,27 @@ type Sources struct {
 	Transactions func() txn.Stats
 	Refusals     func() map[limit.Limit]int64
 	Status       func(topics []string) status.Report
+	Faults       func() tier.Faults
+	Latencies    func() []store.Latency
+	EtcdSize     func() *cluster.Size
 }
 
-// collector has no metrics until there are sources.
+// collector has only the build to show until there are sources.
 type collector struct{ sources func() *Sources }
 
 // Describe sends nothing, which makes this an unchecked collector.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
+	m := scrape(out)
+	m.build()
 	if s := c.sources(); s != nil {
-		m := scrape(out)
 		m.server(s.Server())
 		m.refusals(s.Refusals())
 		m.engine(s.Engine())
 		m.store(s.Store())
+		m.latencies(s.Latencies())
+		m.etcd(s.EtcdSize())
 		report := s.Status(nil)
 		m.status(report)
 		m.compaction(report)
@@ -50,6 +59,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		m.groups(s.Groups())
 		m.transactions(s.Transactions())
 		m.blockers(report)
+		m.faults(report, s.Faults())
 	}
 }
 
@@ -67,6 +77,13 @@ func (m scrape) seconds(name, help string, total time.Duration) {
 
 func (m scrape) gauge(name, help string, value float64, l labels) {
 	m <- prometheus.MustNewConstMetric(prometheus.NewDesc("firn_"+name, help, nil, l), prometheus.GaugeValue, value)
+}
+
+func (m scrape) build() {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		m.gauge("build_info", "Always 1. The labels say what is running.", 1,
+			labels{"version": cmp.Or(info.Main.Version, "(devel)"), "goversion": info.GoVersion})
+	}
 }
 
 func (m scrape) server(s server.Stats) {
@@ -131,6 +148,25 @@ func (m scrape) store(s store.Stats) {
 	}
 	for op, n := range map[string]int64{"put": s.PutBytes, "get": s.GetBytes} {
 		m.counter("store_bytes_total", "Bytes moved to and from the object store.", n, labels{"op": op})
+	}
+}
+
+func (m scrape) latencies(all []store.Latency) {
+	for _, l := range all {
+		m <- prometheus.MustNewConstHistogram(
+			prometheus.NewDesc("firn_store_request_duration_seconds", "Time until the object store answered a request, or it failed.", nil, labels{"op": l.Op}),
+			l.Count, l.Time.Seconds(), l.Within)
+	}
+}
+
+func (m scrape) etcd(s *cluster.Size) {
+	if s == nil {
+		return
+	}
+	m.gauge("etcd_database_bytes", "Size of etcd's database, which is what its quota limits.", s.Bytes, nil)
+	m.gauge("etcd_database_used_bytes", "What would be left of that after defragmenting.", s.Used, nil)
+	if s.Quota > 0 {
+		m.gauge("etcd_quota_bytes", "Size of its database at which etcd refuses writes.", s.Quota, nil)
 	}
 }
 
