@@ -2,6 +2,7 @@
 #
 #   docker compose -f deploy/compose.yaml up
 #
+# With --profile monitoring before "up", also Prometheus and Grafana.
 # docs/deploy.md has the addresses and the variables.
 name: firn
 
@@ -116,6 +117,31 @@ services:
     volumes: ["probe:/usr/local/bin"]
     healthcheck: { disable: true }
 
+  prometheus:
+    profiles: [monitoring]
+    image: ${PROMETHEUS_IMAGE:-quay.io/prometheus/prometheus:v3.5.0}
+    ports: ["127.0.0.1:9090:9090"]
+    volumes:
+      - ./monitoring/prometheus.yaml:/etc/prometheus/prometheus.yml:ro,z
+      - ./monitoring/alerts.yaml:/etc/prometheus/alerts.yaml:ro,z
+      - prometheus:/prometheus
+
+  grafana:
+    profiles: [monitoring]
+    image: ${GRAFANA_IMAGE:-docker.io/grafana/grafana:12.1.0}
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/firn.json
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      NO_PROXY: prometheus
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./monitoring/grafana-datasource.yaml:/etc/grafana/provisioning/datasources/firn.yaml:ro,z
+      - ./monitoring/grafana-dashboards.yaml:/etc/grafana/provisioning/dashboards/firn.yaml:ro,z
+      - ./monitoring/dashboard.json:/etc/grafana/dashboards/firn.json:ro,z
+    depends_on: [prometheus]
+
 volumes:
   firn-1:
   firn-2:
@@ -123,3 +149,4 @@ volumes:
   etcd:
   minio:
   probe:
+  prometheus:

@@ -1,0 +1,127 @@
+# Prometheus's alert rules for Firn. docs/operations.md says what to do about each.
+#
+# Scrape each cluster as a job of its own, with a name that begins with "firn".
+groups:
+  - name: firn-tiering
+    rules:
+      # A fault counts at once. The other reasons are usual for a while after a roll.
+      # The minute's maximum keeps a reason that takes turns with another from
+      # starting the five minutes afresh.
+      - alert: FirnUploadStalled
+        expr: |
+          max_over_time(firn_upload_waiting_seconds{reason!~"backlog|rate_limit|open_transaction"}[1m]) > 0
+          or max_over_time(firn_upload_waiting_seconds[1m]) > 900
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Uploads from {{ $labels.instance }} are held up: {{ $labels.reason }}"
+          description: Segments that are not uploaded cannot be evicted. 'firn tier status' has the partitions and the error.
+
+      # An object that is lost stays so after its reader has given up.
+      - alert: FirnColdObjectUnreadable
+        expr: |
+          max_over_time(firn_cold_objects_unreadable{reason=~"missing|damaged"}[15m]) > 0
+          or firn_cold_objects_unreadable > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot read {{ $value }} of the bucket's objects: {{ $labels.reason }}"
+          description: Consumers wait at those offsets. The broker's log names the object.
+
+      - alert: FirnBucketUnusable
+        expr: firn_bucket_usable == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its bucket"
+          description: It serves what is on disk. 'firn tier status' says what is wrong.
+
+  - name: firn-disks
+    rules:
+      # Early eviction holds a disk at 90%, so less than 8% is free only if that fails.
+      - alert: FirnDiskFilling
+        expr: |
+          firn_disk_free_bytes / firn_disk_total_bytes < 0.08
+          or firn_disk_free_bytes / firn_disk_total_bytes < 0.25 and predict_linear(firn_disk_free_bytes[30m], 2 * 3600) < 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The disk of {{ $labels.dir }} on {{ $labels.instance }} is filling: {{ $value | humanizePercentage }} is free"
+          description: Once it is full, produce is refused. See whether uploads are held up, or lower a topic's retention.
+
+      - alert: FirnDiskFull
+        expr: firn_disk_full == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "The disk of {{ $labels.dir }} on {{ $labels.instance }} is full"
+          description: Produce to it is refused until there is room.
+
+      - alert: FirnDiskDamaged
+        expr: increase(firn_disk_damage_total[1h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has found a damaged segment on disk"
+          description: The disk may be failing. The broker's log names the file.
+
+  - name: firn-cluster
+    rules:
+      - alert: FirnPartitionOffline
+        expr: max by (job) (firn_cluster_partitions_offline) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $value }} of the partitions of {{ $labels.job }} have no leader"
+          description: They can be neither read nor written. 'firn cluster status' names the brokers that they wait for.
+
+      # By job, so that a change of leader does not start the wait afresh.
+      - alert: FirnUnderMinISR
+        expr: sum by (job) (firn_partitions_under_min_isr) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $value }} of the partitions of {{ $labels.job }} are under min.insync.replicas"
+          description: Writes with acks=all are refused. 'firn cluster status' names the brokers that are out of sync.
+
+      - alert: FirnUnderReplicated
+        expr: sum by (job) (firn_partitions_under_replicated) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} of the partitions of {{ $labels.job }} are under-replicated"
+          description: The next failure may stop writes. 'firn cluster status' names the brokers that are out of sync.
+
+      # The other brokers miss one that service discovery has forgotten.
+      - alert: FirnBrokerDown
+        expr: max by (job) (firn_cluster_brokers - firn_cluster_brokers_live) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.job }} is missing {{ $value }} of its brokers"
+          description: "'firn cluster status' names them. Start them, or drain and remove them."
+
+      - alert: FirnScrapeFailing
+        expr: up{job=~"firn.*"} == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} does not answer Prometheus"
+          description: The broker is down, or its http.listener is out of reach. No other alert covers its disks and uploads meanwhile.
+
+  - name: firn-etcd
+    rules:
+      - alert: FirnEtcdUnreachable
+        expr: firn_etcd_usable == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "etcd is out of the reach of {{ $labels.instance }}, or full"
+          description: Leaders go on serving, but none can be replaced. Stop no broker. 'firn cluster status' says which it is.
+
+      - alert: FirnEtcdNearlyFull
+        expr: max by (job) (firn_etcd_database_bytes / firn_etcd_quota_bytes) > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The etcd of {{ $labels.job }} is at {{ $value | humanizePercentage }} of its quota"
+          description: At the quota it refuses writes. Defragment it, and see that its history is compacted.

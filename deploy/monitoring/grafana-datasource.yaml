@@ -1,0 +1,9 @@
+# Where the Grafana of compose.yaml finds Prometheus.
+apiVersion: 1
+datasources:
+  - name: Prometheus
+    type: prometheus
+    access: proxy
+    url: http://prometheus:9090
+    isDefault: true
+    jsonData: { timeInterval: 10s }
