@@ -15,7 +15,8 @@ const mergeShare = 4
 type cleaning struct {
 	tier.Cleaning
 	// dirt is the share of the bytes below End that were never compacted.
-	dirt float64
+	dirt  float64
+	cause Cause
 }
 
 // cleaning plans to compact the closed segments up to the first that is too young.
@@ -29,6 +30,7 @@ func (p Policy) cleaning(log tier.Layout, now time.Time) (next cleaning, due boo
 		next.MergeSpan = p.Age / mergeShare
 	}
 	var all, dirty int64
+	var late bool
 	for _, e := range log.Local[:len(log.Local)-1] {
 		isDirty := e.End > log.Compacted
 		if e.End > log.Compactable || isDirty && c.MinLag > 0 && now.Sub(e.Newest) < c.MinLag {
@@ -36,13 +38,20 @@ func (p Policy) cleaning(log tier.Layout, now time.Time) (next cleaning, due boo
 		}
 		if next.End, all = e.End, all+e.Bytes; isDirty {
 			dirty += e.Bytes
-			due = due || now.Sub(e.Begun) >= c.MaxLag
+			late = late || now.Sub(e.Begun) >= c.MaxLag
 		}
 	}
 	if all == 0 {
 		return next, false
 	}
 	next.dirt = float64(dirty) / float64(all)
-	expired := !log.TombstonesDue.IsZero() && !now.Before(log.TombstonesDue)
-	return next, due || expired || next.dirt > c.DirtyRatio
+	switch {
+	case next.dirt > c.DirtyRatio:
+		next.cause = ByDirtyRatio
+	case late:
+		next.cause = ByMaxLag
+	case !log.TombstonesDue.IsZero() && !now.Before(log.TombstonesDue):
+		next.cause = ByTombstoneAge
+	}
+	return next, next.cause != ""
 }

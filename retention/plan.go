@@ -1,6 +1,7 @@
 package retention
 
 import (
+	"iter"
 	"slices"
 	"time"
 
@@ -23,19 +24,46 @@ func (p Policy) plan(log tier.Layout, now time.Time) (next plan) {
 	if len(log.Local) == 0 {
 		return next
 	}
-	if active, age := log.Local[len(log.Local)-1], now.Sub(log.Begun); active.Bytes > 0 {
-		next.roll = age >= log.MaxAge || p.Tiered && p.LocalAge != Unlimited && age >= max(p.LocalAge, minTieredAge) ||
-			p.Compaction != nil && age >= p.Compaction.MaxLag
+	if log.Local[len(log.Local)-1].Bytes > 0 {
+		age, _ := p.rollAge(log)
+		next.roll = now.Sub(log.Begun) >= age
 	}
 	if log.Leader {
-		newest := func(e tier.Extent) time.Time { return e.Newest }
-		next.deleteBefore = surplus(slices.Concat(log.Cold, log.Local), log.HighWatermark, p.Bytes, p.Age, now, newest)
+		next.deleteBefore = p.total().surplus(slices.Concat(log.Cold, log.Local), log.HighWatermark, now)
 	}
 	if p.Tiered {
-		next.evictBefore = surplus(log.Local, log.Evictable, p.LocalBytes, p.LocalAge, now, lastUse)
+		next.evictBefore = p.local().surplus(log.Local, log.Evictable, now)
 	}
 	return next
 }
+
+// rollAge returns the age at which the active segment rolls.
+func (p Policy) rollAge(log tier.Layout) (age time.Duration, cause Cause) {
+	age, cause = log.MaxAge, BySegmentAge
+	if local := max(p.LocalAge, minTieredAge); p.Tiered && p.LocalAge != Unlimited && local < age {
+		age, cause = local, ByLocalAge
+	}
+	if c := p.Compaction; c != nil && c.MaxLag < age {
+		age, cause = c.MaxLag, ByMaxLag
+	}
+	return age, cause
+}
+
+// bound is a limit on size and one on age, either of which may be Unlimited.
+type bound struct {
+	bytes          int64
+	age            time.Duration
+	byBytes, byAge Cause
+	date           func(tier.Extent) time.Time
+}
+
+func (p Policy) total() bound { return bound{p.Bytes, p.Age, ByBytes, ByAge, newest} }
+
+func (p Policy) local() bound {
+	return bound{p.LocalBytes, p.LocalAge, ByLocalBytes, ByLocalAge, lastUse}
+}
+
+func newest(e tier.Extent) time.Time { return e.Newest }
 
 // lastUse dates a local segment. Timestamps from the future keep their records
 // in the log, but they do not get to keep the disk.
@@ -46,22 +74,41 @@ func lastUse(e tier.Extent) time.Time {
 	return e.Newest
 }
 
-// surplus returns the end of the oldest extents that are past a limit, or zero.
-// An extent is past maxBytes only if those after it still hold that much. The
-// count stops at ceiling and at the first survivor, so the log gains no hole.
-func surplus(extents []tier.Extent, ceiling, maxBytes int64, maxAge time.Duration, now time.Time, date func(tier.Extent) time.Time) (end int64) {
-	var rest int64
-	for _, e := range extents {
-		rest += e.Bytes
+// passed returns the limit that an extent is past, or "". It is past the size
+// only if the rest, which follows it, still holds that much.
+func (b bound) passed(e tier.Extent, rest int64, now time.Time) Cause {
+	switch {
+	case b.age != Unlimited && now.Sub(b.date(e)) > b.age:
+		return b.byAge
+	case b.bytes != Unlimited && rest >= b.bytes:
+		return b.byBytes
 	}
-	for _, e := range extents {
-		rest -= e.Bytes
-		tooMuch := maxBytes != Unlimited && rest >= maxBytes
-		tooOld := maxAge != Unlimited && now.Sub(date(e)) > maxAge
-		if e.Base == e.End || e.End > ceiling || !tooMuch && !tooOld {
+	return ""
+}
+
+// surplus returns the end of the oldest extents that are past a limit, or zero.
+// The count stops at ceiling and at the first survivor, so the log gains no hole.
+func (b bound) surplus(extents []tier.Extent, ceiling int64, now time.Time) (end int64) {
+	for e, rest := range oldestFirst(extents) {
+		if e.End > ceiling || b.passed(e, rest, now) == "" {
 			break
 		}
 		end = e.End
 	}
 	return end
+}
+
+// oldestFirst yields extents, each with the bytes of those after it, up to an empty one.
+func oldestFirst(extents []tier.Extent) iter.Seq2[tier.Extent, int64] {
+	return func(yield func(tier.Extent, int64) bool) {
+		var rest int64
+		for _, e := range extents {
+			rest += e.Bytes
+		}
+		for _, e := range extents {
+			if rest -= e.Bytes; e.Base == e.End || !yield(e, rest) {
+				return
+			}
+		}
+	}
 }

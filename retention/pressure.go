@@ -16,6 +16,10 @@ func shortage(disk tier.Disk, evictPercent int) int64 {
 	return max(disk.Total/100*int64(100-evictPercent), 2*min(disk.Reserved, disk.Total)) - disk.Free
 }
 
+// Shortage returns how many bytes a Scheduler would evict from a disk ahead of
+// any policy, if it had that many uploaded segments.
+func (c Config) Shortage(disk tier.Disk) int64 { return max(0, shortage(disk, c.EvictPercent)) }
+
 // relieve plans to free bytes from the logs that share a disk, by evicting their
 // oldest uploaded segments. If that is not enough and the disk is near its
 // reserve, it rolls the large active segments of tiered logs, so that those can

@@ -41,6 +41,9 @@ type Extent struct {
 	// Begun and Written are when the first and the last batch were appended. They
 	// are zero in the cold tier.
 	Begun, Written time.Time
+	// Folded is set if it may stand for several segments. Deletion reaches into it once
+	// all before it is gone, and the bucket has been read.
+	Folded bool
 }
 
 // segments returns a view, and the local segments of the same moment.
@@ -56,6 +59,10 @@ func (l *Log) segments() (view, []segment.Segment) {
 // Layout returns the log's segments. It does no I/O.
 func (l *Log) Layout() Layout {
 	v, local := l.segments()
+	return l.layout(&v, local)
+}
+
+func (l *Log) layout(v *view, local []segment.Segment) Layout {
 	layout := Layout{Dir: l.home.path, Leader: v.Leader, Start: v.Start, HighWatermark: v.committed, Evictable: v.covered}
 	if v.hot == nil {
 		return layout
@@ -66,7 +73,7 @@ func (l *Log) Layout() Layout {
 	if t := done.Tombstone; t != nil && t.Offset < v.agreed {
 		layout.TombstonesDue = time.UnixMilli(t.Horizon)
 	}
-	layout.Begun, layout.MaxAge = local[len(local)-1].Begun, v.hot.MaxAge()
+	layout.Begun, layout.MaxAge = local[len(local)-1].Begun, v.hot.MaxAge(v.cfg.limits())
 	for i := range local {
 		s := &local[i]
 		e := Extent{Base: s.Base, End: s.End, Bytes: s.Bytes, Newest: s.Written, Begun: s.Begun, Written: s.Written}
@@ -97,7 +104,9 @@ func (v *view) coldExtents(local []segment.Segment) (extents []Extent) {
 			}
 			e.End = localStart
 		}
-		extents = append(extents, Extent{Base: e.Base, End: e.End, Bytes: e.Bytes, Newest: time.UnixMilli(max(e.Newest, e.Written))})
+		extents = append(extents, Extent{
+			Base: e.Base, End: e.End, Bytes: e.Bytes, Newest: time.UnixMilli(max(e.Newest, e.Written)), Folded: v.manifest == nil || e.IsPage(),
+		})
 	}
 	return extents
 }

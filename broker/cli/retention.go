@@ -3,5 +3,5 @@ package cli
 import "github.com/spf13/cobra"
 
 func retentionCommand() *cobra.Command {
-	return group("retention", "See what retention will do")
+	return group("retention", "See what retention will do", retentionExplainCommand())
 }

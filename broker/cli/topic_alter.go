@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -9,17 +10,24 @@ import (
 )
 
 type topicAlterer struct {
-	partitions   int32 // 0: as it is
-	changes      changes
-	deleteRemote bool
+	amendment
+	partitions int32 // 0: as it is
+	yes        bool
 }
 
 func topicAlterCommand() *cobra.Command {
-	t := topicAlterer{changes: changes{}}
+	var t topicAlterer
 	cmd := &cobra.Command{
 		Use:   "alter TOPIC",
 		Short: "Change a topic's settings, or add partitions",
-		Long:  "Change a topic at once, and print what will now become of its records.\nSettings that are not named stay as they are.\n\n" + unitsHelp,
+		Long: `Change a topic at once, and print what will now become of its records.
+Settings that are not named stay as they are.
+
+If the change deletes records at once, it says which. At a terminal it then asks
+whether to go on; elsewhere it goes on. To look without changing anything, give the
+same flags to 'firn retention explain'.
+
+` + unitsHelp,
 		Example: `  firn topic alter orders --retention 90d --local-retention default
   firn topic alter orders --partitions 12
   firn topic alter orders --tiering off --delete-remote`,
@@ -27,27 +35,14 @@ func topicAlterCommand() *cobra.Command {
 		PreRunE: t.check,
 	}
 	cmd.Flags().Int32VarP(&t.partitions, "partitions", "p", 0, "raise the `number` of partitions to this")
-	t.changes.addFlags(cmd)
-	cmd.Flags().Func("reset", "return the setting with this `key` to its default (repeatable)", func(key string) error {
-		return t.changes.put(key, nil)
-	})
-	cmd.Flags().BoolVar(&t.deleteRemote, "delete-remote", false, "with --tiering off: delete the records that only the bucket holds")
-	return brief(cmd, t.run)
+	t.addFlags(cmd)
+	cmd.Flags().BoolVarP(&t.yes, "yes", "y", false, "do not ask before a change that deletes records at once")
+	return streaming(cmd, t.run)
 }
 
 func (t *topicAlterer) check(cmd *cobra.Command, _ []string) error {
-	if err := atLeastOne(cmd, "partitions"); err != nil {
+	if err := cmp.Or(atLeastOne(cmd, "partitions"), t.settle(cmd)); err != nil {
 		return err
-	}
-	if t.deleteRemote {
-		if !t.turnsTieringOff() {
-			return usagef("--delete-remote goes with --tiering off")
-		}
-		t.changes[keyDeleteRemote] = new("true")
-	}
-	// Consent to deletion ends with the change that it was given for.
-	if _, named := t.changes[keyDeleteRemote]; !named && cmd.Flags().Changed("tiering") && !t.turnsTieringOff() {
-		t.changes[keyDeleteRemote] = nil
 	}
 	if t.partitions == 0 && len(t.changes) == 0 {
 		return usagef("nothing to change; give a flag such as --retention 30d")
@@ -55,19 +50,47 @@ func (t *topicAlterer) check(cmd *cobra.Command, _ []string) error {
 	return nil
 }
 
-func (t *topicAlterer) turnsTieringOff() bool { return t.changes.sets(keyTiering, "false") }
-
+// run gives each stage the whole timeout, so that neither a slow forecast nor a slow
+// answer leaves the change too little.
 func (t *topicAlterer) run(ctx context.Context, c *client, args []string) error {
-	topic, err := c.topic(ctx, args[0])
+	topic, err := t.examine(ctx, c, args[0])
+	if err == nil {
+		err = t.obtainConsent(ctx, c, topic)
+	}
 	if err != nil {
 		return err
 	}
-	had := int32(len(topic.Partitions))
-	if t.partitions != 0 && t.partitions < had {
-		return fmt.Errorf("topic %q has %d partitions, and partitions cannot be removed", topic.Topic, had)
-	}
+	return t.alter(ctx, c, topic)
+}
 
-	// Settings go first: they are the likelier to be refused, and can be undone.
+// examine finds the topic, and refuses what is wrong whatever the user would answer.
+func (t *topicAlterer) examine(ctx context.Context, c *client, name string) (kadm.TopicDetail, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	topic, err := c.topic(ctx, name)
+	if err != nil {
+		return topic, err
+	}
+	if had := int32(len(topic.Partitions)); t.partitions != 0 && t.partitions < had {
+		return topic, fmt.Errorf("topic %q has %d partitions, and partitions cannot be removed", name, had)
+	}
+	if !t.turnsTieringOff() || t.changes.sets(keyDeleteRemote, "true") {
+		return topic, nil
+	}
+	s, err := c.settings(ctx, name)
+	if err == nil && s.policy().tiering != tieringOff {
+		err = fmt.Errorf("turning tiering off deletes the records of topic %q that only the bucket holds\n"+
+			"Add --delete-remote to do that, or keep them with --tiering paused", name)
+	}
+	return topic, err
+}
+
+func (t *topicAlterer) alter(ctx context.Context, c *client, topic kadm.TopicDetail) error {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	had := int32(len(topic.Partitions))
+
+	// Settings go first: they are the likelier to be refused.
 	if len(t.changes) > 0 {
 		if err := t.alterSettings(ctx, c, topic.Topic); err != nil {
 			return err
@@ -94,17 +117,6 @@ func (t *topicAlterer) run(ctx context.Context, c *client, args []string) error 
 }
 
 func (t *topicAlterer) alterSettings(ctx context.Context, c *client, topic string) error {
-	if t.turnsTieringOff() && !t.changes.sets(keyDeleteRemote, "true") {
-		s, err := c.settings(ctx, topic)
-		if err != nil {
-			return err
-		}
-		if s.policy().tiering != tieringOff {
-			return fmt.Errorf("turning tiering off deletes the records of topic %q that only the bucket holds\n"+
-				"Add --delete-remote to do that, or keep them with --tiering paused", topic)
-		}
-	}
-
 	var edits []kadm.AlterConfig
 	for key, value := range t.changes {
 		op := kadm.SetConfig

@@ -78,6 +78,38 @@ func (c changes) addFlags(cmd *cobra.Command) {
 	cmd.Flags().FuncP("config", "c", "any Kafka topic setting, as `key=value` (repeatable)", c.putPair)
 }
 
+// amendment is the changes to a topic that exists, which alter makes and explain supposes.
+type amendment struct {
+	changes      changes
+	deleteRemote bool
+}
+
+func (a *amendment) addFlags(cmd *cobra.Command) {
+	a.changes = changes{}
+	a.changes.addFlags(cmd)
+	cmd.Flags().Func("reset", "return the setting with this `key` to its default (repeatable)", func(key string) error {
+		return a.changes.put(strings.TrimSpace(key), nil)
+	})
+	cmd.Flags().BoolVar(&a.deleteRemote, "delete-remote", false, "with --tiering off: delete the records that only the bucket holds")
+}
+
+// settle adds the changes that the flags imply together.
+func (a *amendment) settle(cmd *cobra.Command) error {
+	if a.deleteRemote {
+		if !a.turnsTieringOff() {
+			return usagef("--delete-remote goes with --tiering off")
+		}
+		a.changes[keyDeleteRemote] = new("true")
+	}
+	// Consent to deletion ends with the change that it was given for.
+	if _, named := a.changes[keyDeleteRemote]; !named && cmd.Flags().Changed("tiering") && !a.turnsTieringOff() {
+		a.changes[keyDeleteRemote] = nil
+	}
+	return nil
+}
+
+func (a *amendment) turnsTieringOff() bool { return a.changes.sets(keyTiering, "false") }
+
 func (c changes) putAmount(key string, m units.Measure, endless bool, text string) error {
 	if strings.EqualFold(strings.TrimSpace(text), "default") {
 		return c.put(key, nil)

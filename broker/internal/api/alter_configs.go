@@ -99,17 +99,7 @@ func (c *call) alterTopic(ctx context.Context, name string, wanted wish, validat
 	case err != nil:
 		return err
 	}
-	safely := func(old map[string]string) (map[string]string, error) {
-		next, err := change(old)
-		if err == nil && t.Cold() {
-			// An upload that commits after this is for the partition's log to deal with.
-			err = defaults.CheckCold(old, next)
-		}
-		if err != nil {
-			return nil, err
-		}
-		return c.internal[name].keepSafe(next)
-	}
+	safely := c.safeFor(t, defaults, change)
 	if validateOnly {
 		_, err := safely(t.Config)
 		return err
@@ -120,6 +110,21 @@ func (c *call) alterTopic(ctx context.Context, name string, wanted wish, validat
 	}
 	c.logger.Info("changed a topic's settings", "topic", t.Name)
 	return c.replicas.Await(ctx, revision)
+}
+
+// safeFor adds to an edit the rules that depend on the topic, and not only on its settings.
+func (c *call) safeFor(t *meta.Topic, defaults *config.Broker, change edit) edit {
+	return func(old map[string]string) (map[string]string, error) {
+		next, err := change(old)
+		if err == nil && t.Cold() {
+			// An upload that commits after this is for the partition's log to deal with.
+			err = defaults.CheckCold(old, next)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return c.internal[t.Name].keepSafe(next)
+	}
 }
 
 func (c *call) alterBroker(ctx context.Context, name string, wanted wish, validateOnly bool) error {

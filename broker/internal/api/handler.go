@@ -15,6 +15,7 @@ import (
 	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/controller"
 	"github.com/firn/firn/broker/internal/fetch"
+	"github.com/firn/firn/broker/internal/forecast"
 	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/broker/internal/peer"
@@ -78,7 +79,7 @@ func New(cfg Config) *Handler {
 }
 
 // Table returns the requests and versions that a Handler takes.
-func Table() *protocol.Table { return protocol.NewTable(statusAPI, probeAPI) }
+func Table() *protocol.Table { return protocol.NewTable(statusAPI, probeAPI, forecastAPI) }
 
 // Handle implements server.Handler.
 func (h *Handler) Handle(ctx context.Context, req server.Request) (server.Answer, error) {
@@ -138,6 +139,7 @@ var routes = map[kmsg.Key]route{
 	kmsg.DescribeTopicPartitions:    plain((*call).describeTopicPartitions),
 	kmsg.Key(status.Key):            plain((*call).status),
 	kmsg.Key(peer.ProbeKey):         plain((*call).probe),
+	kmsg.Key(forecast.Key):          plain((*call).forecast),
 }
 
 // plain makes the route for a request that has its whole response filled in by

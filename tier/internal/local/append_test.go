@@ -67,8 +67,8 @@ func TestJitterShortensTheAgeWithinItsBound(t *testing.T) {
 		limits.SegmentAge, limits.SegmentJitter = c.age, c.jitter
 		f.SetLimits(limits)
 		for range 20 {
-			age := f.add(1).roll().MaxAge()
-			if seen[age] = true; age < c.least || age > c.age || age != f.MaxAge() {
+			age := f.add(1).roll().MaxAge(limits)
+			if seen[age] = true; age < c.least || age > c.age || age != f.MaxAge(limits) {
 				t.Fatalf("%+v: the age is %v", c, age)
 			}
 		}

@@ -177,20 +177,20 @@ func (l *Log) active() *segment.Segment { return l.segments[len(l.segments)-1] }
 // mustRoll measures a segment's age by the clock and, as Kafka does, by the
 // span of its timestamps, which keeps retention by time exact for a backfill.
 func (l *Log) mustRoll(s *segment.Segment, batch record.Batch, now time.Time) bool {
-	age := l.maxAge()
+	age := l.maxAge(l.limits)
 	return !s.Fits(batch, l.limits.SegmentBytes, l.limits.IndexBytes) ||
 		s.Bytes > 0 && (now.Sub(s.Begun) > age || s.First >= 0 && max(0, batch.MaxTimestamp())-s.First > age.Milliseconds())
 }
 
-func (l *Log) maxAge() time.Duration {
-	return l.limits.SegmentAge - l.luck%max(1, min(l.limits.SegmentJitter, l.limits.SegmentAge))
+func (l *Log) maxAge(limits Limits) time.Duration {
+	return limits.SegmentAge - l.luck%max(1, min(limits.SegmentJitter, limits.SegmentAge))
 }
 
-// MaxAge returns the age at which the active segment should roll.
-func (l *Log) MaxAge() time.Duration {
+// MaxAge returns the age at which the active segment should roll under limits.
+func (l *Log) MaxAge(limits Limits) time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.maxAge()
+	return l.maxAge(limits)
 }
 
 // Roll closes the active segment if it begins at base and holds anything.

@@ -111,6 +111,12 @@ func (l *Limiter) Waited() (total time.Duration) {
 	return total
 }
 
+// InDebt reports whether a caller would have to wait now.
+func (l *Limiter) InDebt() (owing bool) {
+	l.update(func() { owing = l.debt > 0 })
+	return owing
+}
+
 // update brings the debt up to the present, makes a change, and lets pass whoever then may.
 func (l *Limiter) update(change func()) {
 	l.mu.Lock()

@@ -34,7 +34,7 @@ func (b *Bucket) Frontier(ctx context.Context, dir string, m *manifest.Manifest)
 	}
 	last := m.Entries[len(m.Entries)-1]
 	for last.IsPage() {
-		listed, err := b.pages(ctx, dir)(last)
+		listed, err := b.Pages(ctx, dir)(last)
 		if err != nil {
 			return manifest.Frontier{}, err
 		}
@@ -62,7 +62,8 @@ func Lost(err error) bool {
 	return damaged || errors.Is(err, store.ErrNotFound)
 }
 
-func (b *Bucket) pages(ctx context.Context, dir string) manifest.PageReader {
+// Pages reads the pages of a partition's manifests.
+func (b *Bucket) Pages(ctx context.Context, dir string) manifest.PageReader {
 	return func(page manifest.Entry) (manifest.Entries, error) {
 		data, err := b.get(ctx, dir+page.Name)
 		if err != nil {

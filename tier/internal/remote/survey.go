@@ -139,7 +139,7 @@ func (w *Writer) spare(ctx context.Context, entries manifest.Entries, objects []
 			}
 		}
 		if len(unexplained) > e.Beneath() {
-			listed, err := w.bucket.pages(ctx, w.dir)(e)
+			listed, err := w.bucket.Pages(ctx, w.dir)(e)
 			if err == nil {
 				err, unexplained = w.spare(ctx, listed, objects, spared), nil
 			}

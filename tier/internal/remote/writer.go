@@ -121,7 +121,7 @@ func (w *Writer) trim(ctx context.Context, start int64) (*manifest.Edit, error) 
 // What it listed is then left to a survey.
 func (w *Writer) pagesAbove(ctx context.Context, offset int64) manifest.PageReader {
 	return func(page manifest.Entry) (manifest.Entries, error) {
-		listed, err := w.bucket.pages(ctx, w.dir)(page)
+		listed, err := w.bucket.Pages(ctx, w.dir)(page)
 		if Lost(err) && page.End <= offset {
 			w.expectStrays()
 			return nil, nil

@@ -1,0 +1,102 @@
+package retention
+
+import (
+	"time"
+
+	"github.com/firn/firn/tier"
+)
+
+// Step is something that is due to happen to a run of a log's offsets, or will be.
+type Step struct {
+	Action Action
+	// Extent is all that the step takes. If it is Folded, the step is not Due and
+	// At is only its latest time: the first of its segments may be due already.
+	tier.Extent
+	Cause Cause
+
+	// Due is set once the cause applies. The step is then taken at the next
+	// check, unless it has a Hold.
+	Due  bool
+	Hold Hold
+	// At is when the step comes if nothing is appended, or zero if it is due or
+	// time alone will not bring it. After Room more bytes, if that is above zero,
+	// it comes sooner.
+	At   time.Time
+	Room int64
+}
+
+// Action is what a Step does.
+type Action string
+
+// The actions.
+const (
+	Roll    Action = "roll"
+	Upload  Action = "upload"
+	Evict   Action = "evict"
+	Compact Action = "compact"
+	Delete  Action = "delete"
+)
+
+// Cause is Kafka's name for the topic setting that brings a Step about.
+type Cause string
+
+// The causes.
+const (
+	ByAge          Cause = "retention.ms"
+	ByBytes        Cause = "retention.bytes"
+	ByLocalAge     Cause = "local.retention.ms"
+	ByLocalBytes   Cause = "local.retention.bytes"
+	BySegmentAge   Cause = "segment.ms"
+	ByTiering      Cause = "remote.storage.enable"
+	ByDiscard      Cause = "remote.log.delete.on.disable"
+	ByDirtyRatio   Cause = "min.cleanable.dirty.ratio"
+	ByMinLag       Cause = "min.compaction.lag.ms"
+	ByMaxLag       Cause = "max.compaction.lag.ms"
+	ByTombstoneAge Cause = "delete.retention.ms"
+)
+
+// Hold is what a Step that is due waits for.
+type Hold string
+
+// The holds.
+const (
+	// HeldActive waits for the segment to roll.
+	HeldActive Hold = "active_segment"
+	// HeldUncommitted waits for the in-sync replicas to copy the records.
+	HeldUncommitted Hold = "high_watermark"
+	// HeldInTransaction waits for an open transaction to end.
+	HeldInTransaction Hold = "open_transaction"
+	// HeldByStore waits for [tier.Prospect.Err] to pass.
+	HeldByStore Hold = "store"
+	// HeldByRate waits for its turn under the upload limit.
+	HeldByRate Hold = "rate_limit"
+	// HeldForUpload waits for the leader to upload the records.
+	HeldForUpload Hold = "upload"
+	// HeldForManifest waits for the replica to read the manifest, and to reach its end.
+	HeldForManifest Hold = "manifest"
+	// HeldInBucket waits for the bucket to hold none of the log.
+	HeldInBucket Hold = "in_bucket"
+	// HeldForReplica waits for every replica to compact past a tombstone.
+	HeldForReplica Hold = "replica_compaction"
+)
+
+// join adds a step that is due, as part of the last if they differ only in extent.
+func join(steps []Step, next Step) []Step {
+	if n := len(steps); n > 0 && steps[n-1].Cause == next.Cause && steps[n-1].Hold == next.Hold {
+		steps[n-1].Extent = span(steps[n-1].Extent, next.Extent)
+		return steps
+	}
+	next.Extent = span(next.Extent)
+	return append(steps, next)
+}
+
+// span sums up a run of extents that go together.
+func span(extents ...tier.Extent) tier.Extent {
+	sum := tier.Extent{Base: extents[0].Base}
+	for _, e := range extents {
+		if sum.End, sum.Bytes = e.End, sum.Bytes+e.Bytes; e.Newest.After(sum.Newest) {
+			sum.Newest = e.Newest
+		}
+	}
+	return sum
+}

@@ -1,0 +1,69 @@
+package tier
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/firn/firn/tier/internal/manifest"
+	"github.com/firn/firn/tier/internal/segment"
+)
+
+// Prospect is a Layout and, of the same moment, all that may keep a plan from
+// being carried out.
+type Prospect struct {
+	Layout
+	Stable, TieredEnd int64
+	// Throttled is set while the upload limit has no bytes to spare.
+	Throttled bool
+	// Compact is nil unless the settings ask for compaction.
+	Compact *CompactStatus
+	// Err is why the log is offline, or else why it cannot use the bucket.
+	Err error
+	// FoldErr is why a page of the manifest that was asked for stays folded.
+	FoldErr error
+}
+
+// Prospect describes the log as it would be under cfg, and changes nothing. It
+// reads from the bucket only the pages that hold the offset which focus picks,
+// and asks again after each, so it costs the logarithm of the log's length.
+func (l *Log) Prospect(ctx context.Context, cfg LogConfig, focus func(Layout) int64) Prospect {
+	v, local := l.segments()
+	v.cfg = cfg
+	p := Prospect{Layout: l.layout(&v, local), Stable: v.stable, TieredEnd: v.Pointer.End, Throttled: l.engine.uploadLimit.InDebt()}
+	if v.hot == nil {
+		p.Err = v.offline
+		return p
+	}
+	if cfg.Compact {
+		p.Compact = v.compactStatus(local[:len(local)-1])
+	}
+	p.Cold, p.FoldErr = l.unfold(ctx, v, local, p.Layout, focus)
+
+	outage := l.engine.bucket.Err()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	p.Err = cmp.Or(outage, l.troubles[loading].err, l.troubles[uploading].err)
+	return p
+}
+
+// unfold returns a layout's cold extents, with as many pages opened as it could.
+func (l *Log) unfold(ctx context.Context, v view, local []segment.Segment, layout Layout, focus func(Layout) int64) ([]Extent, error) {
+	for v.manifest != nil {
+		offset, entries := focus(layout), v.manifest.Entries
+		i := entries.Find(offset)
+		if offset >= local[0].Base || i == len(entries) || !entries[i].IsPage() {
+			break
+		}
+		if err := l.engine.bucket.Err(); err != nil {
+			return layout.Cold, err
+		}
+		listed, err := l.engine.bucket.Pages(ctx, l.objects)(entries[i])
+		if err != nil {
+			return layout.Cold, err
+		}
+		v.manifest = &manifest.Manifest{Entries: slices.Concat(entries[:i], listed, entries[i+1:])}
+		layout.Cold = v.coldExtents(local)
+	}
+	return layout.Cold, nil
+}
