@@ -109,7 +109,9 @@ func (f *forecast) expiries(action Action, b bound, extents []tier.Extent, hold 
 		}
 		next := Step{Action: action, Extent: e}
 		if b.bytes != Unlimited {
-			next.Cause, next.Room = b.byBytes, b.bytes-rest
+			if next.Cause, next.Room = b.byBytes, b.bytes-rest; e.End == f.active().End && f.active().Bytes > 0 {
+				next.Room += min(max(0, f.cfg.SegmentBytes-e.Bytes), math.MaxInt64-next.Room) // Nothing follows it before it is full.
+			}
 		}
 		if b.age != Unlimited {
 			next.Cause, next.At = b.byAge, b.date(e).Add(b.age)

@@ -73,6 +73,7 @@ func (r *retentionExplainer) run(ctx context.Context, c *client, args []string) 
 	} else if err != nil {
 		return refusal("explain", topic.Topic, err, "")
 	}
+	verdict := r.verdict(f) // A change is made to all the partitions, whichever are shown.
 	if len(r.partitions) > 0 {
 		f.Partitions = slices.DeleteFunc(f.Partitions, func(p forecast.Partition) bool { return !slices.Contains(r.partitions, p.Index) })
 	}
@@ -81,12 +82,20 @@ func (r *retentionExplainer) run(ctx context.Context, c *client, args []string) 
 		encoder.SetIndent("", "  ")
 		err = encoder.Encode(f)
 	} else {
-		err = r.print(c.out, topic, f)
+		err = r.print(c.out, topic, f, verdict)
 	}
 	return errors.Join(err, gapsIn(f))
 }
 
-func (r *retentionExplainer) print(out io.Writer, topic kadm.TopicDetail, f forecast.Topic) error {
+func (r *retentionExplainer) verdict(f forecast.Topic) []string {
+	lines := lossWarnings(f, "The change")
+	if len(lines) == 0 && len(r.changes) > 0 {
+		return []string{"The change deletes no records at once."}
+	}
+	return lines
+}
+
+func (r *retentionExplainer) print(out io.Writer, topic kadm.TopicDetail, f forecast.Topic, verdict []string) error {
 	fmt.Fprintf(out, "Topic %s has %s.", printable(f.Name), count(len(topic.Partitions), "partition"))
 	if len(r.changes) > 0 {
 		fmt.Fprint(out, " This is how it would be after the change; nothing has been changed.")
@@ -109,12 +118,6 @@ func (r *retentionExplainer) print(out io.Writer, topic kadm.TopicDetail, f fore
 	}
 	if err := rows.write(out); err != nil {
 		return err
-	}
-	var verdict []string
-	if len(r.changes) > 0 {
-		if verdict = lossWarnings(f, "The change"); len(verdict) == 0 {
-			verdict = []string{"The change deletes no records at once."}
-		}
 	}
 	for _, lines := range [][]string{notes, verdict} {
 		if len(lines) > 0 {

@@ -94,9 +94,10 @@ func lossWarnings(f forecast.Topic, subject string) (lines []string) {
 		}
 	}
 	if offsets > 0 {
-		line := fmt.Sprintf("%s deletes %s (%s) from %s at once, for good.", subject, count(offsets, "record"), roughSize(deleted.bytes), partitionsNumbered(deleted.partitions))
+		line := fmt.Sprintf("%s deletes %s (%s) at once and for good, from %s.",
+			subject, count(offsets, "record"), roughSize(deleted.bytes), partitionsNumbered(deleted.partitions))
 		if !deleted.newest.IsZero() {
-			line += " The newest is from " + localTime(deleted.newest) + "."
+			line += " The newest is from " + deleted.newest.Local().Format("2006-01-02 15:04:05 MST") + "."
 		}
 		lines = append(lines, line)
 	}

@@ -52,13 +52,12 @@ const followsTotal = "-2"
 
 func settingInWords(name, value string) string {
 	n, err := strconv.ParseInt(value, 10, 64)
-	total, local := strings.CutPrefix(name, "local.")
 	isAge := strings.HasSuffix(name, ".ms")
 	switch {
 	case err != nil || !isAge && !strings.HasSuffix(name, ".bytes"):
 		return value
-	case local && value == followsTotal:
-		return "as " + total
+	case strings.HasPrefix(name, "local.") && value == followsTotal:
+		return "the total"
 	case n < 0 || n == math.MaxInt64 || isAge && n >= time.Duration(math.MaxInt64).Milliseconds():
 		return "no limit"
 	case isAge:

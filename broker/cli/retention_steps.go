@@ -90,10 +90,12 @@ func stepTime(s forecast.Step, now time.Time) string {
 		return "held: " + holdName(s.Hold)
 	case s.Due:
 		return "now"
+	case s.Action == retention.Upload:
+		return "after its roll"
 	}
 	var times []string
 	if !s.At.IsZero() {
-		times = append(times, fmt.Sprintf("in %s (%s)", roughDuration(s.At.Sub(now)), localTime(s.At)))
+		times = append(times, "in "+roughDuration(s.At.Sub(now)))
 	}
 	if s.Room > 0 {
 		times = append(times, "after "+roughSize(s.Room)+" more")
@@ -135,5 +137,3 @@ func roughDuration(d time.Duration) string {
 	}
 	return d.String()
 }
-
-func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }

@@ -1,0 +1,70 @@
+package integration
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/firn/firn/integration/internal/harness"
+)
+
+// openKeyboard returns a terminal, and the end of it that a person types into.
+func openKeyboard(t *testing.T) (tty, keys *os.File) {
+	t.Helper()
+	keys, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	harness.Check(t, err)
+	harness.Check(t, unix.IoctlSetPointerInt(int(keys.Fd()), unix.TIOCSPTLCK, 0))
+	number, err := unix.IoctlGetUint32(int(keys.Fd()), unix.TIOCGPTN)
+	harness.Check(t, err)
+	tty, err = os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	harness.Check(t, err)
+	t.Cleanup(func() { tty.Close(); keys.Close() })
+	return tty, keys
+}
+
+func TestTopicAlterAsksOnlyATerminalAndOnlyBeforeItDeletes(t *testing.T) {
+	t.Parallel()
+	b := harness.StartBroker(t)
+	const interrupt, endOfInput = "\x03", "\x04"
+	for i, c := range []struct {
+		flags, typed     string // nothing is typed unless it must ask
+		noTerminal       bool
+		warns, unchanged bool
+	}{
+		{flags: "--retention 1h", typed: " Yes \n", warns: true},
+		{flags: "--retention 1h -p 2", typed: "\n", warns: true, unchanged: true},
+		{flags: "--retention 1h", typed: endOfInput, warns: true, unchanged: true},
+		{flags: "--retention 1h", typed: interrupt, warns: true, unchanged: true},
+		{flags: "--retention 1h --yes", warns: true},
+		{flags: "--retention 1h", noTerminal: true, warns: true},
+		{flags: "--retention 3h"},
+	} {
+		ledger := b.NewTopic(fmt.Sprint("orders", i), 1)
+		harness.Check(t, ledger.Send(harness.Context(t), b.Client(), ledger.NextAt(0, 10, time.Now().Add(-2*time.Hour))))
+		tty, keys := openKeyboard(t)
+		cmd := harness.Firn(t, strings.Fields(fmt.Sprintf("topic alter %s %s -b %s", ledger.Topic, c.flags, b.Addr))...)
+		if !c.noTerminal { // It then reads /dev/null, which is a device too.
+			cmd.Stdin = tty
+		}
+		alter := harness.Spawn(t, cmd)
+		if c.typed != "" {
+			awaitPrinted(t, alter.Stderr, "[y/N]")
+		}
+		if c.typed == interrupt {
+			alter.Signal(syscall.SIGINT)
+		} else {
+			_, err := keys.WriteString(c.typed)
+			harness.Check(t, err)
+		}
+		result, settings := alter.Wait(t), b.TopicSettings(ledger.Topic)
+		if strings.Contains(result.Stderr, "deletes 1 record ") != c.warns || strings.Contains(result.Stderr, "[y/N]") != (c.typed != "") ||
+			(result.Code == 1) != c.unchanged || (len(settings) == 0) != c.unchanged || len(b.Offsets(ledger.Topic, harness.Latest)) != 1 {
+			t.Errorf("%+v: got %+v, and the settings %v", c, result, settings)
+		}
+	}
+}
