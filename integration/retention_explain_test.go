@@ -96,7 +96,7 @@ func TestStepsThatRetentionExplainDatesComeNoSooner(t *testing.T) {
 func TestRetentionExplainSaysWhyUploadsAreHeld(t *testing.T) {
 	t.Parallel()
 	r := newStoreRig(t, harness.SharedMinIO(t).NewBucket(t, "s3"), harness.Settings{
-		"transaction.state.log.num.partitions": "1", "remote.log.manager.copy.max.bytes.per.second": "100",
+		"transaction.state.log.num.partitions": "1", "remote.log.manager.copy.max.bytes.per.second": "5000",
 	})
 	r.Start()
 	term := terminal{t: t, Endpoint: &r.Endpoint}
@@ -105,20 +105,21 @@ func TestRetentionExplainSaysWhyUploadsAreHeld(t *testing.T) {
 	open := term.begins("billing", "a")
 	term.awaits("retention explain orders", `^0 +1 +upload +0-0 .* held: open transaction(.*\n)+0 +1 +evict +0-0 .* held: not uploaded`)
 
-	outage := r.store.Inject(storeproxy.Fault{Refuse: storeproxy.AccessDenied}, storeproxy.Writes())
+	outage := r.store.Inject(storeproxy.Fault{Refuse: storeproxy.AccessDenied}, storeproxy.Writes(), keysOf("orders", ""))
 	term.ends(open, kgo.TryCommit)
 	term.awaits("retention explain orders", `^0 +1 +upload +0-1 .* held: store(.*\n)+PROBLEM: broker 1, partition 0: .*(?i:denied)`)
 	outage.Lift()
 	r.AwaitCold("orders")
 
 	// The limit lends the first of them its bytes, and then has a long debt.
-	ledger.Produce(t, r.producer, harness.Load{Batches: 1, Records: 1, Size: 100_000})
+	ledger.Produce(t, r.producer, harness.Load{Batches: 1, Records: 1, Size: 900_000})
 	r.AwaitCold("orders")
 	ledger.Produce(t, r.producer, harness.Load{Batches: 1, Records: 1, Size: 10})
 	term.awaits("retention explain orders", `^0 +1 +upload +3-3 .* held: rate limit`)
 }
 
 func TestRetentionExplainIsExactWithinAPageOrSaysThatItIsNot(t *testing.T) {
+	harness.OnlyFull(t)
 	t.Parallel()
 	r := newStoreRig(t, harness.SharedMinIO(t).NewBucket(t, "s3"))
 	r.Start()

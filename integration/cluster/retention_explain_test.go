@@ -30,11 +30,10 @@ func TestWhatRetentionExplainPredictsThenHappens(t *testing.T) {
 	})
 }
 
-// keptFrom is where a partition's records begin: on a broker's disk, or for broker 0 in the log.
-type keptFrom map[struct{ broker, partition int32 }]int64
+// place is a partition on a broker's disk or, for broker 0, in both tiers.
+type place struct{ broker, partition int32 }
 
 func checkForecasts(t *testing.T, e *harness.Endpoint, brokers map[int32]*harness.Broker, ledger *harness.Ledger) {
-	type place = struct{ broker, partition int32 }
 	const topic, each = "orders", 6
 	producer := e.Client()
 	for _, hours := range []time.Duration{8, 6, 2, 0, 0} {
@@ -43,8 +42,8 @@ func checkForecasts(t *testing.T, e *harness.Endpoint, brokers map[int32]*harnes
 			harness.Check(t, ledger.Send(harness.Context(t), producer, ledger.NextAt(0, 1000, at), ledger.NextAt(1, 900, at)))
 		}
 	}
-	kept := func() keptFrom {
-		now := keptFrom{}
+	kept := func() map[place]int64 {
+		now := map[place]int64{}
 		for partition, start := range e.Offsets(topic, harness.Earliest) {
 			now[place{0, partition}] = start
 			for id, b := range brokers {
@@ -130,23 +129,48 @@ func TestRetentionExplainNamesWhatReplicasHoldBack(t *testing.T) {
 	ledger := c.NewTopicOn("orders", [][]int32{{1, 2, 3}}, harness.SegmentPerBatch(), harness.EvictAtOnce())
 	c.AwaitInSync("orders")
 	ledger.Produce(t, c.Client(), harness.Load{Batches: 4, Records: 1, Size: 100})
-	explains := func(flags string, patterns ...string) {
-		t.Helper()
-		var out string
-		harness.Eventually(t, "the forecast shows "+patterns[0], func() error {
-			if out = c.CLI("", strings.Fields("retention explain orders "+flags)...).Stdout; !strings.Contains(out, patterns[0]) {
-				return fmt.Errorf("it is:\n%s", out)
-			}
-			return nil
-		})
-		for _, pattern := range patterns[1:] {
-			harness.ExpectMatches(t, out, pattern, 1)
-		}
-	}
-	explains("", "PROBLEM: broker 3, partition 0:", `0 +3 +evict +0-\d .* held: manifest`, `On broker 3, retention.ms is 4 days 4 hours`)
+	explains(t, c, "", "PROBLEM: broker 3, partition 0:", `0 +3 +evict +0-\d .* held: manifest`, `On broker 3, retention.ms is 4 days 4 hours`)
 
 	c.Hold(kmsg.Fetch, c.Broker(1))
 	hasty := c.Client(kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite())
 	ledger.Produce(t, hasty, harness.Load{Batches: 4, Records: 1, Size: 100})
-	explains("--retention-size 0", "Held: high watermark", `delete +\d-7 .* held: high watermark`, `deletes 8 records`)
+	explains(t, c, "--retention-size 0", "Held: high watermark", `delete +\d-7 .* held: high watermark`, `deletes 8 records`)
+}
+
+func TestRetentionExplainOwnsUpToWhatItCannotKnow(t *testing.T) {
+	harness.OnlyFull(t)
+	t.Parallel()
+	c := harness.StartCluster(t, harness.ClusterSpec{
+		Brokers: 2, Etcd: harness.StartEtcd(t, 1), Settings: harness.Settings{"min.insync.replicas": "1", "log.dirs.evict.percent": "1"},
+	})
+	c.NewTopicOn("orders", [][]int32{{1}, {2}}).Produce(t, c.Client(), harness.Load{Batches: 1, Records: 1, Size: 100})
+	c.Broker(2).Stop()
+	explains(t, c, "--retention 1d", "may delete records from partition 1, for which no leader answered", `Broker 1 is .* short of disk`)
+	if got := c.Broker(1).CLI("", "retention", "explain", "orders"); got.Code != 1 || !strings.Contains(got.Stderr, "leader of partition 1") {
+		t.Errorf("got %+v", got)
+	}
+	for retention, warns := range map[string]bool{"1d": true, "forever": false} {
+		if got := c.Broker(1).CLI("", "topic", "alter", "orders", "--retention", retention); got.Code != 0 || strings.Contains(got.Stderr, "may delete") != warns {
+			t.Errorf("--retention %s: got %+v", retention, got)
+		}
+	}
+
+	c.Etcd.Stop(t)
+	explains(t, c, "--retention-size 0", "Held: etcd", `0 +1 +delete +0-0 .* held: etcd`, `PROBLEM: broker 1: .*etcd`)
+	c.Etcd.Start(t)
+}
+
+// explains waits for a text in broker 1's forecast of orders, which must then match the patterns.
+func explains(t *testing.T, c *harness.Cluster, flags, text string, patterns ...string) {
+	t.Helper()
+	var out string
+	harness.Eventually(t, "the forecast shows "+text, func() error {
+		if out = c.Broker(1).CLI("", strings.Fields("retention explain orders "+flags)...).Stdout; !strings.Contains(out, text) {
+			return fmt.Errorf("it is:\n%s", out)
+		}
+		return nil
+	})
+	for _, pattern := range patterns {
+		harness.ExpectMatches(t, out, pattern, 1)
+	}
 }
