@@ -127,8 +127,8 @@ func TestRetentionExplainIsExactWithinAPageOrSaysThatItIsNot(t *testing.T) {
 	// Segments 64 to 127 go into a page.
 	const segments, old = 200, 100
 	ledger := r.NewTopic("orders", 1, harness.Settings{"segment.ms": "1000"}, harness.EvictAtOnce())
-	for i := range time.Duration(segments) {
-		harness.Check(t, ledger.Send(harness.Context(t), r.producer, ledger.NextAt(0, 10, time.Now().Add((i-segments)*10*time.Minute))))
+	for i := range segments {
+		harness.Check(t, ledger.Send(harness.Context(t), r.producer, ledger.NextAt(0, 10, time.Now().Add(time.Duration(i-segments)*10*time.Minute))))
 	}
 	r.AwaitCold("orders")
 	change := fmt.Sprintf("orders --retention %dm", (segments-old)*10+9)

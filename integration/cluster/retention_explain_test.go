@@ -36,9 +36,9 @@ type place struct{ broker, partition int32 }
 func checkForecasts(t *testing.T, e *harness.Endpoint, brokers map[int32]*harness.Broker, ledger *harness.Ledger) {
 	const topic, each = "orders", 6
 	producer := e.Client()
-	for _, hours := range []time.Duration{8, 6, 2, 0, 0} {
+	for _, hours := range []int{8, 6, 2, 0, 0} {
 		for range each {
-			at := time.Now().Add(-hours * time.Hour)
+			at := time.Now().Add(-time.Duration(hours) * time.Hour)
 			harness.Check(t, ledger.Send(harness.Context(t), producer, ledger.NextAt(0, 1000, at), ledger.NextAt(1, 900, at)))
 		}
 	}
