@@ -109,6 +109,8 @@ func TestCLIReportsInJSONAndCompletesNames(t *testing.T) {
 	term.printsJSON("topic list", `{"topics":[`+orders+`]}`)
 
 	term.typing("a\nb\nc\n").succeeds("produce orders -p 0")
+	term.succeeds("topic describe orders --json", `"key": "retention.ms",\s+"value": "86400000",\s+"set_by": "topic"`,
+		`"partition": 0,\s+"leader": 1,[^}]+"log_start": 0,\s+"high_watermark": 3\s`, `"problems": \[\]`)
 	term.printsJSON("group reset billing -t orders -p 0 --to 1",
 		`{"group":"billing","dry_run":false,"partitions":[{"topic":"orders","partition":0,"from":null,"to":1,"lag":2}]}`)
 	const billing = `{"group":"billing","protocol":"classic","state":"Empty","member_count":0,"lag":2,"topics":["orders"]`

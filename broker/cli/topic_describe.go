@@ -12,16 +12,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-type topicDescriber struct{ allConfigs bool }
+type topicDescriber struct{ allConfigs, json bool }
 
 func topicDescribeCommand() *cobra.Command {
 	var t topicDescriber
 	cmd := &cobra.Command{
 		Use:   "describe TOPIC",
 		Short: "Show a topic's policy, settings and partitions",
-		Args:  oneTopic,
+		Example: `  firn topic describe orders --all-configs
+  firn topic describe orders --json | jq .settings`,
+		Args: oneTopic,
 	}
 	cmd.Flags().BoolVar(&t.allConfigs, "all-configs", false, "show the settings that are at their defaults too")
+	offerJSON(cmd, &t.json)
 	return brief(cmd, t.run)
 }
 
@@ -39,7 +42,10 @@ func (t *topicDescriber) run(ctx context.Context, c *client, args []string) erro
 		return err
 	}
 	moves := c.reassignments(ctx, topic)
-	factor := factorsOf(topic, moves)
+	factor, placed := factorsOf(topic, moves), placements(topic, moves, int(s.number(keyMinISR)))
+	if t.json {
+		return emitJSON(c.out, t.detailJSON(topicSummaryJSON{topic.Topic, len(placed), factor.least, limitsInJSON(s.policy())}, s, placed, offsets))
+	}
 
 	fmt.Fprintf(c.out, "Topic %s has %s and replication factor %s.\n", printable(topic.Topic), count(len(topic.Partitions), "partition"), factor)
 	for _, section := range []table{s.explain(factor), t.settingsTable(s), partitionsTable(topic, offsets)} {
@@ -51,7 +57,6 @@ func (t *topicDescriber) run(ctx context.Context, c *client, args []string) erro
 			return err
 		}
 	}
-	placed := placements(topic, moves, int(s.number(keyMinISR)))
 	if lines := append(partitionProblems(placed), moveNotes(placed)...); len(lines) > 0 {
 		fmt.Fprintln(c.out)
 		writeLines(c.out, lines)
