@@ -13,12 +13,15 @@ import (
 	"github.com/firn/firn/broker/internal/api"
 	"github.com/firn/firn/broker/internal/backup"
 	"github.com/firn/firn/broker/internal/cluster"
+	"github.com/firn/firn/broker/internal/config"
+	"github.com/firn/firn/broker/internal/console"
 	"github.com/firn/firn/broker/internal/controller"
 	"github.com/firn/firn/broker/internal/coordinator"
 	"github.com/firn/firn/broker/internal/fetch"
 	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/broker/internal/meta"
+	"github.com/firn/firn/broker/internal/peer"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
 	"github.com/firn/firn/broker/internal/status"
@@ -220,8 +223,11 @@ func (s *startup) awaitBucket(ctx context.Context) {
 }
 
 func (s *startup) serve() {
+	recorder := status.Record(status.Gauges{Engine: s.engine.Stats, Store: s.bucket.Stats, Backlog: s.engine.Backlog})
+	s.onClose(recorder.Close)
 	source := status.Source{
 		Settings: s.settings, BucketURL: s.bucket.String(), Archive: s.engine.Archive(), Replicas: s.replicas, EtcdTrouble: s.cluster.Trouble,
+		Recorder: recorder, BucketTroubles: s.engine.BucketTroubles,
 	}
 	fetcher := fetch.New(fetch.Config(s.settings.Fetch), s.replicas)
 	s.onClose(fetcher.Close)
@@ -242,12 +248,25 @@ func (s *startup) serve() {
 	}))
 	s.onClose(s.server.Close)
 	if s.web != nil {
+		s.showConsole(source)
 		s.web.Ready(web.Sources{
 			Server: s.server.Stats, Engine: s.engine.Stats, Store: s.bucket.Stats, Replicas: s.replicas.Stats, Groups: groups.Stats,
 			Transactions: txns.Stats, Refusals: s.refusals.Counts, Status: source.Report,
 			Faults: s.engine.Faults, Latencies: s.bucket.Latencies, EtcdSize: s.cluster.Size,
 		})
 	}
+}
+
+func (s *startup) showConsole(source status.Source) {
+	listener := s.settings.Replication.Listener
+	own := s.server.Addrs()[slices.IndexFunc(s.settings.Listeners, func(l config.Listener) bool { return l.Name == listener })]
+	c := console.New(console.Config{
+		Settings: s.settings, Image: s.replicas.Image, Report: source.Report, Addr: s.web.Addr(),
+		Peers: peer.Dialer{Self: s.settings.NodeID, Listener: listener, Timeout: s.settings.Replication.SocketTimeout},
+		Own:   meta.Endpoint{Host: own.IP.String(), Port: int32(own.Port)},
+	})
+	s.onClose(c.Close)
+	s.web.Show(c)
 }
 
 // terms lets a coordinator follow the leadership of its topic.

@@ -20,7 +20,7 @@ import (
 const movesShown = 20
 
 func clusterStatusCommand() *cobra.Command {
-	toStop := int32(-1)
+	toStop, asJSON := int32(-1), false
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the brokers, the controller and what is wrong",
@@ -30,6 +30,7 @@ under way, and each problem with brokers, partitions, etcd or the bucket.
 With --safe-to-stop it answers only that question, and exits with 1 if a
 partition would go offline or fall under min.insync.replicas.`,
 		Example: `  firn cluster status
+  firn cluster status --json | jq -r .health
   until firn cluster status --safe-to-stop 2; do sleep 1; done`,
 		Args: noArgs,
 	}
@@ -37,6 +38,8 @@ partition would go offline or fall under min.insync.replicas.`,
 		toStop, err = parseBroker(text)
 		return err
 	})
+	offerStatusJSON(cmd, &asJSON)
+	cmd.MarkFlagsMutuallyExclusive("safe-to-stop", "json")
 	return brief(cmd, func(ctx context.Context, c *client, _ []string) error {
 		s, err := c.survey(ctx, nil)
 		switch {
@@ -44,6 +47,8 @@ partition would go offline or fall under min.insync.replicas.`,
 			return err
 		case toStop >= 0:
 			return s.safeToStop(c.out, toStop)
+		case asJSON:
+			return emitStatusJSON(c.out, s.shared().Overview(c.addresses(ctx)))
 		}
 		return s.writeStatus(c.out, c.addresses(ctx))
 	})
@@ -69,23 +74,14 @@ func (c *client) addresses(ctx context.Context) map[int32]string {
 }
 
 func (s *survey) writeStatus(out io.Writer, addresses map[int32]string) error {
-	problems := s.problems()
-	health := "healthy. Every broker is up, and every partition has a leader and all its replicas in sync"
-	switch {
-	case slices.ContainsFunc(s.Partitions, status.Placement.Offline):
-		health = "unavailable in part. Some partitions can be neither read nor written"
-	case slices.ContainsFunc(s.Partitions, status.Placement.UnderMinISR):
-		health = "unavailable in part. Some partitions refuse writes with acks=all"
-	case len(problems) > 0:
-		health = "degraded. Every partition has a leader, but see below"
-	}
+	o := s.shared().Overview(addresses)
 	controller := "none"
 	if s.Controller >= 0 {
 		controller = brokersNamed([]int32{s.Controller})
 	}
-	writeLines(out, slices.Concat([]string{"Cluster: " + s.ID, "Controller: " + controller}, s.buckets(), []string{"Health: " + health + "."}, problems, s.notes()))
+	writeLines(out, slices.Concat([]string{"Cluster: " + s.ID, "Controller: " + controller}, s.buckets(), []string{"Health: " + o.Summary}, flagged(o.Problems), s.notes()))
 
-	for _, section := range []table{s.brokersTable(addresses), s.movesTable()} {
+	for _, section := range []table{brokersTable(o.Brokers), s.movesTable()} {
 		if len(section) > 1 {
 			fmt.Fprintln(out)
 			if err := section.write(out); err != nil {
@@ -111,36 +107,14 @@ func (s *survey) notes() []string {
 	return lines
 }
 
-func (s *survey) brokersTable(addresses map[int32]string) table {
-	leaders, replicas, behind := map[int32]int{}, map[int32]int{}, map[int32]int{}
-	for _, p := range s.Partitions {
-		leaders[p.Leader]++
-		for _, id := range p.Replicas {
-			replicas[id]++
-			if !slices.Contains(p.InSync, id) {
-				behind[id]++
-			}
-		}
-	}
+func brokersTable(brokers []status.BrokerState) table {
 	rows := table{{"BROKER", "STATE", "ADDRESS", "RACK", "LEADERS", "REPLICAS", "OUT OF SYNC", "LOCAL SIZE"}}
-	for _, b := range s.Brokers {
-		state, size := "up", "?"
-		switch {
-		case !b.Live:
-			state = "down"
-		case b.Stopping:
-			state = "stopping"
-		case s.silent[b.ID] != nil:
-			state = "silent"
+	for _, b := range brokers {
+		size := "?"
+		if b.LocalBytes != nil {
+			size = roughSize(*b.LocalBytes)
 		}
-		if i := slices.IndexFunc(s.reports, func(r status.Report) bool { return r.Broker == b.ID }); i >= 0 {
-			var bytes int64
-			for _, p := range s.reports[i].Partitions {
-				bytes += p.Local.Bytes
-			}
-			size = roughSize(bytes)
-		}
-		rows.add(decimal(b.ID), state, cmp.Or(addresses[b.ID], "?"), cmp.Or(b.Rack, "-"), decimal(leaders[b.ID]), decimal(replicas[b.ID]), decimal(behind[b.ID]), size)
+		rows.add(decimal(b.ID), b.State, cmp.Or(b.Address, "?"), cmp.Or(b.Rack, "-"), decimal(b.Leaders), decimal(b.Replicas), decimal(b.OutOfSync), size)
 	}
 	return rows
 }

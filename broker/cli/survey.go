@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -16,12 +15,11 @@ import (
 	"github.com/firn/firn/broker/internal/status"
 )
 
-// survey is what the brokers say of themselves and of the cluster.
+// survey is a [status.Survey] with at least one report.
 type survey struct {
-	// Cluster is the latest state that any of them has: one may be cut off from etcd.
 	status.Cluster
-	reports []status.Report // by broker; at least one
-	silent  map[int32]error // the brokers that count as live, and did not answer
+	reports []status.Report
+	silent  map[int32]error
 }
 
 type partitionID struct {
@@ -40,44 +38,27 @@ func (c *client) survey(ctx context.Context, topics []string) (*survey, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &survey{silent: map[int32]error{}}
-	s.ask(ctx, c, listed.Brokers.NodeIDs(), topics)
+	ask := func(id int32) (report status.Report, err error) {
+		err = c.promptly(ctx, func(ctx context.Context) error {
+			report, err = c.report(ctx, id, topics)
+			return err
+		})
+		return report, err
+	}
+	var s status.Survey
+	s.Ask(listed.Brokers.NodeIDs(), ask)
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return nil, ctx.Err()
 	}
-	if len(s.reports) == 0 {
-		return nil, cmp.Or(s.silence(), errors.New("the broker knows of no live broker, not even itself; see its log"))
+	if len(s.Reports) == 0 {
+		return nil, cmp.Or((&survey{silent: s.Silent}).silence(), errors.New("the broker knows of no live broker, not even itself; see its log"))
 	}
-	// The broker that listed them may have been behind.
-	s.ask(ctx, c, status.Without(s.brokers(func(b status.Broker) bool { return b.Live }), listed.Brokers.NodeIDs()), topics)
-	maps.DeleteFunc(s.silent, func(id int32, _ error) bool { return !s.broker(id).Live })
-	return s, nil
+	s.Complete(listed.Brokers.NodeIDs(), ask)
+	return &survey{s.Cluster, s.Reports, s.Silent}, nil
 }
 
-func (s *survey) ask(ctx context.Context, c *client, ids []int32, topics []string) {
-	reports, failures := make([]status.Report, len(ids)), make([]error, len(ids))
-	var asking sync.WaitGroup
-	for i, id := range ids {
-		asking.Go(func() {
-			failures[i] = c.promptly(ctx, func(ctx context.Context) (err error) {
-				reports[i], err = c.report(ctx, id, topics)
-				return err
-			})
-		})
-	}
-	asking.Wait()
-
-	for i, report := range reports {
-		if failures[i] != nil {
-			s.silent[ids[i]] = failures[i]
-			continue
-		}
-		s.reports = append(s.reports, report)
-		if report.Cluster.Revision >= s.Revision {
-			s.Cluster = report.Cluster
-		}
-	}
-	slices.SortFunc(s.reports, func(a, b status.Report) int { return cmp.Compare(a.Broker, b.Broker) })
+func (s *survey) shared() *status.Survey {
+	return &status.Survey{Cluster: s.Cluster, Reports: s.reports, Silent: s.silent}
 }
 
 func (c *client) report(ctx context.Context, id int32, topics []string) (status.Report, error) {
@@ -99,11 +80,7 @@ func (c *client) report(ctx context.Context, id int32, topics []string) (status.
 	if err != nil {
 		return status.Report{}, err
 	}
-	response := answer.(*status.Response)
-	if response.ErrorCode == 0 && response.Report.Broker != id {
-		return status.Report{}, fmt.Errorf("broker %d answers at its address; see advertised.listeners", response.Report.Broker)
-	}
-	return response.Report, kerr.ErrorForCode(response.ErrorCode)
+	return answer.(*status.Response).From(id)
 }
 
 // silence is an error for the brokers that did not answer, if there are any.
@@ -115,22 +92,11 @@ func (s *survey) silence() error {
 	return errors.Join(failures...)
 }
 
-// broker returns a broker that is not live if id is not registered.
-func (s *survey) broker(id int32) status.Broker {
-	if i := slices.IndexFunc(s.Brokers, func(b status.Broker) bool { return b.ID == id }); i >= 0 {
-		return s.Brokers[i]
-	}
-	return status.Broker{ID: id}
-}
+func (s *survey) broker(id int32) status.Broker { return s.Broker(id) }
 
-func (s *survey) brokers(wanted func(status.Broker) bool) (ids []int32) {
-	for _, b := range s.Brokers {
-		if wanted(b) {
-			ids = append(ids, b.ID)
-		}
-	}
-	return ids
-}
+func (s *survey) brokers(wanted func(status.Broker) bool) []int32 { return s.BrokerIDs(wanted) }
+
+func (s *survey) heldBy(ids ...int32) []status.Placement { return s.HeldBy(ids...) }
 
 // checkRegistered refuses an id that is no broker's.
 func (s *survey) checkRegistered(id int32) error {
@@ -145,11 +111,6 @@ func (s *survey) absent() []int32 {
 	return s.brokers(func(b status.Broker) bool { return !b.Live || b.Stopping || s.silent[b.ID] != nil })
 }
 
-// heldBy returns the partitions that have a replica on any of these brokers.
-func (s *survey) heldBy(ids ...int32) []status.Placement {
-	return those(s.Partitions, func(p status.Placement) bool { return shares(p.Replicas, ids) })
-}
-
 // leader is a partition as the broker that leads it reports it.
 type leader struct {
 	status.Partition
@@ -159,16 +120,10 @@ type leader struct {
 	ends map[int32]int64
 }
 
-// leaders goes by the later epoch where two brokers believe that they lead.
 func (s *survey) leaders() map[partitionID]leader {
 	leaders := make(map[partitionID]leader)
-	for i, r := range s.reports {
-		for _, p := range r.Partitions {
-			id := partitionID{p.Topic, p.Index}
-			if other, ok := leaders[id]; p.Leader && (!ok || p.Epoch > other.Epoch) {
-				leaders[id] = leader{p, &s.reports[i], map[int32]int64{}}
-			}
-		}
+	for id, l := range s.shared().Leaders() {
+		leaders[partitionID{id.Topic, id.Index}] = leader{*l.Partition, l.Report, map[int32]int64{}}
 	}
 	for _, r := range s.reports {
 		for _, p := range r.Partitions {
@@ -180,13 +135,8 @@ func (s *survey) leaders() map[partitionID]leader {
 	return leaders
 }
 
-func those(partitions []status.Placement, wanted func(status.Placement) bool) []status.Placement {
-	return slices.DeleteFunc(slices.Clone(partitions), func(p status.Placement) bool { return !wanted(p) })
-}
-
-func moving(p status.Placement) bool { return p.Move != nil }
-
-// shares reports whether two lists have a broker in common.
-func shares(a, b []int32) bool {
-	return slices.ContainsFunc(a, func(id int32) bool { return slices.Contains(b, id) })
-}
+var (
+	those  = status.Those
+	moving = status.Placement.Moving
+	shares = status.Shares
+)

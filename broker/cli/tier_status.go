@@ -5,18 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/firn/firn/broker/internal/status"
+	"github.com/firn/firn/broker/internal/words"
 )
 
 func tierStatusCommand() *cobra.Command {
-	return brief(&cobra.Command{
+	var asJSON bool
+	cmd := &cobra.Command{
 		Use:   "status [TOPIC...]",
 		Short: "Show what is on local disk and what is in the bucket",
 		Long: `Show for each partition, as its leader sees it, what is on local disk, what is in
@@ -25,10 +25,28 @@ from its upload until its eviction. The lag counts closed segments only.
 
 An open transaction that holds back uploads is named below the table. A second
 table shows how far compacted topics have been compacted.`,
-	}, tierStatus)
+		Example: `  firn tier status orders
+  firn tier status --json | jq '.partitions[] | select(.log.upload.state == "stalled")'`,
+	}
+	offerStatusJSON(cmd, &asJSON)
+	return brief(cmd, func(ctx context.Context, c *client, names []string) error { return tierStatus(ctx, c, names, asJSON) })
 }
 
-func tierStatus(ctx context.Context, c *client, names []string) error {
+type tierStatusJSON struct {
+	Buckets    []string                `json:"buckets"`
+	Problems   []string                `json:"problems"`
+	Partitions []status.PartitionState `json:"partitions"`
+}
+
+func (s *survey) tierJSON(topics kadm.TopicDetails) tierStatusJSON {
+	all := s.shared()
+	return tierStatusJSON{
+		all.Buckets(), all.TierProblems(false),
+		slices.DeleteFunc(all.PartitionStates(), func(p status.PartitionState) bool { return !topics.Has(p.Topic) }),
+	}
+}
+
+func tierStatus(ctx context.Context, c *client, names []string, asJSON bool) error {
 	topics, err := c.topics(ctx, names...)
 	if err != nil {
 		return err
@@ -37,7 +55,10 @@ func tierStatus(ctx context.Context, c *client, names []string) error {
 	if err != nil {
 		return err
 	}
-	writeLines(c.out, slices.Concat(s.buckets(), s.storageProblems(), s.faults(false)))
+	if asJSON {
+		return errors.Join(emitStatusJSON(c.out, s.tierJSON(topics)), s.silence())
+	}
+	writeLines(c.out, slices.Concat(s.buckets(), s.tierProblems()))
 	if len(topics) == 0 {
 		fmt.Fprintln(c.log, noTopics)
 		return s.silence()
@@ -131,10 +152,7 @@ func lastError(fault status.Fault, r *status.Report) string {
 	if fault.Message == "" {
 		return "-"
 	}
-	if r.Bucket.Error != "" && strings.Contains(fault.Message, r.Bucket.Error) {
-		fault.Message = "the bucket's problem, above"
-	}
-	return fmt.Sprintf("%s ago: %s", max(0, r.Time.Sub(fault.Time)).Round(time.Second), fault.Message)
+	return r.Recount(fault)
 }
 
-func roughSize(bytes int64) string { return humanize.IBytes(uint64(max(0, bytes))) }
+func roughSize(bytes int64) string { return words.RoughSize(bytes) }

@@ -37,7 +37,7 @@ func TestTierStatusOfThreeBrokersWithOneBucketProblem(t *testing.T) {
 
 	var out strings.Builder
 	s := &survey{reports: reports}
-	writeLines(&out, slices.Concat(s.buckets(), s.storageProblems(), s.faults(false)))
+	writeLines(&out, slices.Concat(s.buckets(), s.tierProblems()))
 	if err := tierTable(topics, s).write(&out); err != nil {
 		t.Fatal(err)
 	}

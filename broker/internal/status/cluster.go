@@ -49,6 +49,9 @@ type Move struct {
 // Offline reports whether the partition has no leader.
 func (p Placement) Offline() bool { return p.Leader < 0 }
 
+// Moving reports whether the partition is being reassigned.
+func (p Placement) Moving() bool { return p.Move != nil }
+
 // UnderMinISR reports whether the partition has a leader that refuses acks=all.
 func (p Placement) UnderMinISR() bool { return !p.Offline() && len(p.InSync) < p.MinISR }
 

@@ -1,5 +1,6 @@
-// Package status describes the state of one broker as plain values, and
-// defines the private Kafka request that carries them to the command line.
+// Package status describes the state of one broker as plain values, defines the
+// private Kafka request that carries them, and makes of all brokers' reports the
+// one account of a cluster that the command line and the console give.
 //
 // The JSON names are a wire format: fields may be added, but not renamed.
 package status
@@ -16,6 +17,7 @@ type Report struct {
 	Disks      []Disk      `json:"disks"`
 	Partitions []Partition `json:"partitions"` // by topic, then index
 	Cluster    Cluster     `json:"cluster"`
+	Activity   Activity    `json:"activity"`
 }
 
 // Bucket is the broker's object store.
@@ -63,6 +65,11 @@ type Partition struct {
 	Stable int64 `json:"stable"`
 	// Blocker is the open transaction that keeps all of Pending back, if one does.
 	Blocker *Transaction `json:"blocker,omitempty"`
+
+	// UploadError is why Pending is not being uploaded, and ReadError names an object
+	// that cannot be read. Either may be LastError too.
+	UploadError Fault `json:"upload_error,omitzero"`
+	ReadError   Fault `json:"read_error,omitzero"`
 }
 
 // Transaction is a producer's transaction in one partition. Only its coordinator

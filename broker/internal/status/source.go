@@ -17,6 +17,9 @@ type Source struct {
 	BucketURL string
 	Archive   tier.Archive
 	Replicas  *replica.Manager
+	Recorder  *Recorder
+	// BucketTroubles is the Engine's.
+	BucketTroubles func() map[tier.ID]tier.BucketTrouble
 	// EtcdTrouble says why etcd cannot be used, without asking it.
 	EtcdTrouble func() error
 }
@@ -36,12 +39,16 @@ func (s Source) Report(topics []string) Report {
 		_, named := slices.BinarySearch(topics, topic)
 		return named || len(topics) == 0
 	}
+	troubles := map[PartitionID]tier.BucketTrouble{}
+	for id, trouble := range s.BucketTroubles() {
+		troubles[PartitionID{id.Topic, id.Partition}] = trouble
+	}
 	for _, r := range s.Replicas.Reports() {
 		if wanted(r.Topic) {
-			report.Partitions = append(report.Partitions, describe(r))
+			report.Partitions = append(report.Partitions, describe(r, troubles[PartitionID{r.Topic, r.Index}]))
 		}
 	}
-	report.Cluster = s.cluster(wanted)
+	report.Cluster, report.Activity = s.cluster(wanted), s.Recorder.Activity()
 	return report
 }
 
@@ -97,7 +104,7 @@ func place(im *meta.Image, p *meta.Partition) Placement {
 	return out
 }
 
-func describe(r replica.Report) Partition {
+func describe(r replica.Report, trouble tier.BucketTrouble) Partition {
 	p := Partition{
 		Topic: r.Topic, Index: r.Index, Leader: r.Leader, Epoch: r.State.Epoch, Tiered: r.Tiered,
 		LogStart: r.Start, Stable: r.Stable, HighWatermark: r.HighWatermark,
@@ -114,8 +121,16 @@ func describe(r replica.Report) Partition {
 	for _, f := range r.Followers {
 		p.Followers = append(p.Followers, Follower(f))
 	}
-	if r.Err != nil {
-		p.LastError = Fault{Message: r.Err.Error(), Time: r.ErrAt}
+	p.LastError, p.ReadError = faultOf(r.Err, r.ErrAt), faultOf(trouble.Read, trouble.ReadAt)
+	if p.Pending.Segments > 0 {
+		p.UploadError = faultOf(trouble.Upload, trouble.UploadAt)
 	}
 	return p
+}
+
+func faultOf(err error, at time.Time) Fault {
+	if err == nil {
+		return Fault{}
+	}
+	return Fault{Message: err.Error(), Time: at}
 }

@@ -1,5 +1,5 @@
-// Package web is a broker's HTTP listener: its metrics, its profiles, and the
-// probes that tell whether it is alive and whether it is ready.
+// Package web is a broker's HTTP listener: its console, metrics and profiles, and
+// the probes that tell whether it is alive and whether it is ready.
 package web
 
 import (
@@ -28,13 +28,15 @@ const (
 	maxScrapes     = 8 // at once
 )
 
-// Server serves /metrics, /healthz, /readyz and, if asked to, /debug/pprof/.
+// Server serves /metrics, /healthz, /readyz, the console and, if asked to, /debug/pprof/.
 type Server struct {
 	listener net.Listener
 	http     *http.Server
 	serving  sync.WaitGroup
 
-	sources atomic.Pointer[Sources] // nil until the broker is ready
+	// These are nil until the broker is ready.
+	sources atomic.Pointer[Sources]
+	console atomic.Pointer[http.Handler]
 }
 
 // Listen binds addr and serves at once, so that a probe can tell a broker that
@@ -62,6 +64,7 @@ func Listen(addr string, connections int, profiles bool, logger *slog.Logger) (*
 	}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", s.serveReady)
+	mux.HandleFunc("/", s.serveConsole)
 	if profiles {
 		routeProfiles(mux)
 	}
@@ -90,6 +93,18 @@ func (s *Server) Addr() string { return s.listener.Addr().String() }
 // those of the process. No outage of etcd or the bucket takes that back: the
 // hot tier serves through both, so clients should keep coming.
 func (s *Server) Ready(sources Sources) { s.sources.Store(&sources) }
+
+// Show has the console answer for every path that is not the Server's own.
+func (s *Server) Show(console http.Handler) { s.console.Store(&console) }
+
+func (s *Server) serveConsole(w http.ResponseWriter, r *http.Request) {
+	console := s.console.Load()
+	if console == nil {
+		http.Error(w, "starting", http.StatusServiceUnavailable)
+		return
+	}
+	(*console).ServeHTTP(w, r)
+}
 
 func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) {
 	if s.sources.Load() == nil {

@@ -1,0 +1,133 @@
+// Package console is the read-only web console. Each of its pages shows a view of
+// the whole cluster, and the same view is served as JSON under /api/v1.
+//
+// The JSON names are a promise: fields may be added, but not renamed.
+package console
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/firn/firn/broker/internal/config"
+	"github.com/firn/firn/broker/internal/meta"
+	"github.com/firn/firn/broker/internal/peer"
+	"github.com/firn/firn/broker/internal/status"
+)
+
+const (
+	apiPrefix = "/api/v1"
+	// policy lets a page load the stylesheet and the icon, and run nothing.
+	policy = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+// Config says what a Console works with.
+type Config struct {
+	Settings *config.Broker
+	Image    func() *meta.Image
+	// Report is this broker's own, of all topics if none is named.
+	Report func(topics []string) status.Report
+	Peers  peer.Dialer
+	// Own is where this broker's inter-broker listener is bound. The address that it
+	// advertises may not lead back to it, as from inside a container.
+	Own meta.Endpoint
+	// Addr is where the HTTP listener is bound.
+	Addr string
+}
+
+// Console does nothing and holds nothing while nobody looks.
+type Console struct {
+	mux    *http.ServeMux
+	addr   string
+	latest *shared[*snapshot]
+	cancel context.CancelFunc
+}
+
+// New returns a Console of the cluster that a broker is in.
+func New(cfg Config) *Console {
+	ctx, cancel := context.WithCancel(context.Background())
+	c := showing(func() *snapshot { return cfg.gather(ctx) })
+	c.addr, c.cancel = cfg.Addr, cancel
+	return c
+}
+
+func showing(gather func() *snapshot) *Console {
+	c := &Console{mux: http.NewServeMux(), latest: &shared[*snapshot]{make: gather}}
+	route(c, "/{$}", "/cluster", "cluster", (*snapshot).viewCluster)
+	route(c, "/topics", "/topics", "topics", (*snapshot).viewTopics)
+	route(c, "/topics/{name}", "/topics/{name}", "topic", (*snapshot).viewTopic)
+	route(c, "/tiering", "/tiering", "tiering", (*snapshot).viewTiering)
+	route(c, "/groups", "/groups", "groups", (*snapshot).viewGroups)
+	route(c, "/groups/{name}", "/groups/{name}", "group", (*snapshot).viewGroup)
+	for _, name := range []string{"console.css", "icon.svg"} {
+		c.mux.HandleFunc("GET /"+name, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, "pages/"+name) })
+	}
+	c.mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
+		refuse(w, r, notFound("there is nothing at %s; the console begins at /, and its API at %s/cluster", r.URL.Path, apiPrefix))
+	})
+	return c
+}
+
+// Close ends the wait for other brokers.
+func (c *Console) Close() { c.cancel() }
+
+func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	h := w.Header()
+	h.Set("Content-Security-Policy", policy)
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Referrer-Policy", "no-referrer")
+	h.Set("Cache-Control", "no-cache")
+	if rebound(c.addr, r.Host) {
+		http.Error(w, "this console listens on loopback, and answers only to localhost or an IP address; "+
+			"have a proxy send one of those as Host, or change http.listener", http.StatusForbidden)
+		return
+	}
+	c.mux.ServeHTTP(w, r)
+}
+
+// route serves a view as a page and as JSON.
+func route[V any](c *Console, path, apiPath, template string, view func(*snapshot, query) (V, *refusal)) {
+	serve := func(w http.ResponseWriter, r *http.Request) {
+		q, refused := parseQuery(r)
+		if refused != nil {
+			refuse(w, r, refused)
+			return
+		}
+		s := c.latest.get()
+		switch v, refused := view(s, q); {
+		case refused != nil:
+			refuse(w, r, refused)
+		case forAPI(r):
+			writeJSON(w, http.StatusOK, v)
+		default:
+			writePage(w, http.StatusOK, page[V]{template, q, &s.origin, &s.overview, v})
+		}
+	}
+	c.mux.HandleFunc("GET "+path, serve)
+	c.mux.HandleFunc("GET "+apiPrefix+apiPath, serve)
+}
+
+func forAPI(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/api/") }
+
+// A refusal is the answer in place of a view.
+type refusal struct {
+	code    int
+	Message string `json:"error"`
+}
+
+func notFound(format string, args ...any) *refusal {
+	return &refusal{http.StatusNotFound, fmt.Sprintf(format, args...)}
+}
+
+func badRequest(format string, args ...any) *refusal {
+	return &refusal{http.StatusBadRequest, fmt.Sprintf(format, args...)}
+}
+
+func refuse(w http.ResponseWriter, r *http.Request, why *refusal) {
+	if forAPI(r) {
+		writeJSON(w, why.code, why)
+	} else {
+		writePage(w, why.code, page[*refusal]{Name: "refusal", View: why})
+	}
+}

@@ -1,0 +1,125 @@
+package console
+
+import (
+	"bytes"
+	"embed"
+	"encoding/json"
+	"fmt"
+	"html/template"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/firn/firn/broker/internal/status"
+	"github.com/firn/firn/broker/internal/words"
+)
+
+const (
+	// A page shows this many bytes of a user's name, and of a message. JSON has them whole.
+	nameBytes    = 250
+	messageBytes = 2000
+	// none stands for a number that is unknown, or that there is not.
+	none = "–"
+)
+
+//go:embed pages
+var files embed.FS
+
+// templates are parsed when the first page is asked for.
+var templates = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"name":     func(s string) string { return clip(s, nameBytes) },
+		"message":  func(s string) string { return clip(s, messageBytes) },
+		"sentence": sentence,
+		"number":   func(n int) string { return humanize.Comma(int64(n)) },
+		"records":  humanize.Comma,
+		"known":    known,
+		"count":    words.Count[int],
+		"brokers":  words.Brokers,
+		"list":     words.List,
+		"size":     words.RoughSize,
+		"span":     span,
+		"percent":  percent,
+		"label":    label,
+		"has":      slices.Contains[[]int32],
+		"used":     func(d status.Disk) float64 { return float64(d.TotalBytes-d.FreeBytes) / float64(max(1, d.TotalBytes)) },
+		"ago":      func(now, then time.Time) string { return span(int64(max(0, now.Sub(then).Seconds()))) + " ago" },
+		"at":       func(x float64) string { return strconv.FormatFloat(x, 'f', 2, 64) + "%" },
+	}).ParseFS(files, "pages/*.html"))
+})
+
+// page is what a template is given. A refusal has only a name and a view.
+type page[V any] struct {
+	Name     string
+	Query    query
+	Origin   *origin
+	Overview *status.Overview
+	View     V
+}
+
+// API links to the page's view as JSON.
+func (p page[V]) API() string {
+	q := p.Query
+	if q.path == "/" {
+		q.path = "/cluster"
+	}
+	return apiPrefix + q.With("refresh", "")
+}
+
+func writePage[V any](w http.ResponseWriter, code int, p page[V]) {
+	var body bytes.Buffer
+	if err := templates().ExecuteTemplate(&body, p.Name+".html", p); err != nil {
+		http.Error(w, "cannot draw the page: "+err.Error(), http.StatusInternalServerError)
+		return
+	}
+	if p.Query.Refresh > 0 {
+		w.Header().Set("Refresh", strconv.Itoa(p.Query.Refresh))
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(code)
+	_, _ = body.WriteTo(w) // The viewer has left.
+}
+
+func writeJSON[V any](w http.ResponseWriter, code int, view V) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(view) // The viewer has left.
+}
+
+// clip makes a user's text fit to be shown. The template escapes the markup in it.
+func clip(s string, most int) string {
+	if len(s) <= most {
+		return words.Printable(s)
+	}
+	for cut := most; most > cut-utf8.UTFMax+1 && !utf8.RuneStart(s[most]); {
+		most--
+	}
+	return words.Printable(s[:most]) + "…"
+}
+
+// sentence is for the problems, which all begin with a word of Firn's own.
+func sentence(s string) string {
+	first, size := utf8.DecodeRuneInString(s)
+	if !strings.HasPrefix(s, "etcd") {
+		s = string(unicode.ToUpper(first)) + s[size:]
+	}
+	return clip(s, messageBytes)
+}
+
+func known(n *int64) string {
+	if n == nil {
+		return none
+	}
+	return humanize.Comma(*n)
+}
+
+func span(seconds int64) string { return (time.Duration(seconds) * time.Second).String() }
+
+func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }

@@ -1,0 +1,61 @@
+package integration
+
+import (
+	"fmt"
+	"regexp"
+	"testing"
+
+	"github.com/firn/firn/integration/internal/harness"
+	"github.com/firn/firn/integration/internal/storeproxy"
+)
+
+func TestAStalledStoreShowsWithItsReason(t *testing.T) {
+	t.Parallel()
+	r := newStoreRig(t, harness.SharedMinIO(t).NewBucket(t, "s3"), harness.Settings{"remote.storage.stall.timeout.ms": "300"})
+	r.Start()
+	browser := harness.StartBrowser(t)
+	ledger := r.NewTopic("orders", 1, harness.SegmentPerBatch())
+	r.write(ledger, smallSegments(2))
+	r.awaitMetric(1, "firn_uploaded_segments_total")
+
+	const reason = `put s3://\S+\.(log|meta): stalled: no bytes moved for 300ms`
+	page := func(path, selector string) func() string {
+		return func() string {
+			browser.Open(r.Broker, path)
+			return browser.Text(selector)
+		}
+	}
+	// Each place where an operator looks, and what it says during the stall and after.
+	places := []struct {
+		name           string
+		look           func() string
+		stalled, after string
+	}{
+		{"firn tier status", r.tierStatus, `PROBLEM: broker 1's uploads are stalled in 1 partition \(orders-0\).*` + reason, `\ABucket: .*\n\n.*\norders .* none +-\n`},
+		{"its JSON", func() string { return r.CLI("", "tier", "status", "--json").Stdout }, `"state": "stalled",(?s:.*)"reason": ".*` + reason, `"state": "done"`},
+		{"the cluster's page", page("/", "main .notice"), `^Degraded.* uploads are stalled .*` + reason, `^Healthy`},
+		{"the tiering page", page("/tiering", "main .notice, #waiting tbody tr"), `(?m)^orders 0 1 stalled \S+ 3 .*` + reason, `\ANo upload is stalled[^\n]*\z`},
+		{"the topic's page", page("/topics/orders", ".partitions tbody"), `stalled 3 segments.*Not uploaded: .*` + reason, ` done$`},
+	}
+	await := func(name string, look func() string, pattern string) {
+		t.Helper()
+		harness.Eventually(t, name+" says "+pattern, func() error {
+			if said := look(); !regexp.MustCompile(pattern).MatchString(said) {
+				return fmt.Errorf("it says:\n%s", said)
+			}
+			return nil
+		})
+	}
+
+	stall := r.store.Inject(storeproxy.Fault{Hang: true}, storePuts, keysOf("orders", ""))
+	r.write(ledger, smallSegments(3))
+	for _, p := range places {
+		await(p.name, p.look, p.stalled)
+	}
+
+	stall.Lift()
+	for _, p := range places {
+		await(p.name, p.look, p.after)
+	}
+	r.Verify(ledger)
+}
