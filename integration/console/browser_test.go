@@ -47,7 +47,7 @@ func (v visit) barsShowThePlacesAndThePositions(t *testing.T) {
 	if want := []int{0, 7, 9, 2}; !slices.Equal(drawn, want) {
 		t.Errorf("the bar is drawn at %v, want %v", drawn, want)
 	}
-	harness.ExpectMatches(t, v.browser.Text(".tiles div, .legend li"), `(?m)^(Retention 1 day|Local retention 1 day or 2500 bytes|A audit lag 8)$`, 3)
+	harness.ExpectMatches(t, v.browser.Text(".tiles div, .legend li"), `(?m)^(Retention 1 day|Local retention 1 day or 2.5 KB|A audit lag 8)$`, 3)
 }
 
 func (v visit) itWorksByKeyboard(t *testing.T) {
@@ -165,6 +165,7 @@ func (v visit) usersTextStaysText(t *testing.T) {
 	refusal.Lift()
 	consumer.Close()
 	v.Verify(v.ledger)
+	v.Verify(v.ledger) // from the cache
 	type tieringView struct {
 		Unreadable list[struct{}]
 		Brokers    []struct {

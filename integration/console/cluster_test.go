@@ -1,6 +1,7 @@
 package console
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -104,7 +105,10 @@ func TestEveryBrokerShowsTheWholeCluster(t *testing.T) {
 	}
 	awaitAPI(t, first, "/topics/orders", func(v topicView) bool { return v.Partitions.Items[1].Log != nil && v.Partitions.Items[2].Log == nil })
 	awaitAPI(t, first, "/groups", func(v groupsView) bool { return len(v.Gaps) == 1 && strings.Contains(v.Gaps[0], "broker 3") })
-	if _, page := first.Get("/topics/orders"); !strings.Contains(page, "No answer from broker 3") || !strings.Contains(page, "No leader answered") {
-		t.Errorf("the topic's page is\n%s", page)
-	}
+	harness.Eventually(t, "the topic's page says who is missing", func() error {
+		if _, page := first.Get("/topics/orders"); !strings.Contains(page, "No answer from broker 3") || !strings.Contains(page, "No leader answered") {
+			return errors.New(page)
+		}
+		return nil
+	})
 }

@@ -46,7 +46,7 @@ type offset struct {
 	Committed     *int64 `json:"committed"`
 	HighWatermark *int64 `json:"high_watermark"`
 	Lag           *int64 `json:"lag"`
-	// ReadsFrom is where the next record is: local, bucket or deleted.
+	// ReadsFrom is where the next record is, or will be: local, bucket or deleted.
 	ReadsFrom string `json:"reads_from,omitzero"`
 	Member    string `json:"member,omitzero"`
 }

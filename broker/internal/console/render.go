@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"html/template"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,7 +37,7 @@ var files embed.FS
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"name":     func(s string) string { return clip(s, nameBytes) },
-		"message":  func(s string) string { return clip(s, messageBytes) },
+		"parts":    parts,
 		"sentence": sentence,
 		"number":   func(n int) string { return humanize.Comma(int64(n)) },
 		"records":  humanize.Comma,
@@ -104,13 +105,26 @@ func clip(s string, most int) string {
 	return words.Printable(s[:most]) + "…"
 }
 
-// sentence is for the problems, which all begin with a word of Firn's own.
+// A message's parts let a page play down the object's URL, which is long, and seldom the point.
+type messageParts struct{ Before, Object, After string }
+
+var objectURL = regexp.MustCompile(`\w+://\S+/topics/\S+`)
+
+func parts(message string) messageParts {
+	message = clip(message, messageBytes)
+	if at := objectURL.FindStringIndex(message); at != nil {
+		return messageParts{message[:at[0]], message[at[0]:at[1]], message[at[1]:]}
+	}
+	return messageParts{Before: message}
+}
+
+// sentence is for what begins with a word of Firn's own.
 func sentence(s string) string {
 	first, size := utf8.DecodeRuneInString(s)
 	if !strings.HasPrefix(s, "etcd") {
 		s = string(unicode.ToUpper(first)) + s[size:]
 	}
-	return clip(s, messageBytes)
+	return s
 }
 
 func known(n *int64) string {
@@ -120,6 +134,13 @@ func known(n *int64) string {
 	return humanize.Comma(*n)
 }
 
-func span(seconds int64) string { return (time.Duration(seconds) * time.Second).String() }
+// span gives "45s", "1m5s" or "10m".
+func span(seconds int64) string {
+	text := (time.Duration(seconds) * time.Second).String()
+	if seconds > 0 && seconds%60 == 0 {
+		return strings.TrimSuffix(text, "0s")
+	}
+	return text
+}
 
 func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }

@@ -19,7 +19,6 @@ type retention struct {
 	TotalBytes   int64 `json:"retention_bytes"`
 	LocalMs      int64 `json:"local_retention_ms"`
 	LocalBytes   int64 `json:"local_retention_bytes"`
-	SegmentMs    int64 `json:"segment_ms"`
 	SegmentBytes int64 `json:"segment_bytes"`
 	// Overrides are the settings of the topic itself. The rest are the broker's.
 	Overrides map[string]string `json:"overrides"`
@@ -30,7 +29,7 @@ func retentionOf(t config.Topic, overrides map[string]string) *retention {
 	r := &retention{
 		Uploading: p.Tiered, Compacted: p.Compaction != nil,
 		TotalMs: ageLimit(p.Age), TotalBytes: sizeLimit(p.Bytes), LocalMs: ageLimit(p.LocalAge), LocalBytes: sizeLimit(p.LocalBytes),
-		SegmentMs: ageLimit(t.Log.SegmentAge), SegmentBytes: t.Log.SegmentBytes, Overrides: map[string]string{},
+		SegmentBytes: t.Log.SegmentBytes, Overrides: map[string]string{},
 	}
 	maps.Copy(r.Overrides, overrides)
 	return r
@@ -51,7 +50,7 @@ func sizeLimit(bytes int64) int64 {
 }
 
 func (r *retention) Total() string   { return limitInWords(r.TotalMs, r.TotalBytes) }
-func (r *retention) Segment() string { return limitInWords(r.SegmentMs, r.SegmentBytes) }
+func (r *retention) Segment() string { return words.Size(r.SegmentBytes) }
 
 func (r *retention) Local() string {
 	if r.Uploading && (r.LocalMs == 0 || r.LocalBytes == 0) {
