@@ -2,10 +2,13 @@ package console
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/firn/firn/integration/internal/harness"
 )
@@ -14,10 +17,14 @@ func TestPagesStaySmallAtTenThousandPartitions(t *testing.T) {
 	harness.OnlyFull(t)
 	const wide, narrow, groups, most = 9000, 1000, 8, 150 << 10
 	b := harness.StartBroker(t, quickGroups())
-	b.CreateTopic("wide", wide)
 	for n := range narrow / 10 {
 		b.CreateTopic(fmt.Sprint("narrow-", n), 10)
 	}
+	// On a busy machine so many logs take longer to open than the request waits.
+	if _, err := b.Admin().CreateTopic(harness.Context(t), wide, 1, nil, "wide"); !errors.Is(err, kerr.RequestTimedOut) {
+		harness.Check(t, err)
+	}
+	awaitAPI(t, b, "/topics/wide?only=problems", func(v topicView) bool { return v.Partitions.Total == 0 })
 	for n := range groups {
 		commit(t, b.Admin(), fmt.Sprint("group-", n), "wide", make([]int64, wide)...)
 	}

@@ -3,6 +3,7 @@ package console
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -61,16 +62,16 @@ func (c *coordinator) ask(ctx context.Context, conn *peer.Conn) error {
 // A batch is the groups, by id, that are asked about together.
 type batch map[string]*foundGroup
 
-// answered returns the group that an answer is about, or nil if it has gone since it was listed.
+// answered returns the group that an answer is about. One that has gone since it was
+// listed is no fault: its answer is empty.
 func (b batch) answered(id string, code int16) (*foundGroup, error) {
-	switch err := kerr.ErrorForCode(code); {
-	case err == nil:
-		return b[id], nil
-	case errors.Is(err, kerr.GroupIDNotFound):
-		return nil, nil
-	default:
+	if err := kerr.ErrorForCode(code); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, err
 	}
+	if b[id] == nil {
+		return nil, fmt.Errorf("it answers about the group %q, which was not asked for", id)
+	}
+	return b[id], nil
 }
 
 // active returns the ids of the groups of one protocol that have members.
@@ -99,7 +100,7 @@ func (b batch) fetchOffsets(ctx context.Context, conn *peer.Conn) error {
 		}
 		for _, t := range answer.Topics {
 			for _, p := range t.Partitions {
-				if g != nil && p.ErrorCode == 0 && p.Offset >= 0 {
+				if p.ErrorCode == 0 && p.Offset >= 0 {
 					g.committed[status.PartitionID{Topic: t.Topic, Index: p.Partition}] = p.Offset
 				}
 			}
@@ -117,9 +118,6 @@ func (b batch) describeClassic(ctx context.Context, conn *peer.Conn) error {
 		g, err := b.answered(answer.Group, answer.ErrorCode)
 		if err != nil {
 			return err
-		}
-		if g == nil {
-			continue
 		}
 		g.assignor = answer.Protocol
 		for _, m := range answer.Members {
@@ -144,9 +142,6 @@ func (b batch) describeConsumer(ctx context.Context, conn *peer.Conn) error {
 		g, err := b.answered(answer.Group, answer.ErrorCode)
 		if err != nil {
 			return err
-		}
-		if g == nil {
-			continue
 		}
 		g.assignor = answer.AssignorName
 		for _, m := range answer.Members {
