@@ -4,6 +4,7 @@ package console
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -30,7 +31,7 @@ func awaitAPI[V any](t *testing.T, b *harness.Broker, path string, wanted func(V
 		var got V
 		code, body := b.Get("/api/v1" + path)
 		if err := json.Unmarshal([]byte(body), &got); err != nil || code != http.StatusOK || !wanted(got) {
-			return fmt.Errorf("it answers %d (%v): %.4000s", code, err, body)
+			return errors.Join(err, fmt.Errorf("it answers %d: %.4000s", code, body))
 		}
 		view = got
 		return nil
