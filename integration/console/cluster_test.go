@@ -99,6 +99,7 @@ func TestEveryBrokerShowsTheWholeCluster(t *testing.T) {
 
 	// A broker that keeps its session and never answers.
 	c.CutFromPeers(c.Broker(3))
+	defer c.Heal() // before the members leave their groups, which waits for its replicas
 	cluster := awaitAPI(t, first, "/cluster", func(v clusterView) bool { return slices.Equal(v.Silent, []int32{3}) })
 	if cluster.Brokers[2].State != "silent" || !slices.Contains(cluster.Problems, "broker 3 holds a session, but does not answer: no answer in 2s") {
 		t.Errorf("the console shows %+v", cluster)
