@@ -39,7 +39,12 @@ partition would go offline or fall under min.insync.replicas.`,
 		return err
 	})
 	offerStatusJSON(cmd, &asJSON)
-	cmd.MarkFlagsMutuallyExclusive("safe-to-stop", "json")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if asJSON && toStop >= 0 {
+			return usagef("--safe-to-stop answers by its exit status, and takes no --json")
+		}
+		return nil
+	}
 	return brief(cmd, func(ctx context.Context, c *client, _ []string) error {
 		s, err := c.survey(ctx, nil)
 		switch {

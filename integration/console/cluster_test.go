@@ -96,6 +96,7 @@ func TestEveryBrokerShowsTheWholeCluster(t *testing.T) {
 		awaitAPI(t, first, "/groups/"+group, func(v groupView) bool { return v.Partitions.Total == 3 && v.Partitions.Items[2].Member != "" })
 	}
 	harness.ExpectMatches(t, c.CLI("", "cluster", "status", "--json").Stdout, `"health": "healthy"|"state": "up"`, 4)
+	harness.ExpectMatches(t, c.CLI("", "cluster", "status", "--json", "--safe-to-stop=1").Stderr, "takes no --json", 1)
 
 	// A broker that keeps its session and never answers.
 	c.CutFromPeers(c.Broker(3))
