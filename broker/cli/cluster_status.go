@@ -38,7 +38,7 @@ partition would go offline or fall under min.insync.replicas.`,
 		toStop, err = parseBroker(text)
 		return err
 	})
-	offerStatusJSON(cmd, &asJSON)
+	offerJSON(cmd, &asJSON)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if asJSON && toStop >= 0 {
 			return usagef("--safe-to-stop answers by its exit status, and takes no --json")
@@ -53,7 +53,7 @@ partition would go offline or fall under min.insync.replicas.`,
 		case toStop >= 0:
 			return s.safeToStop(c.out, toStop)
 		case asJSON:
-			return emitStatusJSON(c.out, s.shared().Overview(c.addresses(ctx)))
+			return emitJSON(c.out, s.shared().Overview(c.addresses(ctx)))
 		}
 		return s.writeStatus(c.out, c.addresses(ctx))
 	})

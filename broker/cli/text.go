@@ -3,28 +3,18 @@ package cli
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"unicode/utf8"
+
+	"github.com/firn/firn/broker/internal/words"
 )
 
-// printable escapes what a terminal would obey or hide instead of showing:
-// control characters, invisible formatting, and bytes that are not UTF-8.
-func printable(s string) string {
-	var b strings.Builder
-	for len(s) > 0 {
-		r, size := utf8.DecodeRuneInString(s)
-		if strconv.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
-			b.WriteString(s[:size])
-		} else {
-			b.WriteString(strings.Trim(strconv.Quote(s[:size]), `"`))
-		}
-		s = s[size:]
-	}
-	return b.String()
-}
+var (
+	printable    = words.Printable
+	inWords      = words.List
+	brokersNamed = words.Brokers
+)
 
 func writeLines(out io.Writer, lines []string) {
 	for _, line := range lines {
@@ -57,13 +47,7 @@ type integer interface {
 
 func decimal[N integer](n N) string { return strconv.FormatInt(int64(n), 10) }
 
-// count puts a number before a noun that takes an s in the plural.
-func count[N integer](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return decimal(n) + " " + noun
-}
+func count[N integer](n N, noun string) string { return words.Count(n, noun) }
 
 // plural picks the words that agree with a number.
 func plural(n int, one, many string) string {
@@ -71,26 +55,6 @@ func plural(n int, one, many string) string {
 		return one
 	}
 	return many
-}
-
-// inWords lists things as a sentence does, and only counts those beyond a limit.
-func inWords(things []string, limit int) string {
-	if len(things) > limit {
-		things = append(things[:limit:limit], decimal(len(things)-limit)+" more")
-	}
-	if last := len(things) - 1; last > 0 {
-		return strings.Join(things[:last], ", ") + " and " + things[last]
-	}
-	return strings.Join(things, "")
-}
-
-// brokersNamed gives "broker 1" or "brokers 1 and 2".
-func brokersNamed(ids []int32) string {
-	var names []string
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
-		names = append(names, decimal(id))
-	}
-	return plural(len(names), "broker ", "brokers ") + inWords(names, len(names))
 }
 
 // unescapeSeparator lets a tab be typed as \t, which a shell passes on as it is.

@@ -28,7 +28,7 @@ table shows how far compacted topics have been compacted.`,
 		Example: `  firn tier status orders
   firn tier status --json | jq '.partitions[] | select(.log.upload.state == "stalled")'`,
 	}
-	offerStatusJSON(cmd, &asJSON)
+	offerJSON(cmd, &asJSON)
 	return brief(cmd, func(ctx context.Context, c *client, names []string) error { return tierStatus(ctx, c, names, asJSON) })
 }
 
@@ -56,7 +56,7 @@ func tierStatus(ctx context.Context, c *client, names []string, asJSON bool) err
 		return err
 	}
 	if asJSON {
-		return errors.Join(emitStatusJSON(c.out, s.tierJSON(topics)), s.silence())
+		return errors.Join(emitJSON(c.out, s.tierJSON(topics)), s.silence())
 	}
 	writeLines(c.out, slices.Concat(s.buckets(), s.tierProblems()))
 	if len(topics) == 0 {
