@@ -66,12 +66,13 @@ lint:
 	go vet ./...
 	env golangci-lint run ./...
 	cd integration/compat/goclients && go vet ./... && golangci-lint run ./...
+	cd integration/cluster/pods && go vet ./... && golangci-lint run ./...
 
-# Installs MinIO, kcat, strace, Apache Kafka and golangci-lint into .tools.
+# Installs MinIO, kcat, strace, promtool, Chromium, Apache Kafka and golangci-lint into .tools.
 tools:
 	.ci/install-tools
 
-# Installs Kafka 2.4.1, Streams, Connect and the Python, Node and Go clients, for integration/compat.
+# Installs Kafka 2.4.1, Streams, Connect and the Python, Node and Go clients, and SeaweedFS.
 compat-tools:
 	.ci/install-tools compat
 

@@ -9,24 +9,13 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/firn/firn/integration/internal/harness"
 )
 
 // openScreen returns a terminal, and a function that tells all that it has shown.
 func openScreen(t *testing.T) (*os.File, func() string) {
 	t.Helper()
-	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	harness.Check(t, err)
-	t.Cleanup(func() { master.Close() })
-	harness.Check(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
-	number, err := unix.IoctlGetUint32(int(master.Fd()), unix.TIOCGPTN)
-	harness.Check(t, err)
-	screen, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	harness.Check(t, err)
-	t.Cleanup(func() { screen.Close() })
-
+	screen, master := openTerminal(t)
 	var shown atomic.Pointer[string]
 	shown.Store(new(""))
 	go func() {

@@ -25,6 +25,12 @@ func TestAStalledStoreShowsWithItsReason(t *testing.T) {
 			return browser.Text(selector)
 		}
 	}
+	alerts := func() (summaries string) {
+		for _, alert := range harness.FiringAlerts(t, r.Scrape())["FirnUploadStalled"] {
+			summaries += "FirnUploadStalled: " + alert.Annotations["summary"]
+		}
+		return summaries
+	}
 	// Each place where an operator looks, and what it says during the stall and after.
 	places := []struct {
 		name           string
@@ -36,6 +42,7 @@ func TestAStalledStoreShowsWithItsReason(t *testing.T) {
 		{"the cluster's page", page("/", "main .notice"), `^Degraded.* uploads are stalled .*` + reason, `^Healthy`},
 		{"the tiering page", page("/tiering", "main .notice, #waiting tbody tr"), `(?m)^orders 0 1 stalled \S+ 3 .*` + reason, `\ANo upload is stalled[^\n]*\z`},
 		{"the topic's page", page("/topics/orders", ".partitions tbody"), `stalled 3 segments.*Not uploaded: .*` + reason, ` done$`},
+		{"the alerts", alerts, `\AFirnUploadStalled: .*: stalled\z`, `\A\z`},
 	}
 	await := func(name string, look func() string, pattern string) {
 		t.Helper()

@@ -2,30 +2,13 @@ package integration
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/firn/firn/integration/internal/harness"
 )
-
-// openKeyboard returns a terminal, and the end of it that a person types into.
-func openKeyboard(t *testing.T) (tty, keys *os.File) {
-	t.Helper()
-	keys, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	harness.Check(t, err)
-	harness.Check(t, unix.IoctlSetPointerInt(int(keys.Fd()), unix.TIOCSPTLCK, 0))
-	number, err := unix.IoctlGetUint32(int(keys.Fd()), unix.TIOCGPTN)
-	harness.Check(t, err)
-	tty, err = os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	harness.Check(t, err)
-	t.Cleanup(func() { tty.Close(); keys.Close() })
-	return tty, keys
-}
 
 func TestTopicAlterAsksOnlyATerminalAndOnlyBeforeItDeletes(t *testing.T) {
 	t.Parallel()
@@ -46,7 +29,7 @@ func TestTopicAlterAsksOnlyATerminalAndOnlyBeforeItDeletes(t *testing.T) {
 	} {
 		ledger := b.NewTopic(fmt.Sprint("orders", i), 1)
 		harness.Check(t, ledger.Send(harness.Context(t), b.Client(), ledger.NextAt(0, 10, time.Now().Add(-2*time.Hour))))
-		tty, keys := openKeyboard(t)
+		tty, keys := openTerminal(t)
 		cmd := harness.Firn(t, strings.Fields(fmt.Sprintf("topic alter %s %s -b %s", ledger.Topic, c.flags, b.Addr))...)
 		if !c.noTerminal { // It then reads /dev/null, which is a device too.
 			cmd.Stdin = tty

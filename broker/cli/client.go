@@ -20,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/firn/firn/broker/internal/config/units"
+	"github.com/firn/firn/broker/internal/forecast"
 	"github.com/firn/firn/broker/internal/status"
 )
 
@@ -78,6 +79,7 @@ func brief(cmd *cobra.Command, act action) *cobra.Command {
 func (c *client) open(opts ...kgo.Opt) (*kgo.Client, error) {
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(status.Key, status.MaxVersion)
+	versions.SetMaxKeyVersion(forecast.Key, forecast.MaxVersion)
 	return kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(c.servers...),
 		kgo.ClientID("firn"),

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -44,7 +43,7 @@ what the change would delete at once. Nothing is changed.
 	}
 	cmd.Flags().FuncP("partition", "p", "show only the partitions with these `numbers`, as in 0,2, with all their replicas", addPartitions(&r.partitions))
 	cmd.Flags().BoolVar(&r.all, "all", false, "give every replica of every partition its own rows")
-	cmd.Flags().BoolVar(&r.json, "json", false, "print the result as JSON")
+	offerJSON(cmd, &r.json)
 	r.addFlags(cmd)
 	return brief(cmd, r.run)
 }
@@ -78,9 +77,7 @@ func (r *retentionExplainer) run(ctx context.Context, c *client, args []string) 
 		f.Partitions = slices.DeleteFunc(f.Partitions, func(p forecast.Partition) bool { return !slices.Contains(r.partitions, p.Index) })
 	}
 	if r.json {
-		encoder := json.NewEncoder(c.out)
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(f)
+		err = emitJSON(c.out, f)
 	} else {
 		err = r.print(c.out, topic, f, verdict)
 	}

@@ -36,20 +36,12 @@ func (c *client) forecast(ctx context.Context, topic kadm.TopicDetail, supposed 
 	if err != nil {
 		return forecast.Topic{}, err
 	}
-	versions := kversion.Stable()
-	versions.SetMaxKeyVersion(forecast.Key, forecast.MaxVersion)
-	kafka, err := c.open(kgo.MaxVersions(versions))
-	if err != nil {
-		return forecast.Topic{}, err
-	}
-	defer kafka.Close()
-
 	ids := listed.Brokers.NodeIDs()
 	reports, failures := make([]forecast.Report, len(ids)), make([]error, len(ids))
 	var asking sync.WaitGroup
 	for i, id := range ids {
 		asking.Go(func() {
-			if reports[i], failures[i] = c.forecastBy(ctx, kafka.Broker(int(id)), request); failures[i] != nil {
+			if reports[i], failures[i] = c.forecastBy(ctx, c.kafka.Broker(int(id)), request); failures[i] != nil {
 				reports[i] = forecast.Report{Broker: forecast.Broker{ID: id, Error: failures[i].Error()}}
 			}
 		})

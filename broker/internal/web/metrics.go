@@ -10,8 +10,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/cluster"
+	"github.com/firn/firn/broker/internal/forecast"
 	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/limit"
+	"github.com/firn/firn/broker/internal/peer"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
 	"github.com/firn/firn/broker/internal/status"
@@ -98,10 +100,7 @@ func (m scrape) server(s server.Stats) {
 		m.counter("fetch_bytes_total", "Fetched records, sent from disk by sendfile or copy, or from the cold cache's memory.", n, labels{"path": path})
 	}
 	for _, r := range s.Requests {
-		l := labels{"request": kmsg.NameForKey(r.Key)}
-		if r.Key == status.Key {
-			l["request"] = "FirnStatus"
-		}
+		l := labels{"request": cmp.Or(privateRequests[r.Key], kmsg.NameForKey(r.Key))}
 		m.counter("requests_total", "Requests answered.", int64(r.Count), l)
 		m.counter("request_errors_total", "Requests that got an error code or a closed connection.", int64(r.Failed), l)
 		m <- prometheus.MustNewConstHistogram(
@@ -268,3 +267,6 @@ func oneIf(b bool) float64 {
 	}
 	return 0
 }
+
+// privateRequests names the requests that Kafka does not have.
+var privateRequests = map[int16]string{status.Key: "FirnStatus", peer.ProbeKey: "FirnProbe", forecast.Key: "FirnForecast"}

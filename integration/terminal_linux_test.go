@@ -1,0 +1,25 @@
+package integration
+
+import (
+	"fmt"
+	"os"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/firn/firn/integration/internal/harness"
+)
+
+// openTerminal returns a terminal for a command, and the end at which its user types and reads.
+func openTerminal(t *testing.T) (tty, user *os.File) {
+	t.Helper()
+	user, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	harness.Check(t, err)
+	harness.Check(t, unix.IoctlSetPointerInt(int(user.Fd()), unix.TIOCSPTLCK, 0))
+	number, err := unix.IoctlGetUint32(int(user.Fd()), unix.TIOCGPTN)
+	harness.Check(t, err)
+	tty, err = os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	harness.Check(t, err)
+	t.Cleanup(func() { tty.Close(); user.Close() })
+	return tty, user
+}
