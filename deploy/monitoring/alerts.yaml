@@ -1,16 +1,19 @@
 # Prometheus's alert rules for Firn. docs/operations.md says what to do about each.
 #
 # Scrape each cluster as a job of its own, with a name that begins with "firn".
+#
+# An outage can change its reason at any time, and a new label starts an alert's wait
+# afresh. So a reason is remembered for longer than the wait, while any other holds.
 groups:
   - name: firn-tiering
     rules:
       # A fault counts at once. The other reasons are usual for a while after a roll.
-      # The minute's maximum keeps a reason that takes turns with another from
-      # starting the five minutes afresh.
       - alert: FirnUploadStalled
         expr: |
-          max_over_time(firn_upload_waiting_seconds{reason!~"backlog|rate_limit|open_transaction"}[1m]) > 0
-          or max_over_time(firn_upload_waiting_seconds[1m]) > 900
+          max_over_time(firn_upload_waiting_seconds{reason!~"backlog|rate_limit|open_transaction"}[10m]) > 0
+            and ignoring (reason) firn_upload_waiting_seconds{reason!~"backlog|rate_limit|open_transaction"} > 0
+          or max_over_time(firn_upload_waiting_seconds[10m]) > 900
+            and ignoring (reason) firn_upload_waiting_seconds > 900
         for: 5m
         labels: { severity: warning }
         annotations:
@@ -21,7 +24,8 @@ groups:
       - alert: FirnColdObjectUnreadable
         expr: |
           max_over_time(firn_cold_objects_unreadable{reason=~"missing|damaged"}[15m]) > 0
-          or firn_cold_objects_unreadable > 0
+          or max_over_time(firn_cold_objects_unreadable[5m]) > 0
+            and ignoring (reason) firn_cold_objects_unreadable > 0
         for: 2m
         labels: { severity: critical }
         annotations:
@@ -57,8 +61,11 @@ groups:
           summary: "The disk of {{ $labels.dir }} on {{ $labels.instance }} is full"
           description: Produce to it is refused until there is room.
 
+      # What recovery finds is in the counter's first sample, and so is no increase.
       - alert: FirnDiskDamaged
-        expr: increase(firn_disk_damage_total[1h]) > 0
+        expr: |
+          increase(firn_disk_damage_total[1h]) > 0
+          or firn_disk_damage_total > 0 and time() - process_start_time_seconds < 3600
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} has found a damaged segment on disk"
@@ -100,13 +107,25 @@ groups:
           summary: "{{ $labels.job }} is missing {{ $value }} of its brokers"
           description: "'firn cluster status' names them. Start them, or drain and remove them."
 
-      - alert: FirnScrapeFailing
-        expr: up{job=~"firn.*"} == 0
+      # Until it is ready a broker has only firn_build_info. One rule covers both
+      # states, since a broker that keeps failing to start goes from one to the other.
+      - alert: FirnBrokerNotReady
+        expr: |
+          up{job=~"firn.*"} == 0
+          or up and on (job, instance) firn_build_info unless on (job, instance) firn_etcd_usable
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} does not answer Prometheus"
-          description: The broker is down, or its http.listener is out of reach. No other alert covers its disks and uploads meanwhile.
+          summary: "{{ $labels.instance }} is not ready, or does not answer Prometheus"
+          description: The broker's log says what it waits for, or why it stopped. No other alert covers its disks and uploads meanwhile.
+
+      - alert: FirnNotScraped
+        expr: absent(up{job=~"firn.*"})
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: Prometheus knows of no broker
+          description: Service discovery lists none, or no job's name begins with "firn".
 
   - name: firn-etcd
     rules:

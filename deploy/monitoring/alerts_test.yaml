@@ -20,13 +20,17 @@ tests:
       - { series: 'firn_disk_free_bytes{job="firn",instance="a",dir="/2"}', values: 900-10x60 }
       - { series: 'firn_disk_full{job="firn",instance="a",dir="/1"}', values: 0x60 }
       - { series: 'firn_disk_damage_total{job="firn",instance="a"}', values: 2x60 }
+      - { series: 'process_start_time_seconds{job="firn",instance="a"}', values: -7200x60 }
       - { series: 'firn_cluster_partitions_offline{job="firn",instance="a"}', values: 0x19 1 0x39 }
       - { series: 'firn_partitions_under_min_isr{job="firn",instance="a"}', values: 0x19 1 0x39 }
       - { series: 'firn_partitions_under_replicated{job="firn",instance="a"}', values: 0x19 5x5 0x34 }
       - { series: 'firn_cluster_brokers{job="firn",instance="a"}', values: 3x60 }
       - { series: 'firn_cluster_brokers_live{job="firn",instance="a"}', values: 3x19 2x2 3x37 }
       - { series: 'up{job="firn",instance="b"}', values: 1x19 0x2 1x37 }
+      - { series: 'firn_build_info{job="firn",instance="b",version="v1"}', values: 1x19 stale _x2 1x37 }
+      - { series: 'firn_etcd_usable{job="firn",instance="b"}', values: 1x19 stale _x3 1x36 }
       - { series: 'up{job="other",instance="c"}', values: 0x60 }
+      - { series: 'up{job="firn-etcd",instance="d"}', values: 1x60 }
       - { series: 'firn_etcd_usable{job="firn",instance="a"}', values: 1x29 0 1x29 }
       - { series: 'firn_etcd_database_bytes{job="firn",instance="a"}', values: 70x60 }
       - { series: 'firn_etcd_quota_bytes{job="firn",instance="a"}', values: 100x60 }
@@ -46,24 +50,52 @@ tests:
             exp_annotations:
               summary: "Uploads from a are held up: stalled"
               description: &FirnUploadStalled Segments that are not uploaded cannot be evicted. 'firn tier status' has the partitions and the error.
-      - { alertname: FirnUploadStalled, eval_time: 22m, exp_alerts: [] }
+      - { alertname: FirnUploadStalled, eval_time: 20m, exp_alerts: [] }
 
-  - name: two faults take turns
+  - name: one outage keeps changing its reason
     interval: 1m
     input_series:
-      - { series: 'firn_upload_waiting_seconds{job="firn",instance="a",reason="throttled"}', values: 60 0 180 0 300 0 420 }
-      - { series: 'firn_upload_waiting_seconds{job="firn",instance="a",reason="error"}', values: 0 120 0 240 0 360 0 }
+      - { series: 'firn_upload_waiting_seconds{job="firn",instance="a",reason="stalled"}', values: 60 0 0 0 0 0 420 0 0 0 }
+      - { series: 'firn_upload_waiting_seconds{job="firn",instance="a",reason="unreachable"}', values: 0 120 180 0 0 0 0 480 540 0 }
+      - { series: 'firn_upload_waiting_seconds{job="firn",instance="a",reason="error"}', values: 0 0 0 240 300 360 0 0 0 0 }
     alert_rule_test:
+      - { alertname: FirnUploadStalled, eval_time: 4m, exp_alerts: [] }
       - alertname: FirnUploadStalled
-        eval_time: 6m
+        eval_time: 5m
         exp_alerts:
-          - exp_labels: { severity: warning, job: firn, instance: a, reason: throttled }
+          - exp_labels: { severity: warning, job: firn, instance: a, reason: stalled }
             exp_annotations:
-              summary: "Uploads from a are held up: throttled"
+              summary: "Uploads from a are held up: stalled"
+              description: *FirnUploadStalled
+      - alertname: FirnUploadStalled
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: firn, instance: a, reason: stalled }
+            exp_annotations:
+              summary: "Uploads from a are held up: stalled"
+              description: *FirnUploadStalled
+          - exp_labels: { severity: warning, job: firn, instance: a, reason: unreachable }
+            exp_annotations:
+              summary: "Uploads from a are held up: unreachable"
               description: *FirnUploadStalled
           - exp_labels: { severity: warning, job: firn, instance: a, reason: error }
             exp_annotations:
               summary: "Uploads from a are held up: error"
+              description: *FirnUploadStalled
+      - { alertname: FirnUploadStalled, eval_time: 9m, exp_alerts: [] }
+
+  - name: an old backlog meets the rate limit now and then
+    interval: 1m
+    input_series:
+      - { series: 'firn_upload_waiting_seconds{job="firn",instance="a",reason="backlog"}', values: 1000 1000 0 0 0 1000 }
+      - { series: 'firn_upload_waiting_seconds{job="firn",instance="a",reason="rate_limit"}', values: 0 0 1000 1000 1000 0 }
+    alert_rule_test:
+      - alertname: FirnUploadStalled
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: firn, instance: a, reason: backlog }
+            exp_annotations:
+              summary: "Uploads from a are held up: backlog"
               description: *FirnUploadStalled
 
   - name: a transaction hangs
@@ -95,10 +127,11 @@ tests:
               description: &FirnColdObjectUnreadable Consumers wait at those offsets. The broker's log names the object.
       - { alertname: FirnColdObjectUnreadable, eval_time: 22m, exp_alerts: [] }
 
-  - name: reads are denied for a while
+  - name: reads fail for a while, for reasons that take turns
     interval: 1m
     input_series:
-      - { series: 'firn_cold_objects_unreadable{job="firn",instance="a",reason="denied"}', values: 4x4 0x4 }
+      - { series: 'firn_cold_objects_unreadable{job="firn",instance="a",reason="denied"}', values: 4 0 4 0 4 0 }
+      - { series: 'firn_cold_objects_unreadable{job="firn",instance="a",reason="error"}', values: 0 4 0 4 0 0 }
     alert_rule_test:
       - alertname: FirnColdObjectUnreadable
         eval_time: 2m
@@ -179,7 +212,22 @@ tests:
           - exp_labels: { severity: warning, job: firn, instance: a }
             exp_annotations:
               summary: "a has found a damaged segment on disk"
-              description: The disk may be failing. The broker's log names the file.
+              description: &FirnDiskDamaged The disk may be failing. The broker's log names the file.
+
+  - name: recovery finds a damaged segment
+    interval: 1m
+    input_series:
+      - { series: 'firn_disk_damage_total{job="firn",instance="a"}', values: 1x60 }
+      - { series: 'process_start_time_seconds{job="firn",instance="a"}', values: 0x60 }
+    alert_rule_test:
+      - alertname: FirnDiskDamaged
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: firn, instance: a }
+            exp_annotations:
+              summary: "a has found a damaged segment on disk"
+              description: *FirnDiskDamaged
+      - { alertname: FirnDiskDamaged, eval_time: 1h, exp_alerts: [] }
 
   - name: two brokers report the same offline partitions
     interval: 1m
@@ -242,14 +290,42 @@ tests:
             exp_annotations:
               summary: "firn is missing 1 of its brokers"
               description: "'firn cluster status' names them. Start them, or drain and remove them."
-      - { alertname: FirnScrapeFailing, eval_time: 5m, exp_alerts: [] }
-      - alertname: FirnScrapeFailing
+      - { alertname: FirnBrokerNotReady, eval_time: 5m, exp_alerts: [] }
+      - alertname: FirnBrokerNotReady
         eval_time: 6m
         exp_alerts:
           - exp_labels: { severity: critical, job: firn, instance: b }
             exp_annotations:
-              summary: "b does not answer Prometheus"
-              description: The broker is down, or its http.listener is out of reach. No other alert covers its disks and uploads meanwhile.
+              summary: "b is not ready, or does not answer Prometheus"
+              description: &FirnBrokerNotReady The broker's log says what it waits for, or why it stopped. No other alert covers its disks and uploads meanwhile.
+
+  - name: a broker starts again and again, and is never ready
+    interval: 1m
+    input_series:
+      - { series: 'up{job="firn",instance="a"}', values: 1 1 0 1 0 1 }
+      - { series: 'firn_build_info{job="firn",instance="a",version="v1"}', values: 1 1 stale 1 stale 1 }
+    alert_rule_test:
+      - alertname: FirnBrokerNotReady
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: firn, instance: a }
+            exp_annotations:
+              summary: "a is not ready, or does not answer Prometheus"
+              description: *FirnBrokerNotReady
+
+  - name: service discovery forgets the last broker
+    interval: 1m
+    input_series:
+      - { series: 'up{job="firn",instance="a"}', values: 1 stale }
+    alert_rule_test:
+      - { alertname: FirnNotScraped, eval_time: 5m, exp_alerts: [] }
+      - alertname: FirnNotScraped
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: Prometheus knows of no broker
+              description: Service discovery lists none, or no job's name begins with "firn".
 
   - name: one broker is cut off from etcd
     interval: 1m

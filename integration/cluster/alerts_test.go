@@ -72,5 +72,13 @@ func TestAFillingOrLostEtcdFiresItsAlerts(t *testing.T) {
 	if reason := stalled[0].Labels["reason"]; reason != "etcd" {
 		t.Errorf("uploads are held up for the reason %q", reason)
 	}
+
+	// A broker that is restarted now answers Prometheus, and has nothing to say.
+	b := c.Broker(1)
+	b.Kill()
+	b.Launch()
+	harness.Eventually(t, "it listens", func() error { return harness.Firn(t, "health", "http://"+b.HTTPAddr+"/healthz").Run() })
+	awaitFiring(t, c, "FirnBrokerNotReady")
 	c.Etcd.Start(t)
+	b.AwaitReady()
 }
