@@ -33,6 +33,8 @@ apiVersion: v1
 kind: Service
 metadata:
   name: firn-brokers
+  # For Prometheus's discovery, such as a ServiceMonitor's selector.
+  labels: { app.kubernetes.io/name: firn }
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
@@ -92,7 +94,8 @@ spec:
             matchLabels: { app.kubernetes.io/name: firn }
       containers:
         - name: firn
-          image: registry.example.com/firn:latest
+          # Not "latest", or any pod that restarts is upgraded.
+          image: registry.example.com/firn:VERSION
           command: [firn, serve, /etc/firn/server.properties]
           # FIRN_REMOTE_STORAGE_ACCESS_KEY and FIRN_REMOTE_STORAGE_SECRET_KEY, unless
           # the pod has an identity of its cloud's.
