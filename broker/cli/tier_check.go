@@ -73,10 +73,10 @@ interrupted. The exit status is 1 unless every step passed; warnings do not coun
 				err = verdict.write(cmd.OutOrStdout())
 			}
 			switch {
+			case cmd.Context().Err() != nil: // Even if every step passed, the bucket's rules may be unread.
+				return errors.New("the check was interrupted")
 			case verdict.OK:
 				return err
-			case cmd.Context().Err() != nil:
-				return errors.New("the check was interrupted")
 			}
 			return fmt.Errorf("%s did not pass the check", verdict.Bucket)
 		},

@@ -103,15 +103,17 @@ func (t *trial) noteUnread(what, action string, err error) {
 	t.report.Notes = append(t.report.Notes, "the bucket's "+what+" could not be read: "+why)
 }
 
-// purgeVersions removes what a versioned bucket keeps of the trial's objects.
+// purgeVersions removes what a versioned bucket keeps of the trial's objects. That
+// cannot be undone, so it does not count on the store to list only those.
 func (t *trial) purgeVersions(ctx context.Context) {
+	own := t.loc.prefix + t.dir
 	var kept []version
 	err := t.ask(ctx, func(ctx context.Context) (err error) {
-		kept, err = t.service.versions(ctx, t.loc.prefix+t.dir)
+		kept, err = t.service.versions(ctx, own)
 		return err
 	})
 	for _, v := range kept {
-		if err == nil {
+		if err == nil && strings.HasPrefix(v.key, own) {
 			err = t.ask(ctx, func(ctx context.Context) error { return t.service.removeVersion(ctx, v) })
 		}
 	}

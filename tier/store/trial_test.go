@@ -141,6 +141,38 @@ func TestATrialFindsOutAStoreThatMisbehaves(t *testing.T) {
 	}
 }
 
+func TestATrialRemovesOnlyItsOwnThoughTheStoreListsMore(t *testing.T) {
+	eachService(t, func(t *testing.T, scheme string) {
+		b, s := openFake(t, scheme)
+		leaveUnfinished(t, b, "a/y")
+		const entry = "<Version><Key>%s</Key><VersionId>1</VersionId></Version>"
+		var purged atomic.Int64
+		s.inject(func(w http.ResponseWriter, r *http.Request, store http.Handler) {
+			switch query := r.URL.Query(); {
+			case query.Has("versioning"):
+				fmt.Fprint(w, "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>")
+			case query.Has("versions"):
+				fmt.Fprintf(w, "<ListVersionsResult>"+entry+entry+"</ListVersionsResult>", b.loc.prefix+"a/x", query.Get("prefix")+largeName)
+			case query.Has("versionId"):
+				if purged.Add(1); !strings.HasSuffix(r.URL.Path, largeName) {
+					t.Errorf("the trial deleted a version of %s", r.URL.Path)
+				}
+				w.WriteHeader(http.StatusNoContent)
+			case query.Has("uploads") && r.Method == http.MethodGet:
+				r.URL.RawQuery = "uploads"
+				fallthrough
+			default:
+				store.ServeHTTP(w, r)
+			}
+		})
+		wantOutcomes(t, tryBucket(t.Context(), b), nil)
+		if s.heal(); purged.Load() != 1 {
+			t.Errorf("the trial deleted %d versions, want its own one", purged.Load())
+		}
+		wantUnfinished(t, b, "a/", 1)
+	})
+}
+
 func TestATrialCleansUpWhicheverRequestIsInterrupted(t *testing.T) {
 	for nth, more := int64(1), true; more; nth++ {
 		synctest.Test(t, func(t *testing.T) {

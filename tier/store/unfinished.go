@@ -36,6 +36,8 @@ func (b *Bucket) Unfinished(ctx context.Context, dir string) ([]Upload, error) {
 		}
 		found = append(slices.DeleteFunc(found, func(u Upload) bool { return u.Key == key }), exact...)
 	}
+	// Callers abort what they get, so a store that ignores the prefix is not believed.
+	found = slices.DeleteFunc(found, func(u Upload) bool { return !strings.HasPrefix(u.Key, prefix) })
 	for i := range found {
 		found[i].Key = strings.TrimPrefix(found[i].Key, b.loc.prefix)
 	}
