@@ -21,6 +21,8 @@ names so far. Bash needs the bash-completion package.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			root, out := cmd.Root(), cmd.OutOrStdout()
 			switch shell := strings.ToLower(strings.Join(args, "")); {
+			case shell == "":
+				return cmd.Help()
 			case shell == "bash":
 				return root.GenBashCompletionV2(out, !bare)
 			case shell == "fish":

@@ -24,7 +24,8 @@ const (
 
 // Main runs the command that args name, on the process's standard streams, and
 // returns its exit status. A first SIGINT or SIGTERM asks the command to
-// finish; a second makes Main return without waiting for it.
+// finish; a second makes Main return without waiting for it. Serve takes over the
+// process's default loggers.
 func Main(args []string) int {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
@@ -73,8 +74,11 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetErr(stderr)
 
 	cmd, err := root.ExecuteContextC(ctx)
-	if err == nil {
+	switch {
+	case err == nil:
 		return 0
+	case errors.Is(err, errLogged):
+		return exitFailed
 	}
 	for line := range strings.SplitSeq("firn: "+err.Error(), "\n") {
 		fmt.Fprintln(stderr, printable(line))
@@ -85,6 +89,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	}
 	return exitFailed
 }
+
+// errLogged fails a command that has already said why, in a form of its own.
+var errLogged = errors.New("see the log")
 
 // usageError is a fault in the command line itself.
 type usageError struct{ error }
@@ -108,6 +115,9 @@ func group(name, short string, subcommands ...*cobra.Command) *cobra.Command {
 			return unknownCommand(cmd, args[0])
 		},
 	}
+	// An alias may put this before any command, and before --help or a mistyped one.
+	cmd.Flags().StringP("bootstrap-server", "b", "", "")
+	cmd.Flags().Lookup("bootstrap-server").Hidden = true
 	cmd.AddCommand(subcommands...)
 	return cmd
 }

@@ -34,14 +34,14 @@ and keeps its logs, its metadata and its bucket in ./firn-data.`,
 		Args: oneSettingsFile,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			opts.File, opts.Environ = settingsFile(args), os.Environ()
-			logging := config.PeekLogging(opts.File, opts.Environ, opts.Overrides)
+			logging := config.LoadLogging(opts.File, opts.Environ, opts.Overrides)
 			opts.Logger = newLogger(cmd.ErrOrStderr(), logging)
 			adoptLibraryLogs(opts.Logger)
 
 			err := serve(cmd, opts, logging)
 			if err != nil && logging.JSON {
 				opts.Logger.Error("cannot go on", "error", err)
-				os.Exit(exitFailed) // An error that is returned is printed as text.
+				return errLogged
 			}
 			return err
 		},

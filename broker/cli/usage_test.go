@@ -53,7 +53,7 @@ func TestMistakesAreNamedBeforeAnyBrokerIsAsked(t *testing.T) {
 		"topic --zookeeper=zk:2181 --list":       "no ZooKeeper",
 		"topic --create --topic orders":          "create is a command",
 		"topic consume orders":                   "write 'firn consume'",
-		"topic":                                  "name a command first",
+		"topic --json":                           "name a command first",
 		"serve -daemon server.properties":        "-daemon; Firn stays in the foreground",
 		"group describe":                         "name a group",
 		"group describe a b":                     "expected one group",
@@ -89,6 +89,15 @@ func TestMistakesAreNamedBeforeAnyBrokerIsAsked(t *testing.T) {
 		code := run(t.Context(), args, nil, &stdout, &stderr)
 		if code != exitUsage || stdout.Len() > 0 || !strings.Contains(stderr.String(), advice) {
 			t.Errorf("firn %s: exit %d, output %q, errors %q; want advice with %q", line, code, &stdout, &stderr, advice)
+		}
+	}
+}
+
+func TestACommandThatOnlyHoldsOthersPrintsItsHelp(t *testing.T) {
+	for _, line := range []string{"", "topic", "-b host:1 topic", "group --bootstrap-server host:1 --help", "completion"} {
+		var stdout, stderr strings.Builder
+		if code := run(t.Context(), strings.Fields(line), nil, &stdout, &stderr); code != 0 || !strings.Contains(stdout.String(), "Usage:") {
+			t.Errorf("firn %s: exit %d, output %q, errors %q", line, code, &stdout, &stderr)
 		}
 	}
 }

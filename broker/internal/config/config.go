@@ -99,7 +99,7 @@ func Review(file string, environ, overrides []string) (*Broker, []Fault) {
 	}
 	whole := l.gather(file, environ, overrides)
 	l.parse()
-	l.buildLogging()
+	l.buildLogging(file)
 	if whole {
 		l.build()
 		l.guard()

@@ -3,7 +3,7 @@ package config
 import (
 	"log/slog"
 	"os"
-	"sync"
+	"strings"
 )
 
 // Logging says how the firn command writes a broker's log.
@@ -12,28 +12,30 @@ type Logging struct {
 	Level slog.Level
 }
 
-func (l *loader) buildLogging() {
-	l.Logging.JSON = l.get("logging.format") == "json"
-	_ = l.Logging.Level.UnmarshalText([]byte(l.get("logging.level"))) // The choices are slog's own names.
-}
-
-// peeked holds, by name, what PeekLogging read and no Load has taken yet.
-var peeked sync.Map
-
-// PeekLogging returns what the next Load will find of logging, even if that one
-// fails. The two read the file only once between them, since it may be a pipe.
-func PeekLogging(file string, environ, overrides []string) Logging {
-	if data, err := os.ReadFile(file); err == nil {
-		peeked.Store(file, data)
-		defer peeked.Store(file, data)
+// LoadLogging returns the settings that are needed before a Load, to report its
+// outcome. It leaves the faults to that Load, and a stream too.
+func LoadLogging(file string, environ, overrides []string) Logging {
+	if isStream(file) {
+		file = ""
 	}
 	b, _ := Review(file, environ, overrides)
 	return b.Logging
 }
 
-func contents(file string) ([]byte, error) {
-	if data, ok := peeked.LoadAndDelete(file); ok {
-		return data.([]byte), nil
+// isStream reports whether reading a file may use it up. On macOS that goes for
+// /dev/stdin even if a regular file is behind it.
+func isStream(file string) bool {
+	info, err := os.Stat(file)
+	return err == nil && !info.Mode().IsRegular() || file == "/dev/stdin" || strings.HasPrefix(file, "/dev/fd/")
+}
+
+func (l *loader) buildLogging(file string) {
+	const formatKey, levelKey = "logging.format", "logging.level"
+	l.Logging.JSON = l.get(formatKey) == "json"
+	_ = l.Logging.Level.UnmarshalText([]byte(l.get(levelKey))) // The choices are slog's own names.
+	for _, key := range []string{formatKey, levelKey} {
+		if l.isSet(key) && l.inputs[key].layer == fromFile && isStream(file) {
+			l.warnf("%s has no effect, since the log begins before a pipe is read; set %s, or use --override", l.mention(key), envName(key))
+		}
 	}
-	return os.ReadFile(file)
 }

@@ -68,7 +68,14 @@ func TestASecretOnTheNextLineIsNotShown(t *testing.T) {
 	}
 }
 
-func TestAPipeServesBothThePeekAndTheLoad(t *testing.T) {
+func TestLoggingIsKnownDespiteFaults(t *testing.T) {
+	file := writeFile(t, "node.id=one\nlogging.level=error\n")
+	equal(t, LoadLogging(file, nil, []string{"logging.format=json"}), Logging{JSON: true, Level: slog.LevelError})
+	b, _ := Review(file, nil, nil)
+	notWarned(t, b, "logging")
+}
+
+func TestAPipeIsLeftForTheLoad(t *testing.T) {
 	r, w, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
@@ -77,7 +84,8 @@ func TestAPipeServesBothThePeekAndTheLoad(t *testing.T) {
 	fmt.Fprint(w, "node.id=7\nlogging.level=error\n")
 	w.Close()
 	file := fmt.Sprint("/dev/fd/", r.Fd())
-	equal(t, PeekLogging(file, nil, nil), Logging{Level: slog.LevelError})
+	equal(t, LoadLogging(file, []string{"FIRN_LOGGING_FORMAT=json"}, nil), Logging{JSON: true})
 	b, _ := Review(file, nil, nil)
 	equal(t, b.NodeID, 7)
+	warned(t, b, "logging.level", "no effect", "FIRN_LOGGING_LEVEL")
 }

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"os"
 	"regexp"
 	"strings"
 
@@ -79,7 +80,7 @@ func (l *loader) gatherFile(file string) {
 }
 
 func readFile(file string) (*properties.Properties, error) {
-	data, err := contents(file)
+	data, err := os.ReadFile(file)
 	if err == nil {
 		data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
 	}
