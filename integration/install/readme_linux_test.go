@@ -20,6 +20,7 @@ var readmeOutputs = map[string]string{
 	"firn consume":        `^1\n2\n3\n$`,
 	"kcat":                `^1\n2\n3\n$`,
 	"firn tier status":    `(?m)^orders +0 +0-2 `,
+	"firn config check":   `^server.properties has no faults`,
 	"firn cluster status": `(?m)^Health: healthy` + harness.Size("", `(?s:.*)^3 +up +\S+:9094 `),
 }
 
