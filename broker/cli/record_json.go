@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"regexp"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -119,6 +120,12 @@ func (o octets) MarshalJSON() ([]byte, error) {
 	return text.Bytes(), err
 }
 
+// The decoder would turn a surrogate that lacks its other half into U+FFFD, in silence.
+var (
+	soundEscapes = regexp.MustCompile(`(?i)\\\\|\\ud[89ab]..\\ud[c-f]..`)
+	surrogate    = regexp.MustCompile(`(?i)\\ud[89a-f]`)
+)
+
 func (o *octets) UnmarshalJSON(value []byte) error {
 	*o = octets{given: true}
 	var text string
@@ -126,6 +133,9 @@ func (o *octets) UnmarshalJSON(value []byte) error {
 	switch {
 	case string(value) == "null":
 	case json.Unmarshal(value, &text) == nil:
+		if strings.ContainsRune(text, utf8.RuneError) && surrogate.Match(soundEscapes.ReplaceAll(value, nil)) {
+			return errors.New(`a string holds half of a surrogate pair; write what is not UTF-8 as {"base64": "..."}`)
+		}
 		o.data = []byte(text)
 	case decodeStrictly(value, &binary) == nil && binary.Base64 != nil:
 		o.data = binary.Base64

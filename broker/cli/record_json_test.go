@@ -64,3 +64,11 @@ func TestJSONThatIsNoRecordIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestHalfASurrogatePairIsRefused(t *testing.T) {
+	for text, sound := range map[string]bool{`\ud800x`: false, `\uDCFF`: false, `\\\udcff`: false, `\ufffd\uD83D\ude00`: true, `\ufffd\\ud800`: true} {
+		if _, err := recordFromJSON([]byte(`{"value":"` + text + `"}`)); (err == nil) != sound {
+			t.Errorf("%s: got the error %v", text, err)
+		}
+	}
+}
