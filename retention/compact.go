@@ -16,7 +16,7 @@ type cleaning struct {
 	tier.Cleaning
 	// dirt is the share of the bytes below End that were never compacted.
 	dirt  float64
-	cause Cause
+	cause string
 }
 
 // cleaning plans to compact the closed segments up to the first that is too young.
@@ -47,11 +47,11 @@ func (p Policy) cleaning(log tier.Layout, now time.Time) (next cleaning, due boo
 	next.dirt = float64(dirty) / float64(all)
 	switch {
 	case next.dirt > c.DirtyRatio:
-		next.cause = ByDirtyRatio
+		next.cause = byDirtyRatio
 	case late:
-		next.cause = ByMaxLag
+		next.cause = byMaxLag
 	case !log.TombstonesDue.IsZero() && !now.Before(log.TombstonesDue):
-		next.cause = ByTombstoneAge
+		next.cause = byTombstoneAge
 	}
 	return next, next.cause != ""
 }

@@ -1,7 +1,6 @@
 package retention
 
 import (
-	"context"
 	"math"
 	"slices"
 	"sort"
@@ -13,25 +12,14 @@ import (
 // horizon is how far ahead a forecast looks. Settings mean "never" by far larger values.
 const horizon = 100 * 365 * 24 * time.Hour
 
-// Prospector is what a forecast needs of a [*tier.Log].
-type Prospector interface {
-	Prospect(ctx context.Context, cfg tier.LogConfig, focus func(tier.Layout) int64) tier.Prospect
-}
-
-// Forecast returns what would become of a log under p and cfg, and what it saw of the
-// log. For each action it lists the steps that are due, and then the next that is not.
-// It decides by the rules that a Scheduler applies, and changes nothing.
-func (p Policy) Forecast(ctx context.Context, log Prospector, cfg tier.LogConfig, now time.Time) ([]Step, tier.Prospect) {
-	seen := log.Prospect(ctx, cfg, func(log tier.Layout) int64 {
-		if !log.Leader || cfg.Tiering == tier.Discard || p.Age == Unlimited && p.Bytes == Unlimited {
-			return math.MaxInt64
-		}
-		return max(log.Start, p.plan(log, now).deleteBefore)
-	})
-	if len(seen.Local) == 0 {
-		return nil, seen
+// Forecast returns what would become of a log under p and cfg. For each action it lists
+// the steps that are due, and then the next that is not. It decides by the rules that a
+// Scheduler applies.
+func (p Policy) Forecast(log tier.Prospect, cfg tier.LogConfig, now time.Time) []Step {
+	if len(log.Local) == 0 {
+		return nil
 	}
-	f := forecast{p, seen, cfg, now}
+	f := forecast{p, log, cfg, now}
 	// What is deleted at once takes no other step.
 	deletions := f.deletions()
 	for _, s := range deletions {
@@ -41,16 +29,16 @@ func (p Policy) Forecast(ctx context.Context, log Prospector, cfg tier.LogConfig
 	}
 	steps := deletions
 	if len(f.log.Local) > 0 {
-		steps = slices.Concat(f.rolls(), f.uploads(), f.evictions(), f.compactions())
+		steps = slices.Concat(f.rolls(), f.uploads(), f.evictions(), f.rolled().compactions())
 		steps = append(slices.DeleteFunc(steps, func(s Step) bool { return forestalled(s, deletions) }), deletions...)
 	}
 	for i := range steps {
-		steps[i].Base = max(steps[i].Base, seen.Start)
+		steps[i].Base = max(steps[i].Base, log.Start)
 		if steps[i].At.Sub(now) > horizon {
 			steps[i].At = time.Time{}
 		}
 	}
-	return steps, seen
+	return steps
 }
 
 // forestalled reports whether a segment will be deleted by the time it would be evicted.
@@ -84,7 +72,7 @@ func (f *forecast) localFrom(offset int64) []tier.Extent {
 func (f *forecast) deletions() (steps []Step) {
 	cold := f.log.Cold
 	if f.cfg.Tiering == tier.Discard && len(cold) > 0 {
-		steps, cold = []Step{{Action: Delete, Extent: span(cold...), Cause: ByDiscard, Due: true}}, nil
+		steps, cold = []Step{{Action: Delete, Extent: span(cold...), Cause: byDiscard, Due: true}}, nil
 	}
 	if !f.log.Leader {
 		return steps
@@ -139,11 +127,11 @@ func (f *forecast) uploads() (steps []Step) {
 	}
 	for _, e := range f.closed() {
 		if e.End > f.log.TieredEnd {
-			steps = join(steps, Step{Action: Upload, Extent: e, Cause: ByTiering, Due: true, Hold: f.uploadHold(e)})
+			steps = join(steps, Step{Action: Upload, Extent: e, Cause: byTiering, Due: true, Hold: f.uploadHold(e)})
 		}
 	}
 	for _, next := range f.rolls() {
-		if next.Action, next.Cause = Upload, ByTiering; next.Due {
+		if next.Action, next.Cause = Upload, byTiering; next.Due {
 			next.Hold = f.uploadHold(next.Extent)
 		}
 		steps = append(steps, next)
@@ -195,6 +183,19 @@ func (f *forecast) evictions() []Step {
 	return steps
 }
 
+// rolled returns the forecast for the moment after a roll that is due.
+func (f *forecast) rolled() *forecast {
+	if !f.plan(f.log.Layout, f.now).roll {
+		return f
+	}
+	next, end := *f, f.active().End
+	next.log.Local = append(slices.Clip(f.log.Local), tier.Extent{Base: end, End: end})
+	if f.log.Compactable > 0 {
+		next.log.Compactable = f.log.Stable
+	}
+	return &next
+}
+
 func (f *forecast) compactions() []Step {
 	if f.Compaction == nil || f.log.Compact == nil || len(f.closed()) == 0 {
 		return nil
@@ -212,7 +213,7 @@ func (f *forecast) compactions() []Step {
 		s.Hold = f.unstable()
 	case s.Due: // A segment that has just closed is being synced.
 	case f.log.Compact.Lingering:
-		s.Due, s.Hold, s.Cause = true, HeldForReplica, ByTombstoneAge
+		s.Due, s.Hold, s.Cause = true, HeldForReplica, byTombstoneAge
 	default:
 		// A compaction that is due stays so.
 		after := func(ms int) time.Time { return f.now.Add(time.Duration(ms) * time.Millisecond) }
@@ -222,8 +223,8 @@ func (f *forecast) compactions() []Step {
 		}))
 		if later := f.compaction(unheld, at); later.Due {
 			s = later
-			if s.Due, s.At = false, at; s.Cause == ByDirtyRatio {
-				s.Cause = ByMinLag
+			if s.Due, s.At = false, at; s.Cause == byDirtyRatio {
+				s.Cause = byMinLag
 			}
 		} else if f.log.Compact.Dirty.Segments == 0 {
 			return nil
@@ -236,7 +237,7 @@ func (f *forecast) compactions() []Step {
 func (f *forecast) compaction(log tier.Layout, at time.Time) Step {
 	next, due := f.cleaning(log, at)
 	if !due {
-		return Step{Action: Compact, Extent: span(f.closed()...), Cause: ByDirtyRatio}
+		return Step{Action: Compact, Extent: span(f.closed()...), Cause: byDirtyRatio}
 	}
 	taken := slices.DeleteFunc(slices.Clone(f.closed()), func(e tier.Extent) bool { return e.End > next.End })
 	return Step{Action: Compact, Extent: span(taken...), Cause: next.cause, Due: true}

@@ -1,7 +1,6 @@
 package retention
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,19 +13,7 @@ import (
 	"github.com/firn/firn/tier"
 )
 
-// still is a log that never changes.
-type still tier.Prospect
-
-func (s still) Prospect(context.Context, tier.LogConfig, func(tier.Layout) int64) tier.Prospect {
-	return tier.Prospect(s)
-}
-
 var roomyLog = tier.LogConfig{SegmentBytes: 1000, Tiering: tier.Upload}
-
-func forecastOf(p Policy, log tier.Prospect, cfg tier.LogConfig) []Step {
-	steps, _ := p.Forecast(context.Background(), still(log), cfg, now)
-	return steps
-}
 
 func drawLog(t *rapid.T) (Policy, tier.Prospect) {
 	hours := rapid.SliceOfN(rapid.IntRange(-1, 10), 1, 12).Draw(t, "ages")
@@ -72,7 +59,7 @@ func TestWhatAForecastHasDueIsWhatThePlanDoes(t *testing.T) {
 		want := policy.plan(withoutDeleted(policy, log.Layout), now)
 		want.deleteBefore = policy.plan(log.Layout, now).deleteBefore
 		var got plan
-		for _, s := range forecastOf(policy, log, roomyLog) {
+		for _, s := range policy.Forecast(log, roomyLog, now) {
 			switch {
 			case !s.Due || s.Hold != "":
 			case s.Action == Roll:
@@ -111,7 +98,7 @@ func TestThePlanTakesEachStepWhenTheForecastSaysAndNotBefore(t *testing.T) {
 			next.roll = rolled
 			return next
 		}
-		for _, s := range forecastOf(policy, seen, roomyLog) {
+		for _, s := range policy.Forecast(seen, roomyLog, now) {
 			switch {
 			case s.Action == Upload || s.Hold == HeldActive || s.Due && s.Hold == "":
 			case s.Due && !takes(planAt(now, 0), s):
@@ -139,8 +126,11 @@ func TestCompactionComesWhenTheForecastSays(t *testing.T) {
 		log.Stable, log.HighWatermark, log.Compactable, log.Compact = active.End, active.End, active.Base, new(tier.CompactStatus)
 		log.Compacted = rapid.Int64Range(0, active.Base).Draw(t, "compacted")
 
+		steps := slices.DeleteFunc(policy.Forecast(log, tier.LogConfig{}, now), func(s Step) bool { return s.Action != Compact })
+		if policy.plan(log.Layout, now).roll {
+			log.Local, log.Compactable = append(log.Local, tier.Extent{Base: active.End, End: active.End}), active.End
+		}
 		next, due := policy.cleaning(log.Layout, now)
-		steps := slices.DeleteFunc(forecastOf(policy, log, tier.LogConfig{}), func(s Step) bool { return s.Action != Compact })
 		switch {
 		case due:
 			if len(steps) != 1 || !steps[0].Due || steps[0].End != next.End {
@@ -194,7 +184,7 @@ func TestAForecastSaysWhatHoldsAStep(t *testing.T) {
 		}
 		change(&policy, &log, &cfg)
 		var got []string
-		for _, s := range forecastOf(policy, log, cfg) {
+		for _, s := range policy.Forecast(log, cfg, now) {
 			if s.Folded {
 				s.Hold = "inexact"
 			}

@@ -38,13 +38,13 @@ func (p Policy) plan(log tier.Layout, now time.Time) (next plan) {
 }
 
 // rollAge returns the age at which the active segment rolls.
-func (p Policy) rollAge(log tier.Layout) (age time.Duration, cause Cause) {
-	age, cause = log.MaxAge, BySegmentAge
+func (p Policy) rollAge(log tier.Layout) (age time.Duration, cause string) {
+	age, cause = log.MaxAge, bySegmentAge
 	if local := max(p.LocalAge, minTieredAge); p.Tiered && p.LocalAge != Unlimited && local < age {
-		age, cause = local, ByLocalAge
+		age, cause = local, byLocalAge
 	}
 	if c := p.Compaction; c != nil && c.MaxLag < age {
-		age, cause = c.MaxLag, ByMaxLag
+		age, cause = c.MaxLag, byMaxLag
 	}
 	return age, cause
 }
@@ -53,14 +53,14 @@ func (p Policy) rollAge(log tier.Layout) (age time.Duration, cause Cause) {
 type bound struct {
 	bytes          int64
 	age            time.Duration
-	byBytes, byAge Cause
+	byBytes, byAge string
 	date           func(tier.Extent) time.Time
 }
 
-func (p Policy) total() bound { return bound{p.Bytes, p.Age, ByBytes, ByAge, newest} }
+func (p Policy) total() bound { return bound{p.Bytes, p.Age, byBytes, byAge, newest} }
 
 func (p Policy) local() bound {
-	return bound{p.LocalBytes, p.LocalAge, ByLocalBytes, ByLocalAge, lastUse}
+	return bound{p.LocalBytes, p.LocalAge, byLocalBytes, byLocalAge, lastUse}
 }
 
 func newest(e tier.Extent) time.Time { return e.Newest }
@@ -76,7 +76,7 @@ func lastUse(e tier.Extent) time.Time {
 
 // passed returns the limit that an extent is past, or "". It is past the size
 // only if the rest, which follows it, still holds that much.
-func (b bound) passed(e tier.Extent, rest int64, now time.Time) Cause {
+func (b bound) passed(e tier.Extent, rest int64, now time.Time) string {
 	switch {
 	case b.age != Unlimited && now.Sub(b.date(e)) > b.age:
 		return b.byAge

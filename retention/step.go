@@ -12,7 +12,8 @@ type Step struct {
 	// Extent is all that the step takes. If it is Folded, the step is not Due and
 	// At is only its latest time: the first of its segments may be due already.
 	tier.Extent
-	Cause Cause
+	// Cause is Kafka's name for the topic setting that brings it about.
+	Cause string
 
 	// Due is set once the cause applies. The step is then taken at the next
 	// check, unless it has a Hold.
@@ -37,22 +38,19 @@ const (
 	Delete  Action = "delete"
 )
 
-// Cause is Kafka's name for the topic setting that brings a Step about.
-type Cause string
-
 // The causes.
 const (
-	ByAge          Cause = "retention.ms"
-	ByBytes        Cause = "retention.bytes"
-	ByLocalAge     Cause = "local.retention.ms"
-	ByLocalBytes   Cause = "local.retention.bytes"
-	BySegmentAge   Cause = "segment.ms"
-	ByTiering      Cause = "remote.storage.enable"
-	ByDiscard      Cause = "remote.log.delete.on.disable"
-	ByDirtyRatio   Cause = "min.cleanable.dirty.ratio"
-	ByMinLag       Cause = "min.compaction.lag.ms"
-	ByMaxLag       Cause = "max.compaction.lag.ms"
-	ByTombstoneAge Cause = "delete.retention.ms"
+	byAge          = "retention.ms"
+	byBytes        = "retention.bytes"
+	byLocalAge     = "local.retention.ms"
+	byLocalBytes   = "local.retention.bytes"
+	bySegmentAge   = "segment.ms"
+	byTiering      = "remote.storage.enable"
+	byDiscard      = "remote.log.delete.on.disable"
+	byDirtyRatio   = "min.cleanable.dirty.ratio"
+	byMinLag       = "min.compaction.lag.ms"
+	byMaxLag       = "max.compaction.lag.ms"
+	byTombstoneAge = "delete.retention.ms"
 )
 
 // Hold is what a Step that is due waits for.

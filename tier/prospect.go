@@ -14,7 +14,7 @@ import (
 type Prospect struct {
 	Layout
 	Stable, TieredEnd int64
-	// Throttled is set while the upload limit has no bytes to spare.
+	// Throttled is set while an upload waits for the rate limit.
 	Throttled bool
 	// Compact is nil unless the settings ask for compaction.
 	Compact *CompactStatus
@@ -27,10 +27,10 @@ type Prospect struct {
 // Prospect describes the log as it would be under cfg, and changes nothing. It
 // reads from the bucket only the pages that hold the offset which focus picks,
 // and asks again after each, so it costs the logarithm of the log's length.
-func (l *Log) Prospect(ctx context.Context, cfg LogConfig, focus func(Layout) int64) Prospect {
+func (l *Log) Prospect(ctx context.Context, cfg LogConfig, focus func(Prospect) int64) Prospect {
 	v, local := l.segments()
 	v.cfg = cfg
-	p := Prospect{Layout: l.layout(&v, local), Stable: v.stable, TieredEnd: v.Pointer.End, Throttled: l.engine.uploadLimit.InDebt()}
+	p := Prospect{Layout: l.layout(&v, local), Stable: v.stable, TieredEnd: v.Pointer.End, Throttled: l.engine.uploadLimit.Waiting()}
 	if v.hot == nil {
 		p.Err = v.offline
 		return p
@@ -38,7 +38,7 @@ func (l *Log) Prospect(ctx context.Context, cfg LogConfig, focus func(Layout) in
 	if cfg.Compact {
 		p.Compact = v.compactStatus(local[:len(local)-1])
 	}
-	p.Cold, p.FoldErr = l.unfold(ctx, v, local, p.Layout, focus)
+	p.Cold, p.FoldErr = l.unfold(ctx, v, local, p, focus)
 
 	outage := l.engine.bucket.Err()
 	l.mu.Lock()
@@ -47,23 +47,23 @@ func (l *Log) Prospect(ctx context.Context, cfg LogConfig, focus func(Layout) in
 	return p
 }
 
-// unfold returns a layout's cold extents, with as many pages opened as it could.
-func (l *Log) unfold(ctx context.Context, v view, local []segment.Segment, layout Layout, focus func(Layout) int64) ([]Extent, error) {
+// unfold returns a prospect's cold extents, with as many pages opened as it could.
+func (l *Log) unfold(ctx context.Context, v view, local []segment.Segment, p Prospect, focus func(Prospect) int64) ([]Extent, error) {
 	for v.manifest != nil {
-		offset, entries := focus(layout), v.manifest.Entries
+		offset, entries := focus(p), v.manifest.Entries
 		i := entries.Find(offset)
 		if offset >= local[0].Base || i == len(entries) || !entries[i].IsPage() {
 			break
 		}
 		if err := l.engine.bucket.Err(); err != nil {
-			return layout.Cold, err
+			return p.Cold, err
 		}
 		listed, err := l.engine.bucket.Pages(ctx, l.objects)(entries[i])
 		if err != nil {
-			return layout.Cold, err
+			return p.Cold, err
 		}
 		v.manifest = &manifest.Manifest{Entries: slices.Concat(entries[:i], listed, entries[i+1:])}
-		layout.Cold = v.coldExtents(local)
+		p.Cold = v.coldExtents(local)
 	}
-	return layout.Cold, nil
+	return p.Cold, nil
 }

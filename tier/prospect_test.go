@@ -35,7 +35,7 @@ func TestAProspectOfALongLogReadsFewPagesAndOwnsUpToThoseItCannot(t *testing.T) 
 
 		for _, offset := range []int64{0, 100, 54_321, segments - 1} {
 			gets := r.count("get")
-			p := r.log.Prospect(t.Context(), r.cfg, func(Layout) int64 { return offset })
+			p := r.log.Prospect(t.Context(), r.cfg, func(Prospect) int64 { return offset })
 			r.must(p.FoldErr)
 			equal(t, "the extent in focus", extentAt(p.Cold, offset), Extent{Base: offset, End: offset + 1, Bytes: 10, Newest: time.UnixMilli(offset)})
 			var bytes int64
@@ -50,7 +50,7 @@ func TestAProspectOfALongLogReadsFewPagesAndOwnsUpToThoseItCannot(t *testing.T) 
 		equal(t, "the log's own layout is folded still", extentAt(r.log.Layout().Cold, 54_321).Folded, true)
 
 		r.inject(storeDown)
-		p := r.log.Prospect(t.Context(), r.cfg, func(Layout) int64 { return 54_321 })
+		p := r.log.Prospect(t.Context(), r.cfg, func(Prospect) int64 { return 54_321 })
 		if e := extentAt(p.Cold, 54_321); !e.Folded || !errors.Is(p.FoldErr, errDown) {
 			t.Errorf("without the store it has %+v, and %v", e, p.FoldErr)
 		}
@@ -65,7 +65,7 @@ func TestAProspectSupposesSettingsWithoutApplyingThem(t *testing.T) {
 		settle()
 		supposed, before := local, r.log.Layout()
 		supposed.SegmentAge, supposed.Compact = time.Hour, true
-		p := r.log.Prospect(t.Context(), supposed, func(l Layout) int64 { return l.Start })
+		p := r.log.Prospect(t.Context(), supposed, func(p Prospect) int64 { return p.Start })
 		equal(t, "the supposed age", p.MaxAge, time.Hour)
 		equal(t, "what could be compacted", p.Compactable, before.Local[len(before.Local)-1].Base)
 		after := r.log.Layout()

@@ -118,11 +118,11 @@ var sizeKeys = map[retention.Action]string{retention.Roll: keySegmentSize, reten
 func stepCauses(s forecast.Step) string {
 	switch size := sizeKeys[s.Action]; {
 	case s.Room == 0 || size == "":
-		return string(s.Cause)
+		return s.Cause
 	case s.At.IsZero():
 		return size
 	default:
-		return string(s.Cause) + " or " + size
+		return s.Cause + " or " + size
 	}
 }
 

@@ -11,9 +11,12 @@ import (
 // stricter reports whether next could delete a record sooner than last.
 func stricter(next, last *config.Topic) bool {
 	n, l := next.Policy.Compaction, last.Policy.Compaction
-	return lower(next.Policy.Age, last.Policy.Age) || lower(next.Policy.Bytes, last.Policy.Bytes) ||
-		next.Log.Tiering == tier.Discard && last.Log.Tiering != tier.Discard ||
+	return lower(next.Policy.Age, last.Policy.Age) || lower(next.Policy.Bytes, last.Policy.Bytes) || discards(next, last) ||
 		n != nil && (l == nil || n.DirtyRatio < l.DirtyRatio || n.MinLag < l.MinLag || n.MaxLag < l.MaxLag)
+}
+
+func discards(next, last *config.Topic) bool {
+	return next.Log.Tiering == tier.Discard && last.Log.Tiering != tier.Discard
 }
 
 func lower[Limit ~int64](a, b Limit) bool {
@@ -28,10 +31,10 @@ func losses(supposed, present Replica) (lost []Step) {
 		after.Start, after.Bytes = max(after.Start, before.End), max(0, after.Bytes-before.Bytes)
 		lost = append(lost, after)
 	}
-	compacts := func(s Step) bool { return s.Action == retention.Compact && s.Due }
 	for _, s := range supposed.Steps {
-		doubtful := s.Inexact && (s.Cause == retention.ByAge || s.Room < s.Bytes)
-		if doubtful || supposed.Leader && compacts(s) && !slices.ContainsFunc(present.Steps, compacts) {
+		doubtful := s.Inexact && (s.Cause == "retention.ms" || s.Room < s.Bytes)
+		asFar := func(o Step) bool { return o.compacts() && o.End >= s.End }
+		if doubtful || supposed.Leader && s.compacts() && !slices.ContainsFunc(present.Steps, asFar) {
 			lost = append(lost, s)
 		}
 	}

@@ -18,7 +18,9 @@ type Report struct {
 	Time     time.Time `json:"time"`
 	Settings []Setting `json:"settings"`
 	// Stricter is set if the changes could delete records that are kept without them.
-	Stricter bool      `json:"stricter"`
+	Stricter bool `json:"stricter"`
+	// Discards is set if they give up the bucket. What is lost then depends on the followers too.
+	Discards bool      `json:"discards"`
 	Replicas []Replica `json:"replicas"`
 }
 
@@ -83,7 +85,7 @@ type Step struct {
 	End    int64            `json:"end"` // exclusive
 	Bytes  int64            `json:"bytes"`
 	Newest time.Time        `json:"newest,omitzero"`
-	Cause  retention.Cause  `json:"cause"`
+	Cause  string           `json:"cause"`
 	Due    bool             `json:"due"`
 	Hold   retention.Hold   `json:"hold,omitzero"`
 	At     time.Time        `json:"at,omitzero"`
@@ -101,3 +103,8 @@ const (
 
 // deletes reports whether s is a deletion that is due, held or not.
 func (s Step) deletes() bool { return s.Action == retention.Delete && s.Due }
+
+// compacts reports whether s is a compaction that is due, and not just for old tombstones.
+func (s Step) compacts() bool {
+	return s.Action == retention.Compact && s.Due && s.Hold != retention.HeldForReplica
+}

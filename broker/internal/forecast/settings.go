@@ -57,14 +57,14 @@ func effective(e config.Entry, t *config.Topic) string {
 	p, endless := t.Policy, strings.HasPrefix(*e.Value, "-")
 	var limit int64
 	var applies bool
-	switch retention.Cause(e.Name) {
-	case retention.ByAge:
+	switch e.Name {
+	case "retention.ms":
 		limit, applies = millis(p.Age), p.Age != retention.Unlimited || endless
-	case retention.ByBytes:
+	case "retention.bytes":
 		limit, applies = p.Bytes, p.Bytes != retention.Unlimited || endless
-	case retention.ByLocalAge:
+	case "local.retention.ms":
 		limit, applies = millis(p.LocalAge), p.Tiered
-	case retention.ByLocalBytes:
+	case "local.retention.bytes":
 		limit, applies = p.LocalBytes, p.Tiered
 	default:
 		return *e.Value

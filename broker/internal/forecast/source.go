@@ -35,7 +35,10 @@ func (s Source) Report(ctx context.Context, t *meta.Topic, next map[string]strin
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	present, supposed := s.Settings.Topic(t.Config), s.Settings.Topic(next)
-	report := Report{Broker: s.broker(), Time: time.Now(), Settings: describe(s.Settings, t.Config, next), Stricter: stricter(&supposed, &present)}
+	report := Report{
+		Broker: s.broker(), Time: time.Now(), Settings: describe(s.Settings, t.Config, next),
+		Stricter: stricter(&supposed, &present), Discards: discards(&supposed, &present),
+	}
 
 	var reading errgroup.Group
 	reading.SetLimit(readers)

@@ -16,6 +16,7 @@ type Topic struct {
 	Time       time.Time   `json:"time"`
 	Settings   []Setting   `json:"settings"`
 	Stricter   bool        `json:"stricter"`
+	Discards   bool        `json:"discards"`
 	Brokers    []Broker    `json:"brokers"`
 	Partitions []Partition `json:"partitions"`
 }
@@ -50,7 +51,8 @@ func Merge(name string, partitions int, reports []Report) Topic {
 				report.Broker.Settings = append(report.Broker.Settings, own)
 			}
 		}
-		t.Brokers, t.Stricter = append(t.Brokers, report.Broker), t.Stricter || report.Stricter
+		t.Brokers = append(t.Brokers, report.Broker)
+		t.Stricter, t.Discards = t.Stricter || report.Stricter, t.Discards || report.Discards
 		for _, r := range report.Replicas {
 			if r.Partition >= 0 && int(r.Partition) < partitions { // Some may have been added since.
 				replicas[r.Partition] = append(replicas[r.Partition], hosted{r, report.Broker.ID})

@@ -16,10 +16,12 @@ func TestLossesAreWhatOnlyTheChangeDeletes(t *testing.T) {
 	held.Hold = retention.HeldUncommitted
 	merged := deletion(10, 30)
 	merged.Hold = held.Hold
-	page := Step{Action: retention.Delete, End: 64, Bytes: 640, Cause: retention.ByBytes, Room: 100, Inexact: true}
+	page := Step{Action: retention.Delete, End: 64, Bytes: 640, Cause: "retention.bytes", Room: 100, Inexact: true}
 	roomy := page
 	roomy.Room = page.Bytes
 	compaction := Step{Action: retention.Compact, End: 20, Due: true}
+	further, lingering := compaction, compaction
+	further.End, lingering.Hold = 30, retention.HeldForReplica
 
 	for name, c := range map[string]struct{ present, supposed, want []Step }{
 		"due anyway":              {[]Step{deletion(0, 20)}, []Step{deletion(0, 20)}, nil},
@@ -28,6 +30,8 @@ func TestLossesAreWhatOnlyTheChangeDeletes(t *testing.T) {
 		"a page that all fits":    {nil, []Step{roomy}, nil},
 		"a first compaction":      {nil, []Step{compaction}, []Step{compaction}},
 		"compacted anyway":        {[]Step{compaction}, []Step{compaction}, nil},
+		"compacted further":       {[]Step{compaction}, []Step{further}, []Step{further}},
+		"only tombstones waited":  {[]Step{lingering}, []Step{compaction}, []Step{compaction}},
 	} {
 		if got := losses(Replica{Leader: true, Steps: c.supposed}, Replica{Steps: c.present}); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)

@@ -54,15 +54,14 @@ func (r retained) Layout() tier.Layout {
 	return layout
 }
 
-func (l *log) Prospect(context.Context, tier.LogConfig, func(tier.Layout) int64) tier.Prospect {
-	return tier.Prospect{Layout: retained{l}.Layout(), Stable: l.committed, TieredEnd: l.Pointer.End}
+func (l *log) Prospect(context.Context, tier.LogConfig, func(tier.Prospect) int64) tier.Prospect {
+	return tier.Prospect{Layout: retained{l}.Layout()}
 }
 
-// foreseen returns how far a forecast has an action go ahead now.
-func (r retained) foreseen(action retention.Action) (end int64) {
-	steps, _ := r.p.topic.Policy.Forecast(context.Background(), r.log, tier.LogConfig{}, time.Now())
-	for _, s := range steps {
-		if s.Action == action && s.Due && s.Hold == "" {
+// foreseen returns how far a forecast has deletion go now.
+func (r retained) foreseen() (end int64) {
+	for _, s := range r.p.topic.Policy.Forecast(tier.Prospect{Layout: r.Layout()}, tier.LogConfig{}, time.Now()) {
+		if s.Action == retention.Delete && s.Due && s.Hold == "" {
 			end = s.End
 		}
 	}
@@ -104,8 +103,8 @@ func (r retained) DeleteBefore(ctx context.Context, offset int64) (int64, error)
 		p.fail("retention has broker %d delete before %d; it leads: %v, at a high watermark of %d", p.id, offset, r.Leader, r.committed)
 	case r.spares(offset, policy.Bytes, policy.Age):
 		p.fail("broker %d deletes before %d of %d, which the policy keeps", p.id, offset, r.end())
-	case offset != r.foreseen(retention.Delete):
-		p.fail("broker %d deletes before %d, and its forecast says %d", p.id, offset, r.foreseen(retention.Delete))
+	case offset != r.foreseen():
+		p.fail("broker %d deletes before %d, and its forecast says %d", p.id, offset, r.foreseen())
 	}
 	p.reachIf(r.spares(offset, policy.Bytes, retention.Unlimited), expiredByAge)
 	p.reachIf(r.spares(offset, retention.Unlimited, policy.Age), expiredBySize)

@@ -12,7 +12,7 @@ import (
 // storage is what a Partition needs of a [*tier.Log]. It is all of the partition's I/O.
 type storage interface {
 	retention.Log
-	retention.Prospector
+	Prospect(context.Context, tier.LogConfig, func(tier.Prospect) int64) tier.Prospect
 	leading
 	following
 	reading

@@ -111,10 +111,10 @@ func (l *Limiter) Waited() (total time.Duration) {
 	return total
 }
 
-// InDebt reports whether a caller would have to wait now.
-func (l *Limiter) InDebt() (owing bool) {
-	l.update(func() { owing = l.debt > 0 })
-	return owing
+// Waiting reports whether the limit holds anyone back right now.
+func (l *Limiter) Waiting() (waiting bool) {
+	l.update(func() { waiting = len(l.queue) > 0 })
+	return waiting
 }
 
 // update brings the debt up to the present, makes a change, and lets pass whoever then may.
