@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/firn/firn/integration/internal/harness"
@@ -67,7 +68,7 @@ func TestStepsThatRetentionExplainDatesComeNoSooner(t *testing.T) {
 	written := time.Now().Add(time.Second).Truncate(time.Millisecond)
 	harness.Check(t, ledger.Send(harness.Context(t), b.Client(), ledger.NextAt(0, 10, written)))
 
-	f := b.Explain("orders")
+	f, prompt := b.Explain("orders"), time.Now().Before(written)
 	for _, step := range []struct {
 		action string
 		done   func() bool
@@ -78,6 +79,9 @@ func TestStepsThatRetentionExplainDatesComeNoSooner(t *testing.T) {
 	} {
 		// On a slow machine it may have been due, or over, by the time of the forecast.
 		s, _ := f.Find(func(s harness.Step) bool { return s.Action == step.action })
+		if prompt && s.At.IsZero() {
+			t.Errorf("the %s has no time in %+v", step.action, f)
+		}
 		if step.action == "delete" && !s.At.IsZero() && !s.At.Equal(written.Add(3*time.Second)) {
 			t.Errorf("a record of %s is to be deleted at %s", written, s.At)
 		}
@@ -94,6 +98,7 @@ func TestStepsThatRetentionExplainDatesComeNoSooner(t *testing.T) {
 }
 
 func TestRetentionExplainSaysWhyUploadsAreHeld(t *testing.T) {
+	harness.OnlyFull(t)
 	t.Parallel()
 	r := newStoreRig(t, harness.SharedMinIO(t).NewBucket(t, "s3"), harness.Settings{
 		"transaction.state.log.num.partitions": "1", "remote.log.manager.copy.max.bytes.per.second": "5000",
@@ -148,17 +153,20 @@ func TestRetentionExplainIsExactWithinAPageOrSaysThatItIsNot(t *testing.T) {
 
 func TestRetentionExplainForeseesACompaction(t *testing.T) {
 	t.Parallel()
-	b := harness.StartBroker(t, harness.Settings{"log.cleaner.backoff.ms": "50"})
+	b := harness.StartBroker(t, harness.EagerCleaner(), harness.Settings{"log.cleaner.threads": "0"})
 	term := terminal{t: t, Endpoint: &b.Endpoint}
-	term.succeeds("topic create prices --tiering off -c segment.ms=1")
+	b.CreateTopic("prices", 1)
 	term.typing("a:1\na:2\n").succeeds("produce prices --key-separator :")
-	term.awaits("retention explain prices --cleanup compact", `^0 +1 +compact +0-1 .* now(.*\n)+The change has .* compacted at once`)
-	term.succeeds("retention explain prices --cleanup compact -c min.compaction.lag.ms=7200000",
-		`^0 +1 +compact +0-\d .* in (1h59m|2h0m) +min\.compaction\.lag\.ms$`, `^The change deletes no records`)
-
-	if result := b.CLI("", "topic", "alter", "prices", "--cleanup", "compact"); result.Code != 0 || !strings.Contains(result.Stderr, "compacted at once") {
+	// The records are all in the active segment, which the change closes.
+	term.succeeds("retention explain prices --cleanup compact --segment-age 1ms -c min.compaction.lag.ms=7200000",
+		`^0 +1 +compact +0-1 .* in (1h59m|2h0m) +min\.compaction\.lag\.ms$`, `^The change deletes no records`)
+	if result := b.CLI("", strings.Fields("topic alter prices --cleanup compact -c max.compaction.lag.ms=1")...); result.Code != 0 || !strings.Contains(result.Stderr, "compacted at once") {
 		t.Errorf("got %+v", result)
 	}
+	term.succeeds("retention explain prices", `^0 +1 +compact +0-1 .* held: cleaner off`, `^Held: cleaner off: `)
+
+	_, err := b.Admin().AlterBrokerConfigs(harness.Context(t), []kadm.AlterConfig{{Name: "log.cleaner.threads", Value: new("1")}})
+	harness.Check(t, err)
 	term.awaits("consume prices -e", `\A2\n\z`)
 }
 

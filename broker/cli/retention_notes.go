@@ -112,5 +112,10 @@ func lossWarnings(f forecast.Topic, subject string) (lines []string) {
 	if unled := unledPartitions(f); f.Stricter && len(unled) > 0 {
 		lines = append(lines, fmt.Sprintf("%s may delete records from %s, for which no leader answered.", subject, partitionsNumbered(unled)))
 	}
+	for _, b := range f.Brokers {
+		if f.Discards && b.Error != "" {
+			lines = append(lines, fmt.Sprintf("%s may delete whatever broker %d lacks on disk; it gave no forecast.", subject, b.ID))
+		}
+	}
 	return lines
 }

@@ -5,21 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"golang.org/x/sys/unix"
 )
 
 // destructiveKeys are the settings of which a change can delete records.
 var destructiveKeys = []string{keyCleanup, keyRetentionAge, keyRetentionSize, keyTiering, keyDeleteRemote, keyDirtyRatio, keyMinLag, keyMaxLag}
 
 // obtainConsent says what the changes delete at once, or that this is not known, and then
-// asks whoever is at the terminal. Scripts have none, and are never held up.
+// asks whoever is at the terminal. Without one, it goes on.
 func (t *topicAlterer) obtainConsent(ctx context.Context, c *client, topic kadm.TopicDetail) error {
 	if !slices.ContainsFunc(destructiveKeys, func(key string) bool { _, named := t.changes[key]; return named }) {
 		return nil
@@ -36,7 +34,7 @@ func (t *topicAlterer) obtainConsent(ctx context.Context, c *client, topic kadm.
 		warnings = lossWarnings(f, "This change")
 	}
 	writeLines(c.log, warnings)
-	if len(warnings) == 0 || t.yes || !interactive(c.in) {
+	if len(warnings) == 0 || t.yes || !c.attended() {
 		return nil
 	}
 	agreed, err := c.confirm(ctx, fmt.Sprintf("Change topic %s?", printable(topic.Topic)))
@@ -46,14 +44,12 @@ func (t *topicAlterer) obtainConsent(ctx context.Context, c *client, topic kadm.
 	return err
 }
 
-// interactive tells a terminal from the other devices, such as /dev/null.
-func interactive(in io.Reader) bool {
-	file, ok := in.(*os.File)
-	if !ok {
-		return false
-	}
-	_, err := unix.IoctlGetWinsize(int(file.Fd()), unix.TIOCGWINSZ)
-	return err == nil
+// attended reports whether a question would be both seen and answered. A script that is
+// started from a terminal keeps it as its input, even where it captures the output.
+func (c *client) attended() bool {
+	in, _ := c.in.(*os.File)
+	log, _ := c.log.(*os.File)
+	return isTerminal(in) && isTerminal(log)
 }
 
 // confirm takes anything but a yes, the end of the input included, for a no.

@@ -17,6 +17,7 @@ import (
 func TestWhatRetentionExplainPredictsThenHappens(t *testing.T) {
 	t.Parallel()
 	t.Run("one broker", func(t *testing.T) {
+		harness.OnlyFull(t)
 		t.Parallel()
 		b := harness.StartBroker(t)
 		checkForecasts(t, &b.Endpoint, map[int32]*harness.Broker{1: b}, b.NewTopic("orders", 2, harness.SegmentsOf(2)))
@@ -121,6 +122,7 @@ func checkForecasts(t *testing.T, e *harness.Endpoint, brokers map[int32]*harnes
 }
 
 func TestRetentionExplainNamesWhatReplicasHoldBack(t *testing.T) {
+	harness.OnlyFull(t)
 	t.Parallel()
 	c := harness.NewCluster(t, harness.ClusterSpec{Cuttable: true, Settings: harness.Settings{"replica.lag.time.max.ms": "600000"}})
 	c.Broker(3).Settings["remote.storage.url"] = "file://" + t.TempDir()
