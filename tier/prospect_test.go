@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/firn/firn/tier/internal/manifest"
@@ -48,6 +49,15 @@ func TestAProspectOfALongLogReadsFewPagesAndOwnsUpToThoseItCannot(t *testing.T) 
 			}
 		}
 		equal(t, "the log's own layout is folded still", extentAt(r.log.Layout().Cold, 54_321).Folded, true)
+
+		answered := make(chan Prospect, 1)
+		go func() { answered <- r.log.Prospect(t.Context(), r.cfg, func(Prospect) int64 { return 54_321 }) }()
+		synctest.Wait()
+		if len(answered) > 0 || !r.log.mu.TryLock() {
+			t.Fatal("it does not wait for the store, or holds the log's lock meanwhile")
+		}
+		r.log.mu.Unlock()
+		r.must((<-answered).FoldErr)
 
 		r.inject(storeDown)
 		p := r.log.Prospect(t.Context(), r.cfg, func(Prospect) int64 { return 54_321 })

@@ -17,12 +17,12 @@ import (
 func TestWhatRetentionExplainPredictsThenHappens(t *testing.T) {
 	t.Parallel()
 	t.Run("one broker", func(t *testing.T) {
-		harness.OnlyFull(t)
 		t.Parallel()
 		b := harness.StartBroker(t)
 		checkForecasts(t, &b.Endpoint, map[int32]*harness.Broker{1: b}, b.NewTopic("orders", 2, harness.SegmentsOf(2)))
 	})
 	t.Run("three brokers", func(t *testing.T) {
+		harness.OnlyFull(t)
 		t.Parallel()
 		c := harness.StartCluster(t, harness.ClusterSpec{})
 		ledger := c.NewTopic("orders", 2, harness.SegmentsOf(2))
