@@ -226,8 +226,7 @@ func (s *startup) serve() {
 	recorder := status.Record(status.Gauges{Engine: s.engine.Stats, Store: s.bucket.Stats, Backlog: s.engine.Backlog})
 	s.onClose(recorder.Close)
 	source := status.Source{
-		Settings: s.settings, BucketURL: s.bucket.String(), Archive: s.engine.Archive(), Replicas: s.replicas, EtcdTrouble: s.cluster.Trouble,
-		Recorder: recorder, BucketTroubles: s.engine.BucketTroubles,
+		Settings: s.settings, BucketURL: s.bucket.String(), Replicas: s.replicas, Recorder: recorder, Faults: s.engine.Faults, EtcdTrouble: s.cluster.Trouble,
 	}
 	fetcher := fetch.New(fetch.Config(s.settings.Fetch), s.replicas)
 	s.onClose(fetcher.Close)
@@ -252,7 +251,7 @@ func (s *startup) serve() {
 		s.web.Ready(web.Sources{
 			Server: s.server.Stats, Engine: s.engine.Stats, Store: s.bucket.Stats, Replicas: s.replicas.Stats, Groups: groups.Stats,
 			Transactions: txns.Stats, Refusals: s.refusals.Counts, Status: source.Report,
-			Faults: s.engine.Faults, Latencies: s.bucket.Latencies, EtcdSize: s.cluster.Size,
+			Latencies: s.bucket.Latencies, EtcdSize: s.cluster.Size,
 		})
 	}
 }

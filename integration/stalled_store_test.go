@@ -66,3 +66,20 @@ func TestAStalledStoreShowsWithItsReason(t *testing.T) {
 	}
 	r.Verify(ledger)
 }
+
+func TestAHungStoreShowsBeforeAnUploadHasGivenUp(t *testing.T) {
+	harness.OnlyFull(t) // It waits out the default stall timeout.
+	t.Parallel()
+	r := newStoreRig(t, harness.SharedMinIO(t).NewBucket(t, "s3"))
+	r.Start()
+	ledger := r.NewTopic("orders", 1, harness.SegmentPerBatch())
+	r.write(ledger, smallSegments(2))
+	r.awaitMetric(1, "firn_uploaded_segments_total")
+
+	r.store.Inject(storeproxy.Fault{Hang: true})
+	r.write(ledger, smallSegments(3))
+	r.awaitSaid(r.tierStatus, "PROBLEM: broker 1's uploads are stalled", "no bytes moved for 10s")
+	if waited, failed := r.Metric(uploadWaits, `reason="stalled"`), r.Metric("firn_upload_errors_total"); waited == 0 || failed != 0 {
+		t.Errorf("the metrics have a stall of %v seconds, after %v failed uploads", waited, failed)
+	}
+}

@@ -3,50 +3,64 @@ package tier
 import (
 	"cmp"
 	"errors"
+	"maps"
+	"path"
+	"slices"
+	"time"
 
 	"github.com/firn/firn/tier/internal/remote"
 	"github.com/firn/firn/tier/internal/segment"
 	"github.com/firn/firn/tier/store"
 )
 
-// Faults is what stands between an Engine and its bucket right now. A reason is
-// one of [store.Reason], damaged or wrong_bucket.
+// Faults is what stands between an Engine and its bucket right now.
 type Faults struct {
-	// Upload is the reason of the latest failure that keeps a segment from the
-	// bucket, or empty.
-	Upload string
+	// Bucket is why it cannot be used at all.
+	Bucket Fault
 	// Limited is set while an upload waits for the rate limit.
 	Limited bool
-	// Unreadable counts, by reason, the objects that readers have failed to get in
-	// the last minute and not got since, and the manifests that are lost.
-	Unreadable map[string]int
+	// Uploads has the latest failure of each log that cannot upload.
+	Uploads map[ID]Fault
+	// Unreadable has a fault for each object that could not be read in the last
+	// minute and has not been since, and for a manifest that is lost.
+	Unreadable map[ID][]Fault
+}
+
+// A Fault is an error in dealing with the bucket. It is zero if there is none.
+type Fault struct {
+	Err error
+	// Reason is one of [store.Reason], damaged or wrong_bucket.
+	Reason string
+	// At is when an upload failed. It is zero in other faults.
+	At time.Time
 }
 
 // Faults does no I/O.
 func (e *Engine) Faults() Faults {
-	f := Faults{Limited: e.uploadLimit.Waiting(), Unreadable: map[string]int{}}
-	for _, err := range e.cache.Unreadable() {
-		f.Unreadable[reasonOf(err)]++
+	f := Faults{Limited: e.uploadLimit.Waiting(), Uploads: map[ID]Fault{}, Unreadable: map[ID][]Fault{}}
+	if err := e.bucket.Err(); err != nil {
+		f.Bucket = Fault{Err: err, Reason: reasonOf(err)}
 	}
-	var latest trouble
+	byKey, byDir := e.cache.Unreadable(), map[string][]error{}
+	for _, key := range slices.Sorted(maps.Keys(byKey)) {
+		dir, _ := path.Split(key)
+		byDir[dir] = append(byDir[dir], byKey[key])
+	}
 	for _, l := range e.openLogs() {
 		l.mu.Lock()
 		load, upload := l.troubles[loading], l.troubles[uploading]
 		l.mu.Unlock()
+		// No upload is tried while the log cannot be loaded.
+		if err := cmp.Or(load.err, upload.err); err != nil {
+			f.Uploads[l.id] = Fault{err, reasonOf(err), cmp.Or(load.at, upload.at)}
+		}
+		unreadable := byDir[l.objects]
 		if remote.Lost(load.err) {
-			f.Unreadable[reasonOf(load.err)]++
+			unreadable = append(unreadable, load.err)
 		}
-		if load.err != nil { // No upload is tried meanwhile.
-			upload = load
+		for _, err := range unreadable {
+			f.Unreadable[l.id] = append(f.Unreadable[l.id], Fault{Err: err, Reason: reasonOf(err)})
 		}
-		if upload.at.After(latest.at) {
-			if s := l.Status(); s.Leader && s.Pending.Segments > 0 {
-				latest = upload
-			}
-		}
-	}
-	if err := cmp.Or(latest.err, e.bucket.Err()); err != nil {
-		f.Upload = reasonOf(err)
 	}
 	return f
 }

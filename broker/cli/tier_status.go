@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -85,7 +86,7 @@ func tierTable(topics kadm.TopicDetails, s *survey) table {
 			if l, ok := leaders[partitionID{topic.Topic, p.Partition}]; ok {
 				cells = []string{
 					offsetRange(l.Local), extentSize(l.Local), offsetRange(l.Remote), extentSize(l.Remote),
-					uploadLag(l.Partition, l.report.Time), lastError(l.LastError, l.report),
+					uploadLag(l.Partition, l.report.Time), lastError(cmp.Or(l.LastError, l.Wait.Fault), l.report),
 				}
 			}
 			rows.add(append([]string{topic.Topic, decimal(p.Partition)}, cells...)...)

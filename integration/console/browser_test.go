@@ -160,7 +160,7 @@ func (v visit) usersTextStaysText(t *testing.T) {
 	refusal := v.store.Inject(storeproxy.Fault{Refuse: storeproxy.Refusal{Status: 403, Code: "&lt;script&gt;alert(1)&lt;/script&gt;"}},
 		storeproxy.Ops(storeproxy.Get), storeproxy.Key(`/0/\d+\.\S+\.log$`))
 	consumer := v.Consumer("orders", harness.Offsets{0: 0})
-	awaitPage(t, v.browser, v.Broker, "/tiering", "#unreadable tbody tr", `^orders 0 1 \S+ ago .*/0/0{20}\.\S+\.log.*<script>alert\(1\)</script>`)
+	awaitPage(t, v.browser, v.Broker, "/tiering", "#unreadable tbody tr", `^orders 0 1 [a-z]+ .*/0/0{20}\.\S+\.log.*<script>alert\(1\)</script>`)
 	expectNoMarkup()
 	refusal.Lift()
 	consumer.Close()

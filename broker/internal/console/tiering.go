@@ -62,7 +62,7 @@ type unreadable struct {
 	Topic  string `json:"topic"`
 	Index  int32  `json:"partition"`
 	Broker int32  `json:"broker"`
-	status.Fault
+	status.Unreadable
 }
 
 func tieringOf(s *status.Survey, partitions []status.PartitionState) tiering {
@@ -76,8 +76,8 @@ func tieringOf(s *status.Survey, partitions []status.PartitionState) tiering {
 		t.History.add(a.Samples)
 		t.addRequests(a.Requests)
 		for _, p := range r.Partitions {
-			if p.ReadError.Message != "" {
-				t.unreadable = append(t.unreadable, unreadable{p.Topic, p.Index, r.Broker, p.ReadError})
+			for _, object := range p.Unreadable {
+				t.unreadable = append(t.unreadable, unreadable{p.Topic, p.Index, r.Broker, object})
 			}
 		}
 	}

@@ -83,6 +83,7 @@ type Recorder struct {
 	mu    sync.Mutex
 	ring  [SamplesKept]Sample
 	taken int // the next goes to ring[taken%SamplesKept]
+	hang  hang
 }
 
 // Record takes samples until Close.
@@ -127,7 +128,11 @@ func (r *Recorder) run(ctx context.Context) {
 
 // totals is Activity without the samples.
 func (r *Recorder) totals() Activity {
-	e, s := r.gauges.Engine(), r.gauges.Store()
+	e := r.gauges.Engine()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := r.gauges.Store() // under the lock, so that hang sees the counters in order
+	r.hang.look(s)
 	a := Activity{
 		Total:      Traffic{UploadedBytes: s.PutBytes, DownloadedBytes: s.GetBytes, CacheHits: e.CacheHits, CacheMisses: e.CacheMisses},
 		CacheBytes: e.CacheBytes, LastFault: Fault{s.LastError, s.LastErrorAt},
@@ -152,6 +157,13 @@ func (r *Recorder) Activity() Activity {
 	next := r.taken % SamplesKept
 	a.Samples = slices.Concat(r.ring[next:min(r.taken, SamplesKept)], r.ring[:next])
 	return a
+}
+
+// hung is the fault of a store that hangs, as of the latest Activity or sample.
+func (r *Recorder) hung() Fault {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.hang.fault
 }
 
 func seconds(d time.Duration) int64 { return int64(d.Round(time.Second) / time.Second) }

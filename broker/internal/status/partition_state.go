@@ -1,9 +1,6 @@
 package status
 
-import (
-	"cmp"
-	"fmt"
-)
+import "fmt"
 
 // PartitionState is a partition's replicas, and its log as the leader has it.
 type PartitionState struct {
@@ -21,15 +18,14 @@ type PartitionState struct {
 
 // LogState is where a partition's records are.
 type LogState struct {
-	LogStart      int64       `json:"log_start"`
-	HighWatermark int64       `json:"high_watermark"`
-	Local         Extent      `json:"local"`
-	Remote        Extent      `json:"remote"`
-	Upload        Upload      `json:"upload"`
-	Compaction    *Compaction `json:"compaction"`
-	// Unreadable names an object that cannot be read from the bucket, and says why.
-	Unreadable Fault `json:"unreadable,omitzero"`
-	LastError  Fault `json:"last_error,omitzero"`
+	LogStart      int64        `json:"log_start"`
+	HighWatermark int64        `json:"high_watermark"`
+	Local         Extent       `json:"local"`
+	Remote        Extent       `json:"remote"`
+	Upload        Upload       `json:"upload"`
+	Compaction    *Compaction  `json:"compaction"`
+	Unreadable    []Unreadable `json:"unreadable,omitempty"`
+	LastError     Fault        `json:"last_error,omitzero"`
 }
 
 // The states of an Upload.
@@ -46,7 +42,8 @@ type Upload struct {
 	Segments   int    `json:"segments"`
 	Bytes      int64  `json:"bytes"`
 	LagSeconds int64  `json:"lag_seconds"`
-	// Reason is empty if they only wait their turn.
+	// Cause is the Wait's. Reason says it in full, and is empty if they only wait their turn.
+	Cause  string `json:"cause,omitzero"`
 	Reason string `json:"reason,omitzero"`
 }
 
@@ -55,7 +52,7 @@ func (p PartitionState) LedBy(id int32) bool { return p.Leader != nil && *p.Lead
 
 // Troubled reports whether an operator should look at the partition.
 func (p PartitionState) Troubled() bool {
-	return p.State != "in_sync" || p.Log == nil || p.Log.Upload.State == UploadStalled || p.Log.LastError.Message != ""
+	return p.State != "in_sync" || p.Log == nil || p.Log.Upload.State == UploadStalled || p.Log.LastError.Message != "" || len(p.Log.Unreadable) > 0
 }
 
 // PartitionStates returns them by topic, then index.
@@ -75,7 +72,7 @@ func (s *Survey) PartitionStates() []PartitionState {
 			state.State = "under_replicated"
 		}
 		if l, ok := leaders[PartitionID{p.Topic, p.Index}]; ok {
-			state.Log = &LogState{l.LogStart, l.HighWatermark, l.Local, l.Remote, l.upload(), l.Compaction, l.ReadError, l.LastError}
+			state.Log = &LogState{l.LogStart, l.HighWatermark, l.Local, l.Remote, l.upload(), l.Compaction, l.Unreadable, l.LastError}
 		}
 		states[i] = state
 	}
@@ -83,19 +80,18 @@ func (s *Survey) PartitionStates() []PartitionState {
 }
 
 func (l Leader) upload() Upload {
-	u := Upload{State: UploadWaiting, Segments: l.Pending.Segments, Bytes: l.Pending.Bytes, LagSeconds: seconds(l.Pending.Lag(l.Report.Time))}
-	failure, hiccup := cmp.Or(l.Report.Bucket.Error, l.UploadError.Message), l.Report.Activity.LastFault
+	u := Upload{State: UploadWaiting, Segments: l.Pending.Segments, Bytes: l.Pending.Bytes, LagSeconds: seconds(l.Pending.Lag(l.Report.Time)), Cause: l.Wait.Cause}
 	switch {
 	case !l.Tiered:
 		u.State = UploadOff
 	case u.Segments == 0:
 		u.State = UploadDone
-	case failure != "":
-		u.State, u.Reason = UploadStalled, failure
+	case l.Wait.Stalled():
+		u.State, u.Reason = UploadStalled, l.Wait.Fault.Message
 	case l.Blocker != nil:
 		u.Reason = fmt.Sprintf("the transaction of producer %d at offset %d is still open", l.Blocker.ProducerID, l.Blocker.First)
-	case hiccup.Time.After(l.Pending.Since): // An upload fails only after several tries.
-		u.Reason = "a request to the store failed " + l.Report.Recount(hiccup)
+	case u.Cause == causeRateLimit:
+		u.Reason = "uploads are at the limit of remote.log.manager.copy.max.bytes.per.second"
 	}
 	return u
 }

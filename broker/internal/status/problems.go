@@ -127,9 +127,9 @@ func (s *Survey) stalls() (lines []string) {
 		var last Fault
 		var lag time.Duration
 		for _, p := range r.Partitions {
-			if p.UploadError.Message != "" && r.Bucket.Error == "" {
+			if p.Wait.Stalled() && r.Bucket.Error == "" {
 				stalled = append(stalled, Placement{Topic: p.Topic, Index: p.Index})
-				last, lag = later(last, p.UploadError), max(lag, p.Pending.Lag(r.Time))
+				last, lag = later(last, p.Wait.Fault), max(lag, p.Pending.Lag(r.Time))
 			}
 		}
 		if len(stalled) > 0 {
@@ -139,6 +139,27 @@ func (s *Survey) stalls() (lines []string) {
 	}
 	return lines
 }
+
+// unreadable gives each broker a line for the objects that it cannot read. Unless
+// asked, it leaves out those that a leader's last error names.
+func (s *Survey) unreadable(ofLeaders bool) (lines []string) {
+	for _, r := range s.Reports {
+		var failing []Placement
+		var objects []Unreadable
+		for _, p := range r.Partitions {
+			some := slices.DeleteFunc(slices.Clone(p.Unreadable), func(u Unreadable) bool { return p.Leader && !ofLeaders && p.LastError.names(u) })
+			if len(some) > 0 {
+				failing, objects = append(failing, Placement{Topic: p.Topic, Index: p.Index}), append(objects, some...)
+			}
+		}
+		if len(objects) > 0 {
+			lines = append(lines, fmt.Sprintf("broker %d cannot read %s of %s; the first: %s", r.Broker, words.Count(len(objects), "object"), Named(failing), objects[0].Message))
+		}
+	}
+	return lines
+}
+
+func (f Fault) names(u Unreadable) bool { return strings.Contains(f.Message, u.Message) }
 
 func later(a, b Fault) Fault {
 	if b.Time.Before(a.Time) {
@@ -161,14 +182,14 @@ func (r *Report) Recount(f Fault) string {
 }
 
 // faults gives each broker a line for the faults of its followers, and if asked
-// those of its leaders. It leaves out what storageProblems explains.
+// those of its leaders. It leaves out what other lines explain.
 func (s *Survey) faults(ofLeaders bool) (lines []string) {
 	for _, r := range s.Reports {
 		var failing []Placement
 		var last Fault
 		for _, p := range r.Partitions {
 			fault := p.LastError
-			if fault.Message == "" || p.Leader && !ofLeaders || r.explained(fault) || fault.Message == p.UploadError.Message {
+			if fault.Message == "" || p.Leader && !ofLeaders || r.explained(fault) || fault.Message == p.Wait.Fault.Message || slices.ContainsFunc(p.Unreadable, fault.names) {
 				continue
 			}
 			failing = append(failing, Placement{Topic: p.Topic, Index: p.Index})
@@ -220,10 +241,10 @@ func (s *Survey) StuckMoves() []string {
 // TierProblems lists what is wrong with storage, and is never nil. The faults of
 // leaders are left out unless asked for.
 func (s *Survey) TierProblems(ofLeaders bool) []string {
-	return append(append([]string{}, s.storageProblems()...), s.faults(ofLeaders)...)
+	return append([]string{}, slices.Concat(s.storageProblems(), s.unreadable(ofLeaders), s.faults(ofLeaders))...)
 }
 
 // Problems lists all that is wrong with the cluster, causes before effects.
 func (s *Survey) Problems() []string {
-	return slices.Concat(s.EtcdProblems(), s.brokerProblems(), s.storageProblems(), PartitionProblems(s.Partitions), s.StuckMoves(), s.faults(true))
+	return slices.Concat(s.EtcdProblems(), s.brokerProblems(), s.storageProblems(), PartitionProblems(s.Partitions), s.StuckMoves(), s.unreadable(true), s.faults(true))
 }

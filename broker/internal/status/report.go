@@ -66,10 +66,17 @@ type Partition struct {
 	// Blocker is the open transaction that keeps all of Pending back, if one does.
 	Blocker *Transaction `json:"blocker,omitempty"`
 
-	// UploadError is why Pending is not being uploaded, and ReadError names an object
-	// that cannot be read. Either may be LastError too.
-	UploadError Fault `json:"upload_error,omitzero"`
-	ReadError   Fault `json:"read_error,omitzero"`
+	// Wait is why Pending is not in the bucket yet. It is zero if nothing is pending.
+	Wait Wait `json:"wait,omitzero"`
+	// Unreadable are the objects that cannot be had from the bucket.
+	Unreadable []Unreadable `json:"unreadable,omitempty"`
+}
+
+// Unreadable is an object that could not be read in the last minute and has not been
+// since, or a manifest that is lost.
+type Unreadable struct {
+	Cause   string `json:"cause"`   // as in a Wait
+	Message string `json:"message"` // names the object
 }
 
 // Transaction is a producer's transaction in one partition. Only its coordinator

@@ -15,11 +15,9 @@ import (
 type Source struct {
 	Settings  *config.Broker
 	BucketURL string
-	Archive   tier.Archive
 	Replicas  *replica.Manager
 	Recorder  *Recorder
-	// BucketTroubles is the Engine's.
-	BucketTroubles func() map[tier.ID]tier.BucketTrouble
+	Faults    func() tier.Faults
 	// EtcdTrouble says why etcd cannot be used, without asking it.
 	EtcdTrouble func() error
 }
@@ -28,7 +26,8 @@ type Source struct {
 // of the bucket or etcd, so it works while they do not.
 func (s Source) Report(topics []string) Report {
 	report := Report{Broker: s.Settings.NodeID, Time: time.Now(), Bucket: Bucket{URL: s.BucketURL}, Disks: []Disk{}, Partitions: []Partition{}}
-	if err := s.Archive.Err(); err != nil {
+	faults := s.Faults()
+	if err := faults.Bucket.Err; err != nil {
 		report.Bucket.Error = err.Error()
 	}
 	for _, d := range s.Replicas.Disks() {
@@ -39,17 +38,31 @@ func (s Source) Report(topics []string) Report {
 		_, named := slices.BinarySearch(topics, topic)
 		return named || len(topics) == 0
 	}
-	troubles := map[PartitionID]tier.BucketTrouble{}
-	for id, trouble := range s.BucketTroubles() {
-		troubles[PartitionID{id.Topic, id.Partition}] = trouble
-	}
-	for _, r := range s.Replicas.Reports() {
-		if wanted(r.Topic) {
-			report.Partitions = append(report.Partitions, describe(r, troubles[PartitionID{r.Topic, r.Index}]))
-		}
-	}
 	report.Cluster, report.Activity = s.cluster(wanted), s.Recorder.Activity()
+	obstacles := obstaclesOf(faults, s.Recorder.hung(), report.Cluster.EtcdError, report.Time)
+	uploads, unreadable := byName(faults.Uploads), byName(faults.Unreadable)
+	for _, r := range s.Replicas.Reports() {
+		if !wanted(r.Topic) {
+			continue
+		}
+		p, id := describe(r), PartitionID{r.Topic, r.Index}
+		if p.Pending.Segments > 0 {
+			p.Wait = obstacles.wait(p, uploads[id])
+		}
+		for _, f := range unreadable[id] {
+			p.Unreadable = append(p.Unreadable, Unreadable{f.Reason, f.Err.Error()})
+		}
+		report.Partitions = append(report.Partitions, p)
+	}
 	return report
+}
+
+func byName[V any](byID map[tier.ID]V) map[PartitionID]V {
+	named := make(map[PartitionID]V, len(byID))
+	for id, v := range byID {
+		named[PartitionID{id.Topic, id.Partition}] = v
+	}
+	return named
 }
 
 func (s Source) cluster(wanted func(topic string) bool) Cluster {
@@ -104,7 +117,7 @@ func place(im *meta.Image, p *meta.Partition) Placement {
 	return out
 }
 
-func describe(r replica.Report, trouble tier.BucketTrouble) Partition {
+func describe(r replica.Report) Partition {
 	p := Partition{
 		Topic: r.Topic, Index: r.Index, Leader: r.Leader, Epoch: r.State.Epoch, Tiered: r.Tiered,
 		LogStart: r.Start, Stable: r.Stable, HighWatermark: r.HighWatermark,
@@ -121,10 +134,7 @@ func describe(r replica.Report, trouble tier.BucketTrouble) Partition {
 	for _, f := range r.Followers {
 		p.Followers = append(p.Followers, Follower(f))
 	}
-	p.LastError, p.ReadError = faultOf(r.Err, r.ErrAt), faultOf(trouble.Read, trouble.ReadAt)
-	if p.Pending.Segments > 0 {
-		p.UploadError = faultOf(trouble.Upload, trouble.UploadAt)
-	}
+	p.LastError = faultOf(r.Err, r.ErrAt)
 	return p
 }
 
