@@ -32,7 +32,6 @@ type Sources struct {
 	Transactions func() txn.Stats
 	Refusals     func() map[limit.Limit]int64
 	Status       func(topics []string) status.Report
-	Faults       func() tier.Faults
 	Latencies    func() []store.Latency
 	EtcdSize     func() *cluster.Size
 }
@@ -61,7 +60,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		m.groups(s.Groups())
 		m.transactions(s.Transactions())
 		m.blockers(report)
-		m.faults(report, s.Faults())
+		m.faults(report)
 	}
 }
 
