@@ -38,10 +38,11 @@ type Config struct {
 
 // Console does nothing and holds nothing while nobody looks.
 type Console struct {
-	mux    *http.ServeMux
-	addr   string
-	latest *shared[*snapshot]
-	cancel context.CancelFunc
+	mux     *http.ServeMux
+	addr    string
+	latest  *shared[*snapshot]
+	drawing turns
+	cancel  context.CancelFunc
 }
 
 // New returns a Console of the cluster that a broker is in.
@@ -53,18 +54,18 @@ func New(cfg Config) *Console {
 }
 
 func showing(gather func() *snapshot) *Console {
-	c := &Console{mux: http.NewServeMux(), latest: &shared[*snapshot]{make: gather}}
+	c := &Console{mux: http.NewServeMux(), latest: &shared[*snapshot]{make: gather}, drawing: make(turns, 1)}
 	route(c, "/{$}", "/cluster", "cluster", (*snapshot).viewCluster)
-	route(c, "/topics", "/topics", "topics", (*snapshot).viewTopics)
-	route(c, "/topics/{name}", "/topics/{name}", "topic", (*snapshot).viewTopic)
-	route(c, "/tiering", "/tiering", "tiering", (*snapshot).viewTiering)
-	route(c, "/groups", "/groups", "groups", (*snapshot).viewGroups)
-	route(c, "/groups/{name}", "/groups/{name}", "group", (*snapshot).viewGroup)
+	route(c, "/topics", "/topics", "topics", (*snapshot).viewTopics, "q", "only", "limit", mainPage)
+	route(c, "/topics/{name}", "/topics/{name}", "topic", (*snapshot).viewTopic, "group", "only", "limit", mainPage)
+	route(c, "/tiering", "/tiering", "tiering", (*snapshot).viewTiering, "q", "only", "limit", mainPage, unreadablePage)
+	route(c, "/groups", "/groups", "groups", (*snapshot).viewGroups, "q", "limit", mainPage)
+	route(c, "/groups/{name}", "/groups/{name}", "group", (*snapshot).viewGroup, "q", "limit", mainPage, membersPage)
 	for _, name := range []string{"console.css", "icon.svg"} {
 		c.mux.HandleFunc("GET /"+name, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, "pages/"+name) })
 	}
 	c.mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
-		refuse(w, r, notFound("there is nothing at %s; the console begins at /, and its API at %s/cluster", r.URL.Path, apiPrefix))
+		notFound("there is nothing at %s; the console begins at /, and its API at %s/cluster", r.URL.Path, apiPrefix).answer(r).send(w)
 	})
 	return c
 }
@@ -86,22 +87,28 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c.mux.ServeHTTP(w, r)
 }
 
-// route serves a view as a page and as JSON.
-func route[V any](c *Console, path, apiPath, template string, view func(*snapshot, query) (V, *refusal)) {
+// route serves a view, which takes these parameters, as a page and as JSON.
+func route[V any](c *Console, path, apiPath, template string, view func(*snapshot, query) (V, *refusal), parameters ...string) {
 	serve := func(w http.ResponseWriter, r *http.Request) {
-		q, refused := parseQuery(r)
+		q, refused := parseQuery(r, parameters)
 		if refused != nil {
-			refuse(w, r, refused)
+			refused.answer(r).send(w)
 			return
 		}
 		s := c.latest.get()
-		switch v, refused := view(s, q); {
-		case refused != nil:
-			refuse(w, r, refused)
-		case forAPI(r):
-			writeJSON(w, http.StatusOK, v)
-		default:
-			writePage(w, http.StatusOK, page[V]{template, q, &s.origin, &s.overview, v})
+		var a answer
+		draw := func() {
+			switch v, refused := view(s, q); {
+			case refused != nil:
+				a = refused.answer(r)
+			case forAPI(r):
+				a = asJSON(http.StatusOK, v)
+			default:
+				a = asPage(http.StatusOK, page[V]{template, q, &s.origin, &s.overview, v})
+			}
+		}
+		if c.drawing.take(r.Context(), draw) {
+			a.send(w) // after the turn, which a slow viewer must not hold
 		}
 	}
 	c.mux.HandleFunc("GET "+path, serve)
@@ -124,10 +131,9 @@ func badRequest(format string, args ...any) *refusal {
 	return &refusal{http.StatusBadRequest, fmt.Sprintf(format, args...)}
 }
 
-func refuse(w http.ResponseWriter, r *http.Request, why *refusal) {
+func (why *refusal) answer(r *http.Request) answer {
 	if forAPI(r) {
-		writeJSON(w, why.code, why)
-	} else {
-		writePage(w, why.code, page[*refusal]{Name: "refusal", View: why})
+		return asJSON(why.code, why)
 	}
+	return asPage(why.code, page[*refusal]{Name: "refusal", View: why})
 }

@@ -81,6 +81,7 @@ func TestWhatIsRefused(t *testing.T) {
 		"/topics?limit=501":                       {400, "imit takes a number from 1 to 500"},
 		"/topics?only=good":                       {400, "takes the word problems"},
 		"/topics?serach=a":                        {400, "here is no parameter"},
+		"/groups?only=problems":                   {400, "here is no parameter"},
 		"/topics?q=%zz":                           {400, "annot read the query"},
 		"/topics?q=" + strings.Repeat("x", 1<<10): {400, "may have 1024"},
 		"/topics?only=+Problems&page=2147483647":  {200, "2147483647"},

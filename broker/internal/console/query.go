@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"net/http"
@@ -8,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/firn/firn/broker/internal/words"
 )
 
 const (
@@ -40,7 +43,11 @@ type query struct {
 	values url.Values
 }
 
-func parseQuery(r *http.Request) (query, *refusal) {
+// parseQuery refuses any parameter but these and, on a page, refresh.
+func parseQuery(r *http.Request, parameters []string) (query, *refusal) {
+	if !forAPI(r) {
+		parameters = append(slices.Clip(parameters), "refresh")
+	}
 	if len(r.URL.RawQuery) > maxQueryBytes {
 		return query{}, badRequest("the query has %d bytes, and may have %d", len(r.URL.RawQuery), maxQueryBytes)
 	}
@@ -50,6 +57,9 @@ func parseQuery(r *http.Request) (query, *refusal) {
 	}
 	q := query{name: r.PathValue("name"), limit: defaultLimit, pages: map[string]int{}, path: r.URL.EscapedPath(), values: values}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
+		if !slices.Contains(parameters, key) {
+			return query{}, badRequest("there is no parameter %q here, only %s", key, cmp.Or(words.List(parameters, len(parameters)), "the path"))
+		}
 		var refused *refusal
 		switch text := strings.TrimSpace(values.Get(key)); key {
 		case "q":
@@ -66,8 +76,6 @@ func parseQuery(r *http.Request) (query, *refusal) {
 			q.Refresh, refused = wholeNumber(key, text, maxRefresh)
 		case mainPage, membersPage, unreadablePage:
 			q.pages[key], refused = wholeNumber(key, text, math.MaxInt32)
-		default:
-			refused = badRequest("there is no parameter %q; there are q, only, group, limit, page, members_page, unreadable_page and refresh", key)
 		}
 		if refused != nil {
 			return query{}, refused

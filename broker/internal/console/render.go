@@ -74,24 +74,36 @@ func (p page[V]) API() string {
 	return apiPrefix + q.With("refresh", "")
 }
 
-func writePage[V any](w http.ResponseWriter, code int, p page[V]) {
-	var body bytes.Buffer
-	if err := templates().ExecuteTemplate(&body, p.Name+".html", p); err != nil {
-		http.Error(w, "cannot draw the page: "+err.Error(), http.StatusInternalServerError)
-		return
-	}
-	if p.Query.Refresh > 0 {
-		w.Header().Set("Refresh", strconv.Itoa(p.Query.Refresh))
-	}
-	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.WriteHeader(code)
-	_, _ = body.WriteTo(w) // The viewer has left.
+// An answer is a page or JSON, ready to be sent.
+type answer struct {
+	code, refresh int
+	contentType   string
+	body          []byte
+	err           error // why it could not be drawn
 }
 
-func writeJSON[V any](w http.ResponseWriter, code int, view V) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(view) // The viewer has left.
+func asPage[V any](code int, p page[V]) answer {
+	var body bytes.Buffer
+	err := templates().ExecuteTemplate(&body, p.Name+".html", p)
+	return answer{code, p.Query.Refresh, "text/html; charset=utf-8", body.Bytes(), err}
+}
+
+func asJSON[V any](code int, view V) answer {
+	body, err := json.Marshal(view)
+	return answer{code, 0, "application/json", append(body, '\n'), err}
+}
+
+func (a answer) send(w http.ResponseWriter) {
+	if a.err != nil {
+		http.Error(w, "cannot draw the answer: "+a.err.Error(), http.StatusInternalServerError)
+		return
+	}
+	if a.refresh > 0 {
+		w.Header().Set("Refresh", strconv.Itoa(a.refresh))
+	}
+	w.Header().Set("Content-Type", a.contentType)
+	w.WriteHeader(a.code)
+	_, _ = w.Write(a.body) // The viewer has left.
 }
 
 // clip makes a user's text fit to be shown. The template escapes the markup in it.
