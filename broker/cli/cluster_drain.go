@@ -59,14 +59,14 @@ func (d *drain) plan(s *survey) ([][]int32, error) {
 }
 
 func (d *drain) conclude(c *client, s *survey) error {
-	if left := s.heldBy(d.leaving...); len(left) > 0 {
+	if left := s.HeldBy(d.leaving...); len(left) > 0 {
 		if offline := those(left, status.Placement.Offline); len(offline) > 0 {
 			return fmt.Errorf("the drain of %s is not finished: there is no leader to copy %s from\n%s", brokersNamed(d.leaving), partitionsNamed(offline), reviveAdvice(offline))
 		}
 		return fmt.Errorf("the drain of %s is not finished: %s came there meanwhile\nRun the command again", brokersNamed(d.leaving), partitionsNamed(left))
 	}
 	for _, id := range d.leaving {
-		if s.broker(id).Live {
+		if s.Broker(id).Live {
 			fmt.Fprintf(c.out, "Broker %d holds no replica. Stop it before new topics are placed on it, and then run 'firn cluster remove %[1]d'.\n", id)
 		} else {
 			fmt.Fprintf(c.out, "Broker %d holds no replica. If it is gone for good, run 'firn cluster remove %[1]d'.\n", id)

@@ -56,13 +56,13 @@ func removeBroker(ctx context.Context, c *client, id int32) error {
 
 // checkRemovable only improves the advice: the cluster makes the same checks.
 func (s *survey) checkRemovable(id int32) error {
-	held, b := s.heldBy(id), s.broker(id)
+	held, b := s.HeldBy(id), s.Broker(id)
 	switch {
 	case len(held) > 0 && b.Live:
 		return fmt.Errorf("it is up, and holds a replica of %s\nRun 'firn cluster drain %d', stop the broker, and then remove it", partitionsNamed(held), id)
 	case len(held) > 0:
 		return fmt.Errorf("it holds a replica of %s\nRun 'firn cluster drain %d' first, which works while the broker is down", partitionsNamed(held), id)
-	case b.Stopping || s.silent[id] != nil:
+	case b.Stopping || s.Silent[id] != nil:
 		return errors.New("it still holds a session\nIf it has just stopped, try again after broker.session.timeout.ms")
 	case b.Live:
 		return errors.New("it is up\nStop the broker, and then remove it")

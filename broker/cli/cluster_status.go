@@ -53,7 +53,7 @@ partition would go offline or fall under min.insync.replicas.`,
 		case toStop >= 0:
 			return s.safeToStop(c.out, toStop)
 		case asJSON:
-			return emitJSON(c.out, s.shared().Overview(c.addresses(ctx)))
+			return emitJSON(c.out, s.Overview(c.addresses(ctx)))
 		}
 		return s.writeStatus(c.out, c.addresses(ctx))
 	})
@@ -79,7 +79,7 @@ func (c *client) addresses(ctx context.Context) map[int32]string {
 }
 
 func (s *survey) writeStatus(out io.Writer, addresses map[int32]string) error {
-	o := s.shared().Overview(addresses)
+	o := s.Overview(addresses)
 	controller := "none"
 	if s.Controller >= 0 {
 		controller = brokersNamed([]int32{s.Controller})
@@ -138,7 +138,7 @@ func (s *survey) safeToStop(out io.Writer, id int32) error {
 	if err := s.checkRegistered(id); err != nil {
 		return err
 	}
-	if !s.broker(id).Live {
+	if !s.Broker(id).Live {
 		fmt.Fprintf(out, "Broker %d is down already.\n", id)
 		return nil
 	}
@@ -153,7 +153,7 @@ func (s *survey) reasonsToStay(id int32) (reasons []string) {
 	gone := append(s.absent(), id)
 	var single, offline, underMin, awaiting []status.Placement
 	var lacking []int32
-	for _, p := range s.heldBy(id) {
+	for _, p := range s.HeldBy(id) {
 		switch left := status.Without(p.InSync, gone); {
 		case slices.Contains(p.Candidates, id):
 			awaiting = append(awaiting, p)
@@ -189,7 +189,7 @@ func (s *survey) reasonsToStay(id int32) (reasons []string) {
 	}
 
 	// Only the brokers that stay need etcd: they take over its leaderships, and drop it from ISRs.
-	cutOff := slices.ContainsFunc(s.reports, func(r status.Report) bool { return r.Broker != id && r.Cluster.EtcdError != "" })
+	cutOff := slices.ContainsFunc(s.Reports, func(r status.Report) bool { return r.Broker != id && r.Cluster.EtcdError != "" })
 	if cutOff && slices.ContainsFunc(s.Partitions, func(p status.Placement) bool { return slices.Contains(p.InSync, id) }) {
 		reasons = slices.Concat(reasons, []string{"Without etcd no other broker can take its place"}, s.etcdProblems())
 	}

@@ -12,12 +12,12 @@ import (
 
 // surveyOf returns a cluster of brokers 1 to 4, with these down, and a topic of these partitions.
 func surveyOf(down []int32, partitions ...status.Placement) *survey {
-	s := &survey{Cluster: status.Cluster{ID: "abc", Controller: 1}, silent: map[int32]error{}}
+	s := &survey{status.Survey{Cluster: status.Cluster{ID: "abc", Controller: 1}, Silent: map[int32]error{}}}
 	for id := int32(1); id <= 4; id++ {
 		live := !slices.Contains(down, id)
 		s.Brokers = append(s.Brokers, status.Broker{ID: id, Live: live})
 		if live {
-			s.reports = append(s.reports, status.Report{Broker: id, Bucket: status.Bucket{URL: "s3://logs"}})
+			s.Reports = append(s.Reports, status.Report{Broker: id, Bucket: status.Bucket{URL: "s3://logs"}})
 		}
 	}
 	for i, p := range partitions {
@@ -60,12 +60,12 @@ func digits(text string) (ids []int32) {
 func TestStatusOfATroubledCluster(t *testing.T) {
 	s := surveyOf([]int32{3}, on("123", "12"), on("31", "1"), awaiting("3", "3"), movingTo("12", "14"), movingTo("12", "13"))
 	s.Throttle, s.Brokers[1].Rack = 5<<20, "east\n"
-	s.reports[1].Cluster.EtcdError = "no answer"
-	s.reports[2].Bucket.URL = "s3://other"
-	s.reports[0].Partitions = []status.Partition{{
+	s.Reports[1].Cluster.EtcdError = "no answer"
+	s.Reports[2].Bucket.URL = "s3://other"
+	s.Reports[0].Partitions = []status.Partition{{
 		Topic: "t", Index: 3, Leader: true, Local: status.Extent{Start: 100, End: 200, Bytes: 100 << 20}, Remote: status.Extent{End: 150},
 	}}
-	s.reports[2].Partitions = []status.Partition{{Topic: "t", Index: 3, Local: status.Extent{Start: 150, End: 160}}}
+	s.Reports[2].Partitions = []status.Partition{{Topic: "t", Index: 3, Local: status.Extent{Start: 150, End: 160}}}
 	var out strings.Builder
 	if err := s.writeStatus(&out, map[int32]string{1: "a:9092", 2: "b:9092", 3: "c:9092"}); err != nil {
 		t.Fatal(err)
@@ -115,7 +115,7 @@ func TestWhetherBrokerOneIsSafeToStop(t *testing.T) {
 		"it is down":             {surveyOf([]int32{1}, awaiting("1", "1")), ""},
 		"it is out of sync":      {surveyOf(nil, on("123", "2")), ""},
 		"the harm is elsewhere":  {surveyOf([]int32{3}, awaiting("3", "3"), on("124", "124")), ""},
-		"only it lacks etcd":     {with(surveyOf(nil, healthy), func(s *survey) { s.reports[0].Cluster.EtcdError = "away" }), ""},
+		"only it lacks etcd":     {with(surveyOf(nil, healthy), func(s *survey) { s.Reports[0].Cluster.EtcdError = "away" }), ""},
 		"the only copy":          {surveyOf(nil, healthy, on("1", "1")), "1 partition (t-1) would go offline: there is no other copy"},
 		"the last in sync":       {surveyOf(nil, on("123", "1")), "(t-0) would go offline: no other replica is in sync\nWait for brokers 2 and 3"},
 		"another is down":        {surveyOf([]int32{3}, on("213", "21")), "(t-0) would fall under min.insync.replicas, and refuse writes with acks=all\nWait for broker 3"},
@@ -123,8 +123,8 @@ func TestWhetherBrokerOneIsSafeToStop(t *testing.T) {
 		"a newcomer is no spare": {surveyOf(nil, movingTo("12", "123")), "Wait for broker 3"},
 		"an election needs it":   {surveyOf([]int32{2}, awaiting("12", "12")), "would stay offline"},
 		"another is stopping":    {with(surveyOf(nil, healthy), func(s *survey) { s.Brokers[1].Stopping = true }), "Wait for broker 2"},
-		"another has just died":  {with(surveyOf(nil, healthy), func(s *survey) { s.silent[3] = errors.New("refused") }), "Wait for broker 3"},
-		"another lacks etcd":     {with(surveyOf(nil, healthy), func(s *survey) { s.reports[1].Cluster.EtcdError = "away" }), "Without etcd"},
+		"another has just died":  {with(surveyOf(nil, healthy), func(s *survey) { s.Silent[3] = errors.New("refused") }), "Wait for broker 3"},
+		"another lacks etcd":     {with(surveyOf(nil, healthy), func(s *survey) { s.Reports[1].Cluster.EtcdError = "away" }), "Without etcd"},
 	} {
 		var out strings.Builder
 		err := c.survey.safeToStop(&out, 1)

@@ -128,11 +128,11 @@ func (m *mover) prepare(ctx context.Context) (*survey, []move, error) {
 	if err := m.goal.check(ctx, m.client, s); err != nil {
 		return nil, nil, err
 	}
-	if !m.dryRun && !slices.ContainsFunc(s.reports, func(r status.Report) bool { return r.Cluster.EtcdError == "" }) {
+	if !m.dryRun && !slices.ContainsFunc(s.Reports, func(r status.Report) bool { return r.Cluster.EtcdError == "" }) {
 		return nil, nil, fmt.Errorf("nothing can be reassigned without etcd: %s", s.EtcdError)
 	}
-	for _, id := range slices.Sorted(maps.Keys(s.silent)) {
-		writeLines(m.log, []string{fmt.Sprintf("Note: broker %d does not answer, and counts as down: %v", id, s.silent[id])})
+	for _, id := range slices.Sorted(maps.Keys(s.Silent)) {
+		writeLines(m.log, []string{fmt.Sprintf("Note: broker %d does not answer, and counts as down: %v", id, s.Silent[id])})
 	}
 	moves, err := s.movesTo(m.goal)
 	return s, moves, err

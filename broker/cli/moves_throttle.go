@@ -62,7 +62,7 @@ func (t *throttle) impose(ctx context.Context, c *client, s *survey, moves []mov
 		}
 	}
 	fmt.Fprintf(c.out, "Copying is throttled to %s a second for each broker.\n", formatSize(t.rate))
-	if own := s.brokers(func(b status.Broker) bool { return b.Throttle > 0 }); len(own) > 0 {
+	if own := s.BrokerIDs(func(b status.Broker) bool { return b.Throttle > 0 }); len(own) > 0 {
 		fmt.Fprintf(c.log, "Note: a rate that is set on a broker itself outranks --throttle, and there is one on %s.\n", brokersNamed(own))
 	}
 	return nil

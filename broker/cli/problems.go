@@ -36,7 +36,7 @@ func moveNotes(partitions []status.Placement) []string {
 	return nil
 }
 
-func (s *survey) buckets() []string      { return marked("Bucket: ", s.shared().Buckets()) }
-func (s *survey) etcdProblems() []string { return flagged(s.shared().EtcdProblems()) }
-func (s *survey) stuckMoves() []string   { return flagged(s.shared().StuckMoves()) }
-func (s *survey) tierProblems() []string { return flagged(s.shared().TierProblems(false)) }
+func (s *survey) buckets() []string      { return marked("Bucket: ", s.Buckets()) }
+func (s *survey) etcdProblems() []string { return flagged(s.EtcdProblems()) }
+func (s *survey) stuckMoves() []string   { return flagged(s.StuckMoves()) }
+func (s *survey) tierProblems() []string { return flagged(s.TierProblems(false)) }

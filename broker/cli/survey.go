@@ -16,11 +16,7 @@ import (
 )
 
 // survey is a [status.Survey] with at least one report.
-type survey struct {
-	status.Cluster
-	reports []status.Report
-	silent  map[int32]error
-}
+type survey struct{ status.Survey }
 
 type partitionID struct {
 	topic string
@@ -45,20 +41,16 @@ func (c *client) survey(ctx context.Context, topics []string) (*survey, error) {
 		})
 		return report, err
 	}
-	var s status.Survey
+	s := new(survey)
 	s.Ask(listed.Brokers.NodeIDs(), ask)
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return nil, ctx.Err()
 	}
 	if len(s.Reports) == 0 {
-		return nil, cmp.Or((&survey{silent: s.Silent}).silence(), errors.New("the broker knows of no live broker, not even itself; see its log"))
+		return nil, cmp.Or(s.silence(), errors.New("the broker knows of no live broker, not even itself; see its log"))
 	}
 	s.Complete(listed.Brokers.NodeIDs(), ask)
-	return &survey{s.Cluster, s.Reports, s.Silent}, nil
-}
-
-func (s *survey) shared() *status.Survey {
-	return &status.Survey{Cluster: s.Cluster, Reports: s.reports, Silent: s.silent}
+	return s, nil
 }
 
 func (c *client) report(ctx context.Context, id int32, topics []string) (status.Report, error) {
@@ -86,21 +78,15 @@ func (c *client) report(ctx context.Context, id int32, topics []string) (status.
 // silence is an error for the brokers that did not answer, if there are any.
 func (s *survey) silence() error {
 	var failures []error
-	for _, id := range slices.Sorted(maps.Keys(s.silent)) {
-		failures = append(failures, fmt.Errorf("no status from broker %d: %w", id, s.silent[id]))
+	for _, id := range slices.Sorted(maps.Keys(s.Silent)) {
+		failures = append(failures, fmt.Errorf("no status from broker %d: %w", id, s.Silent[id]))
 	}
 	return errors.Join(failures...)
 }
 
-func (s *survey) broker(id int32) status.Broker { return s.Broker(id) }
-
-func (s *survey) brokers(wanted func(status.Broker) bool) []int32 { return s.BrokerIDs(wanted) }
-
-func (s *survey) heldBy(ids ...int32) []status.Placement { return s.HeldBy(ids...) }
-
 // checkRegistered refuses an id that is no broker's.
 func (s *survey) checkRegistered(id int32) error {
-	if all := s.brokers(func(status.Broker) bool { return true }); !slices.Contains(all, id) {
+	if all := s.BrokerIDs(func(status.Broker) bool { return true }); !slices.Contains(all, id) {
 		return fmt.Errorf("there is no broker %d; the cluster has %s", id, brokersNamed(all))
 	}
 	return nil
@@ -108,7 +94,7 @@ func (s *survey) checkRegistered(id int32) error {
 
 // absent returns the brokers that cannot be counted on: down, stopping or silent.
 func (s *survey) absent() []int32 {
-	return s.brokers(func(b status.Broker) bool { return !b.Live || b.Stopping || s.silent[b.ID] != nil })
+	return s.BrokerIDs(func(b status.Broker) bool { return !b.Live || b.Stopping || s.Silent[b.ID] != nil })
 }
 
 // leader is a partition as the broker that leads it reports it.
@@ -122,10 +108,10 @@ type leader struct {
 
 func (s *survey) leaders() map[partitionID]leader {
 	leaders := make(map[partitionID]leader)
-	for id, l := range s.shared().Leaders() {
+	for id, l := range s.Leaders() {
 		leaders[partitionID{id.Topic, id.Index}] = leader{*l.Partition, l.Report, map[int32]int64{}}
 	}
-	for _, r := range s.reports {
+	for _, r := range s.Reports {
 		for _, p := range r.Partitions {
 			if l, ok := leaders[partitionID{p.Topic, p.Index}]; ok && !p.Leader {
 				l.ends[r.Broker] = p.Local.End

@@ -40,10 +40,9 @@ type tierStatusJSON struct {
 }
 
 func (s *survey) tierJSON(topics kadm.TopicDetails) tierStatusJSON {
-	all := s.shared()
 	return tierStatusJSON{
-		all.Buckets(), all.TierProblems(false),
-		slices.DeleteFunc(all.PartitionStates(), func(p status.PartitionState) bool { return !topics.Has(p.Topic) }),
+		s.Buckets(), s.TierProblems(false),
+		slices.DeleteFunc(s.PartitionStates(), func(p status.PartitionState) bool { return !topics.Has(p.Topic) }),
 	}
 }
 

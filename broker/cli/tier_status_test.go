@@ -36,7 +36,7 @@ func TestTierStatusOfThreeBrokersWithOneBucketProblem(t *testing.T) {
 	topics := kadm.TopicDetails{"orders": {Topic: "orders", Partitions: kadm.PartitionDetails{0: {}, 1: {Partition: 1}, 2: {Partition: 2}}}}
 
 	var out strings.Builder
-	s := &survey{reports: reports}
+	s := &survey{status.Survey{Reports: reports}}
 	writeLines(&out, slices.Concat(s.buckets(), s.tierProblems()))
 	if err := tierTable(topics, s).write(&out); err != nil {
 		t.Fatal(err)
