@@ -1,6 +1,7 @@
 package memfs
 
 import (
+	"hash/crc32"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -15,11 +16,12 @@ const (
 // AfterPowerCut returns a copy of the disk as a machine would find it if the
 // power failed now. By the seed, each unsynced write is kept, lost or torn, and
 // each unsynced change to a directory is kept or lost, in no order. The
-// original is not affected.
+// original is not affected. Each path draws its own luck, so a name with a nonce
+// changes nothing for the others.
 func (m *FS) AfterPowerCut(seed uint64) *FS {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	c := powerCut{random: rand.New(rand.NewPCG(seed, 0)), kept: map[*move]bool{}, disk: &FS{capacity: m.capacity}}
+	c := powerCut{seed: seed, kept: map[*move]bool{}, disk: &FS{capacity: m.capacity}}
 	switch seed {
 	case LoseAll:
 	case KeepAll:
@@ -27,26 +29,31 @@ func (m *FS) AfterPowerCut(seed uint64) *FS {
 	default:
 		// Even odds alone would hardly ever lose one step among many.
 		odds := []float64{0, 0.5, 0.5, 0.9, 0.9, 1}
-		c.dataLuck, c.entryLuck = odds[c.random.IntN(len(odds))], odds[c.random.IntN(len(odds))]
+		random := c.randomFor("")
+		c.dataLuck, c.entryLuck = odds[random.IntN(len(odds))], odds[random.IntN(len(odds))]
 	}
-	c.disk.root = c.survivor(m.root)
+	c.disk.root = c.survivor(m.root, "/")
 	return c.disk
 }
 
 type powerCut struct {
-	random *rand.Rand
+	seed uint64
 	// The chances that an unsynced step is kept whole.
 	dataLuck, entryLuck float64
 	kept                map[*move]bool
 	disk                *FS
 }
 
-func (c *powerCut) survivor(n *node) *node {
-	s := &node{modified: n.modified, holders: 1}
+func (c *powerCut) randomFor(path string) *rand.Rand {
+	return rand.New(rand.NewPCG(c.seed, uint64(crc32.ChecksumIEEE([]byte(path)))))
+}
+
+func (c *powerCut) survivor(n *node, path string) *node {
+	s, random := &node{modified: n.modified, holders: 1}, c.randomFor(path)
 	if !n.isDir() {
 		s.data = slices.Clone(n.durableData)
 		for _, e := range n.edits {
-			s.data = c.strike(e, s.data)
+			s.data = c.strike(random, e, s.data)
 		}
 		s.durableData = slices.Clone(s.data)
 		c.disk.used += int64(len(s.data))
@@ -55,29 +62,29 @@ func (c *powerCut) survivor(n *node) *node {
 	s.entries = maps.Clone(n.durableEntries)
 	for _, mv := range n.moves {
 		if _, decided := c.kept[mv]; !decided {
-			c.kept[mv] = mv.synced || c.random.Float64() < c.entryLuck
+			c.kept[mv] = mv.synced || random.Float64() < c.entryLuck
 		}
 		if c.kept[mv] {
 			mv.applyTo(n, s.entries)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.entries)) {
-		s.entries[name] = c.survivor(s.entries[name])
+		s.entries[name] = c.survivor(s.entries[name], path+name+"/")
 	}
 	s.durableEntries = maps.Clone(s.entries)
 	return s
 }
 
 // strike applies what is left of an unsynced edit.
-func (c *powerCut) strike(e edit, content []byte) []byte {
-	if c.random.Float64() < c.dataLuck {
+func (c *powerCut) strike(random *rand.Rand, e edit, content []byte) []byte {
+	if random.Float64() < c.dataLuck {
 		return e.applyTo(content)
 	}
 	if e.truncate || c.dataLuck == 0 {
 		return content
 	}
-	tear := c.random.IntN(len(e.data))
-	switch c.random.IntN(4) {
+	tear := random.IntN(len(e.data))
+	switch random.IntN(4) {
 	case 0:
 		return content
 	case 1: // Only the end arrived.

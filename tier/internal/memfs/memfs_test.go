@@ -151,6 +151,21 @@ func TestNamesAreDurableOnlyAfterSyncDir(t *testing.T) {
 	wantOutcomes(t, disk, "d(c=1)", "d()", "")
 }
 
+func TestWhatAPowerCutLeavesOfAFileDoesNotDependOnOtherNames(t *testing.T) {
+	after := func(neighbour string, seed uint64) string {
+		disk := memfs.New()
+		must(t, write(disk, "/log", os.O_CREATE, 0, "records", false), write(disk, neighbour, os.O_CREATE, 0, "trash", false), disk.SyncDir("/"))
+		data, err := disk.AfterPowerCut(seed).ReadFile("/log")
+		must(t, err)
+		return string(data)
+	}
+	for seed := range uint64(100) {
+		if before, behind := after("/a", seed), after("/z", seed); before != behind {
+			t.Fatalf("seed %d leaves %q beside /a, and %q beside /z", seed, before, behind)
+		}
+	}
+}
+
 func TestReplaceLeavesTheOldFileOrTheNew(t *testing.T) {
 	seen := map[string]bool{}
 	for n, done := 1, false; !done; n++ {
