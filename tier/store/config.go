@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"net/url"
 	"path/filepath"
 	"strconv"
@@ -32,6 +33,14 @@ type Config struct {
 	// driver's usual chain: environment, credential files, the machine's role.
 	AccessKey string
 	SecretKey string
+	// Encryption is how the store is to encrypt every object that is written:
+	// none, sse-s3 or sse-kms. Empty, like none, leaves that to the bucket.
+	Encryption string
+	// KMSKeyID names the key for sse-kms. Empty means the store's default key.
+	KMSKeyID string
+	// CAFile is a PEM file of the authorities that may vouch for the store.
+	// Empty means the system's.
+	CAFile string
 	// PathStyle names the bucket in the path of a request, not in its host.
 	PathStyle bool
 	// CreateBucket lets Probe create a bucket that is missing.
@@ -42,6 +51,9 @@ type Config struct {
 	// MinFreeBytes is the space that Bulk objects leave free on the disk of a
 	// file:// bucket.
 	MinFreeBytes int64
+	// Logger is told where the credentials come from, and when they cannot be
+	// renewed. It may be nil.
+	Logger *slog.Logger
 }
 
 // Check finds, without any I/O, the mistakes for which [Open] refuses a Config.
