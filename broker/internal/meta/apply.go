@@ -81,6 +81,15 @@ func (im *Image) Reload(keys []Event, revision int64) (*Image, error) {
 			next.topicsByID[i], next.topics[j] = old, old
 		}
 	}
+	if next.acls.revision == im.acls.revision {
+		next.acls = im.acls
+	}
+	if next.users.revision == im.users.revision {
+		next.users = im.users
+	}
+	if next.quotas.revision == im.quotas.revision {
+		next.quotas = im.quotas
+	}
 	return next, nil
 }
 
@@ -88,6 +97,12 @@ func (im *Image) Reload(keys []Event, revision int64) (*Image, error) {
 // state of, if there is any. A restore can raise etcd's revision, but not a key's.
 func (im *Image) lostIn(next *Image) string {
 	switch {
+	case next.acls.revision < im.acls.revision:
+		return "the list of ACLs"
+	case next.users.revision < im.users.revision:
+		return "the list of users"
+	case next.quotas.revision < im.quotas.revision:
+		return "the list of quotas"
 	case next.CatalogRevision < im.CatalogRevision:
 		return "the list of topics"
 	case next.producersRevision < im.producersRevision:
@@ -143,6 +158,15 @@ func (b *builder) apply(dir, rest string, e Event) (err error) {
 		return b.applyTombstone(rest, e)
 	case partitionsDir:
 		return b.applyPartition(rest, e)
+	case aclsDir:
+		b.acls = new(*b.acls)
+		return b.acls.apply(e, parseACL)
+	case usersDir:
+		b.users = new(*b.users)
+		return b.users.apply(e, parseUserName)
+	case quotasDir:
+		b.quotas = new(*b.quotas)
+		return b.quotas.apply(e, parseEntity)
 	}
 	return err
 }

@@ -25,6 +25,9 @@ const (
 	topicsDir        = "topics"
 	tombstonesDir    = "tombstones"
 	partitionsDir    = "partitions"
+	aclsDir          = "acls"
+	usersDir         = "users"
+	quotasDir        = "quotas"
 )
 
 // What a key under partitionsDir holds.

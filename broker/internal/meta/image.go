@@ -24,8 +24,8 @@ type Image struct {
 	Cluster    Cluster
 	Controller int32 // NoBroker between two controllers
 
-	// CatalogRevision is that of the last change to what a cluster description
-	// shows: topics, their replicas and settings, and tombstones.
+	// CatalogRevision is that of the last change to users, or to what a cluster
+	// description shows: topics, their replicas and settings, tombstones, ACLs and quotas.
 	CatalogRevision int64
 	// RolesRevision moves with brokers, settings and partitions' states, and stands
 	// still through the far more frequent pointers and log starts.
@@ -40,13 +40,19 @@ type Image struct {
 	groupSettings         groupSettingsValue
 	groupSettingsRevision int64
 
+	acls   *ACLs
+	users  *Users
+	quotas *Quotas
+
 	controllerRevision int64
 	producerIDs        producerIDsValue
 	producersRevision  int64
 }
 
 // Empty returns the image of an etcd that holds nothing.
-func Empty() *Image { return &Image{Controller: NoBroker} }
+func Empty() *Image {
+	return &Image{Controller: NoBroker, acls: new(ACLs), users: new(Users), quotas: new(Quotas)}
+}
 
 // Topic returns the topic of that name, or nil.
 func (im *Image) Topic(name string) *Topic {
