@@ -1,0 +1,60 @@
+package sasl
+
+import (
+	"fmt"
+	"strings"
+)
+
+// modules are the login modules of Kafka, by the mechanisms that they serve.
+var modules = map[string]string{
+	Plain:       "org.apache.kafka.common.security.plain.PlainLoginModule",
+	ScramSHA256: "org.apache.kafka.common.security.scram.ScramLoginModule",
+	ScramSHA512: "org.apache.kafka.common.security.scram.ScramLoginModule",
+	OAuthBearer: "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule",
+}
+
+// JAAS is a value of sasl.jaas.config: one login module and its options.
+type JAAS struct {
+	Module  string
+	Options map[string]string
+}
+
+// Serves fails unless the module is Kafka's own for the mechanism. Another is
+// Java code that Firn cannot run, and might have checked more.
+func (j JAAS) Serves(mechanism string) error {
+	want, ok := modules[mechanism]
+	switch {
+	case !ok:
+		return unknownMechanism(mechanism)
+	case j.Module != want:
+		return fmt.Errorf("%s needs the login module %s, and this names another", mechanism, want)
+	}
+	return nil
+}
+
+// Users returns PLAIN's passwords, from the options user_NAME="password".
+func (j JAAS) Users() map[string]string { return j.withPrefix("user_") }
+
+// Login returns who the options say that a client is. For OAUTHBEARER, the
+// token's URL is a setting of its own, which the caller adds.
+func (j JAAS) Login(mechanism string) Login {
+	if mechanism != OAuthBearer {
+		return Login{Mechanism: mechanism, User: j.Options["username"], Password: j.Options["password"]}
+	}
+	return Login{Mechanism: mechanism, Token: TokenConfig{
+		ClientID:     j.Options["clientId"],
+		ClientSecret: j.Options["clientSecret"],
+		Scope:        j.Options["scope"],
+		Extensions:   j.withPrefix("extension_"),
+	}}
+}
+
+func (j JAAS) withPrefix(prefix string) map[string]string {
+	found := map[string]string{}
+	for key, value := range j.Options {
+		if name, ok := strings.CutPrefix(key, prefix); ok {
+			found[name] = value
+		}
+	}
+	return found
+}
