@@ -10,9 +10,10 @@ import (
 // FetchResponse is a Fetch response whose records are still where they are stored. It owns their
 // spans: pass it to Writer.WriteFetch or call Release.
 type FetchResponse struct {
-	ErrorCode int16
-	SessionID int32
-	Topics    []FetchTopic
+	ThrottleMillis int32
+	ErrorCode      int16
+	SessionID      int32
+	Topics         []FetchTopic
 
 	// Brokers says where to reach the leaders that the partitions name.
 	Brokers []kmsg.FetchResponseBroker
@@ -79,7 +80,7 @@ type fetchEncoder struct {
 }
 
 func (e fetchEncoder) response(r *FetchResponse) {
-	e.buf = kbin.AppendInt32(e.buf, 0) // throttle time
+	e.buf = kbin.AppendInt32(e.buf, r.ThrottleMillis)
 	if e.version >= 7 {
 		e.buf = kbin.AppendInt16(e.buf, r.ErrorCode)
 		e.buf = kbin.AppendInt32(e.buf, r.SessionID)

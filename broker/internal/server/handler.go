@@ -2,9 +2,11 @@ package server
 
 import (
 	"context"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth"
 	"github.com/firn/firn/protocol"
 )
 
@@ -28,7 +30,10 @@ type Request struct {
 	Listener string
 	// Host is the client's IP address.
 	Host string
-	// Broker is set if the client says that it is another broker.
+	// Principal is who the client has shown itself to be, or else [auth.Anonymous].
+	Principal auth.Principal
+	// Broker is set if the client says that it is another broker, on the inter-broker
+	// listener, and its principal may be one.
 	Broker bool
 	// Partitions is how many the request names.
 	Partitions int
@@ -53,4 +58,11 @@ type Answer interface {
 	// call, and is made even on a broken connection, so it frees what the
 	// answer holds.
 	Send(w *protocol.Writer, to protocol.Header) error
+}
+
+// A Throttler is an Answer that may hold its client to a quota.
+type Throttler interface {
+	// Throttle is for how long, from the moment that Handle returns, nothing more is read
+	// from the connection. It is called once, before Await and Send.
+	Throttle() time.Duration
 }

@@ -55,6 +55,28 @@ func NewBroker(t T, settings ...Settings) *Broker {
 	return b
 }
 
+// Secure gives the listener at Addr a security protocol, such as SASL_SSL, which is then its
+// name too. Brokers call each other there, unless the cluster is cuttable.
+func (b *Broker) Secure(protocol string) {
+	for _, key := range []string{"listeners", "advertised.listeners"} {
+		if listeners, ok := b.Settings[key]; ok {
+			b.Settings[key] = strings.Replace(listeners, "PLAINTEXT://"+b.Addr, protocol+"://"+b.Addr, 1)
+		}
+	}
+	if protocols, ok := b.Settings["listener.security.protocol.map"]; ok {
+		b.Settings["listener.security.protocol.map"] = protocols + "," + protocol + ":" + protocol
+	}
+	b.Settings["inter.broker.listener.name"] = cmp.Or(b.Settings["inter.broker.listener.name"], protocol)
+}
+
+// Listen adds a listener that is named for its security protocol, and returns it as an
+// endpoint whose clients have opts.
+func (b *Broker) Listen(protocol string, opts ...kgo.Opt) *Endpoint {
+	e := &Endpoint{t: b.t, Addr: FreeAddr(b.t), replicas: b.replicas, opts: opts}
+	b.Settings["listeners"] += "," + protocol + "://" + e.Addr
+	return e
+}
+
 // StartBroker is NewBroker and Start.
 func StartBroker(t T, settings ...Settings) *Broker {
 	t.Helper()

@@ -32,6 +32,11 @@ func NewEndpoint(t T, addr string, replicas int16) *Endpoint {
 	return &Endpoint{Addr: addr, t: t, replicas: replicas}
 }
 
+// Use adds opts, such as TLS and a login, to every client that e makes from now on.
+func (e *Endpoint) Use(opts ...kgo.Opt) {
+	e.opts, e.adminSeeds = slices.Concat(e.opts, opts), nil
+}
+
 // Client returns a client with those Options, which is closed when the test ends.
 func (e *Endpoint) Client(opts ...kgo.Opt) *kgo.Client {
 	e.t.Helper()

@@ -74,6 +74,14 @@ func StartCluster(t T, spec ClusterSpec) *Cluster {
 	return c
 }
 
+// Use is [Endpoint.Use] for the cluster and each of its brokers.
+func (c *Cluster) Use(opts ...kgo.Opt) {
+	c.Endpoint.Use(opts...)
+	for _, b := range c.Brokers {
+		b.Use(opts...)
+	}
+}
+
 // For returns the cluster as a subtest uses it: what fails there fails t. Such
 // subtests may run in parallel, and must neither start nor stop a broker.
 func (c *Cluster) For(t T) *Cluster {
