@@ -38,17 +38,35 @@ type Fetched struct {
 // the store is failing, it returns none and sets More; watchers are woken when
 // it is worth asking again.
 func (l *Log) Read(offset int64, maxBytes int, atLeastOne bool) (Fetched, error) {
-	return l.read(offset, maxBytes, atLeastOne, toCommitted)
+	return l.read(nil, offset, maxBytes, atLeastOne, toCommitted)
 }
 
 // ReadStable is Read up to the last stable offset, for read_committed consumers.
 func (l *Log) ReadStable(offset int64, maxBytes int, atLeastOne bool) (Fetched, error) {
-	return l.read(offset, maxBytes, atLeastOne, toStable)
+	return l.read(nil, offset, maxBytes, atLeastOne, toStable)
+}
+
+// Consumer says how one client reads.
+type Consumer struct {
+	// Stable is set for read_committed.
+	Stable bool
+	// Allowance, unless nil, limits what is downloaded for it.
+	Allowance *Allowance
+}
+
+// ReadAs is Read or ReadStable for c. While its allowance is spent, records that
+// would have to be downloaded are on their way for longer; no others are affected.
+func (l *Log) ReadAs(c Consumer, offset int64, maxBytes int, atLeastOne bool) (Fetched, error) {
+	r := toCommitted
+	if c.Stable {
+		r = toStable
+	}
+	return l.read(c.Allowance.inner(), offset, maxBytes, atLeastOne, r)
 }
 
 // ReadUncommitted is Read up to the log's end, for followers. It leaves out no batch.
 func (l *Log) ReadUncommitted(offset int64, maxBytes int, atLeastOne bool) (Fetched, error) {
-	return l.read(offset, maxBytes, atLeastOne, toEnd)
+	return l.read(nil, offset, maxBytes, atLeastOne, toEnd)
 }
 
 // reach is how far a read goes.
@@ -60,7 +78,7 @@ const (
 	toEnd
 )
 
-func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, r reach) (f Fetched, err error) {
+func (l *Log) read(own *cache.Allowance, offset int64, maxBytes int, atLeastOne bool, r reach) (f Fetched, err error) {
 	var v view
 	defer func() {
 		if r == toEnd && err == nil {
@@ -82,7 +100,7 @@ func (l *Log) read(offset int64, maxBytes int, atLeastOne bool, r reach) (f Fetc
 
 		s, onDisk := v.hot.Segment(offset)
 		if !onDisk {
-			found := l.readCold(offset, maxBytes, atLeastOne)
+			found := l.readCold(own, offset, maxBytes, atLeastOne)
 			if f.Records = found.Span; r == toStable {
 				f.Aborted = byFirst(found.Aborts)
 			}
@@ -138,13 +156,13 @@ func byFirst(aborts segment.Aborts) (sorted []Transaction) {
 
 // readCold takes the manifest only now that offset is known to be evicted: one
 // from before the eviction might not reach it.
-func (l *Log) readCold(offset int64, maxBytes int, atLeastOne bool) cache.Found {
+func (l *Log) readCold(own *cache.Allowance, offset int64, maxBytes int, atLeastOne bool) cache.Found {
 	m := l.view().manifest
 	if m == nil || len(m.Entries) == 0 || offset < m.Entries[0].Base {
 		// It is being loaded, or the log start has just passed offset.
 		return cache.Found{}
 	}
-	found, err := l.cold.Read(m, offset, maxBytes, atLeastOne)
+	found, err := l.cold.Read(m, own, offset, maxBytes, atLeastOne)
 	if !errors.Is(err, cache.ErrPending) {
 		l.noteCold(offset, err)
 	}

@@ -33,8 +33,9 @@ type Cache struct {
 	pool  *pool
 	ahead *readAhead
 
-	claims       atomic.Int64 // of all Readers
-	hits, misses atomic.Int64
+	// The claims of all Readers. Those under an Allowance count apart, so that they crowd out no others.
+	claims, limitedClaims atomic.Int64
+	hits, misses          atomic.Int64
 }
 
 // Stats are a Cache's counters. All but Bytes only grow.

@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/firn/firn/tier/internal/manifest"
@@ -21,12 +22,21 @@ const (
 
 var errBusy = errors.New("too many cold reads are waiting for the store")
 
+// request is what a claim is for. Clients with different allowances share none, or one
+// would wait for the other's.
+type request struct {
+	offset int64
+	own    *Allowance
+}
+
 // claim is the wait that a Read must not do itself. Its goroutine gets the
 // block for one offset, wakes the reader, and keeps the block pinned until the
 // reader has come for it. So every reader advances, however small the cache.
 type claim struct {
 	// collected receives, from the first Read to see the outcome, how much longer to keep it.
 	collected chan time.Duration
+	// asked is set by each Read that finds the claim pending.
+	asked atomic.Bool
 
 	// The Reader's lock guards the outcome. A settled claim with neither block
 	// nor error has found that no batch follows.
@@ -42,33 +52,55 @@ func (c *claim) keepFor(d time.Duration) {
 	}
 }
 
-// claim sees to it that offset is claimed, and returns ErrPending if it is.
-func (r *Reader) claim(m *manifest.Manifest, offset int64) error {
+// admit counts a new claim, if there is room for it.
+func (c *Cache) admit(own *Allowance) (err error) {
+	if all, its := c.count(own, 1); its > maxOwnClaims {
+		err = ErrPending // The client has enough to wait for, and its next fetch asks again.
+	} else if all > maxClaims {
+		err = errBusy
+	}
+	if err != nil {
+		c.count(own, -1)
+	}
+	return err
+}
+
+// count adds to the claims, and returns those of the same kind and those of own.
+func (c *Cache) count(own *Allowance, n int64) (all, its int64) {
+	if own == nil {
+		return c.claims.Add(n), 0
+	}
+	return c.limitedClaims.Add(n), own.claims.Add(n)
+}
+
+// claim sees to it that req is claimed, and returns ErrPending if it is.
+func (r *Reader) claim(m *manifest.Manifest, req request) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.claims[offset] != nil {
+	if c := r.claims[req]; c != nil {
+		c.asked.Store(true)
 		return ErrPending
 	}
-	if r.cache.claims.Add(1) > maxClaims {
-		r.cache.claims.Add(-1)
-		return errBusy
+	if err := r.cache.admit(req.own); err != nil {
+		return err
 	}
 	c := &claim{collected: make(chan time.Duration, 1)}
-	if !r.cache.crew.start(func() { r.pursue(c, m, offset) }) {
-		r.cache.claims.Add(-1)
+	c.asked.Store(true)
+	if !r.cache.crew.start(func() { r.pursue(c, m, req) }) {
+		r.cache.count(req.own, -1)
 		return ErrClosed
 	}
-	r.claims[offset] = c
+	r.claims[req] = c
 	r.cache.misses.Add(1)
 	return ErrPending
 }
 
-// redeem returns the outcome of the claim on offset, with the block pinned once
+// redeem returns the outcome of the claim on req, with the block pinned once
 // more, or ErrPending if there is none yet.
-func (r *Reader) redeem(offset int64) (*block, error) {
+func (r *Reader) redeem(req request) (*block, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	c := r.claims[offset]
+	c := r.claims[req]
 	switch {
 	case c == nil || !c.settled:
 		return nil, ErrPending
@@ -80,12 +112,12 @@ func (r *Reader) redeem(offset int64) (*block, error) {
 	return nil, c.err
 }
 
-// collect says that a Read at offset was served, to the end of the first block
+// collect says that req was served, to the end of the first block
 // or not, and reports whether it had been claimed.
-func (r *Reader) collect(offset int64, finished bool) bool {
+func (r *Reader) collect(req request, finished bool) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	c := r.claims[offset]
+	c := r.claims[req]
 	switch {
 	case c == nil:
 		return false
@@ -98,8 +130,16 @@ func (r *Reader) collect(offset int64, finished bool) bool {
 }
 
 // pursue is the life of a claim.
-func (r *Reader) pursue(c *claim, m *manifest.Manifest, offset int64) {
-	b, err := r.locate(m, offset)
+func (r *Reader) pursue(c *claim, m *manifest.Manifest, req request) {
+	b, err := r.locate(m, req.offset, toll{own: req.own, wanted: func() bool {
+		defer r.wake() // A long poll that still waits then asks again.
+		return c.asked.Swap(false)
+	}})
+	if errors.Is(err, errLapsed) {
+		r.withdraw(req)
+		r.wake() // for a Read that came in between
+		return
+	}
 	r.note(r.ctx, err)
 	r.mu.Lock()
 	c.settled, c.block, c.err = true, b, err
@@ -110,13 +150,17 @@ func (r *Reader) pursue(c *claim, m *manifest.Manifest, offset int64) {
 		c.wait(r.ctx)
 	}
 
-	r.mu.Lock()
-	delete(r.claims, offset)
-	r.mu.Unlock()
-	r.cache.claims.Add(-1)
+	r.withdraw(req)
 	if b != nil {
 		r.cache.pool.unpin(b)
 	}
+}
+
+func (r *Reader) withdraw(req request) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.claims, req)
+	r.cache.count(req.own, -1)
 }
 
 func (c *claim) wait(ctx context.Context) {
@@ -135,13 +179,13 @@ func (c *claim) wait(ctx context.Context) {
 }
 
 // locate pins and returns the first block with a batch that ends above offset, if any.
-func (r *Reader) locate(m *manifest.Manifest, offset int64) (*block, error) {
+func (r *Reader) locate(m *manifest.Manifest, offset int64, t toll) (*block, error) {
 	open := opener(func(e manifest.Entry) (*node, error) { return r.cache.index.await(r.ctx, r.dir, e) })
 	for at, err := range open.places(m.Entries, offset) {
 		if err != nil {
 			return nil, err
 		}
-		b, err := r.cache.pool.await(r.ctx, at, r.cache.pool.inTurn)
+		b, err := r.cache.pool.await(r.ctx, at, t)
 		if err != nil || b.end > offset {
 			return b, err
 		}

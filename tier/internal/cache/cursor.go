@@ -17,7 +17,7 @@ const (
 	maxCursors = 512
 )
 
-// cursor follows one consumer through a log. Fetches do not say who sends
+// cursor follows one consumer through a log. Reads do not say who makes
 // them, so a consumer is known only by going on where a read ended.
 type cursor struct {
 	reader *Reader
@@ -63,8 +63,8 @@ type progress struct {
 	missed     bool
 }
 
-// follow notes a Read, and reads ahead if that continues another.
-func (a *readAhead) follow(r *Reader, m *manifest.Manifest, p progress) {
+// follow notes a Read, and reads ahead at its expense if it continues another.
+func (a *readAhead) follow(r *Reader, m *manifest.Manifest, own *Allowance, p progress) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.closed || r.closed() {
@@ -85,7 +85,7 @@ func (a *readAhead) follow(r *Reader, m *manifest.Manifest, p progress) {
 		a.advance(c, p)
 	}
 	if _, ok := a.sequential[c]; ok {
-		a.extend(c, m)
+		a.extend(c, m, own)
 	}
 	// Only now, so that downloads which c has taken over are not abandoned.
 	for _, twin := range twins {

@@ -11,15 +11,16 @@ import (
 // download is one GET of adjacent blocks. Each is usable as soon as it has come.
 type download struct {
 	blocks []*block
+	payer  *Allowance
 	// demanded is the position of the last block that someone waits for, or -1.
 	// Those before it stand in its way, and so are as urgent. The pool's lock guards it.
 	demanded int64
 }
 
 // await pins and returns the block at a place, from the store if need be.
-func (p *pool) await(ctx context.Context, at place, pay toll) (*block, error) {
+func (p *pool) await(ctx context.Context, at place, t toll) (*block, error) {
 	for {
-		b, err := p.demand(ctx, at, pay)
+		b, err := p.demand(ctx, at, t)
 		if err != nil {
 			return nil, err
 		}
@@ -40,20 +41,20 @@ func (p *pool) await(ctx context.Context, at place, pay toll) (*block, error) {
 }
 
 // demand pins the block at a place, and sees to it that it is on its way.
-func (p *pool) demand(ctx context.Context, at place, pay toll) (*block, error) {
+func (p *pool) demand(ctx context.Context, at place, t toll) (*block, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.blocks[at.address()] == nil {
 		p.mu.Unlock()
-		leave, err := p.enter(ctx, at, pay)
+		leave, err := p.enter(ctx, at, t)
 		p.mu.Lock()
 		switch {
 		case err != nil:
 			return nil, err
 		case p.blocks[at.address()] != nil:
 			leave()
-			p.limit.Refund(int64(at.Length))
-		case p.begin([]place{at}, leave) == nil:
+			p.refund(t.own, at)
+		case p.begin([]place{at}, t.own, leave) == nil:
 			return nil, ErrClosed
 		}
 	}
@@ -69,7 +70,7 @@ func (p *pool) demand(ctx context.Context, at place, pay toll) (*block, error) {
 // want reads ahead. It returns the blocks for a prefix of some adjacent places:
 // those that the pool already has or else, if a slot is spare, those that one
 // new GET will bring. That GET counts in running, which stays within limit.
-func (p *pool) want(places []place, running *atomic.Int32, limit int) []*block {
+func (p *pool) want(places []place, own *Allowance, running *atomic.Int32, limit int) []*block {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var blocks []*block
@@ -86,9 +87,9 @@ func (p *pool) want(places []place, running *atomic.Int32, limit int) []*block {
 		}
 	}
 	if absent > 0 && int(running.Load()) < limit {
-		if allowed, leave := p.enterEarly(places[:absent]); len(allowed) > 0 {
+		if allowed, leave := p.enterEarly(places[:absent], own); len(allowed) > 0 {
 			running.Add(1)
-			blocks = p.begin(allowed, func() { leave(); running.Add(-1) })
+			blocks = p.begin(allowed, own, func() { leave(); running.Add(-1) })
 		}
 	}
 	for _, b := range blocks {
@@ -99,8 +100,8 @@ func (p *pool) want(places []place, running *atomic.Int32, limit int) []*block {
 }
 
 // begin starts a download, and returns its blocks: none if the cache is closed.
-func (p *pool) begin(places []place, leave func()) []*block {
-	d := &download{demanded: -1}
+func (p *pool) begin(places []place, payer *Allowance, leave func()) []*block {
+	d := &download{payer: payer, demanded: -1}
 	for _, at := range places {
 		d.blocks = append(d.blocks, &block{place: at, done: make(chan struct{}), download: d})
 	}
@@ -126,7 +127,7 @@ func (p *pool) run(d *download) {
 		p.gate.report(at, err)
 	}
 	for _, b := range d.blocks[finished:] {
-		p.limit.Refund(int64(b.Length))
+		p.refund(d.payer, b.place)
 		p.finish(b, err)
 	}
 }

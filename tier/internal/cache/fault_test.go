@@ -236,7 +236,7 @@ func TestCloseAtAnyMomentLeavesNothingButLiveSpans(t *testing.T) {
 		simulate(t, 16*mib, func(t *testing.T, r *rig) {
 			l := r.evenLog(8, 16, 256*kib)
 			l.consume(0, 1, mib)
-			span, err := l.reader.Read(l.manifest, 0, 1, true)
+			span, err := l.reader.Read(l.manifest, nil, 0, 1, true)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -273,7 +273,7 @@ func TestAReaderIsClosedWithItsCacheBeforeItsOwnContextSaysSo(t *testing.T) {
 		r.cache.Close()
 		synctest.Wait()
 		_, fault := l.reader.LastError()
-		if claim := l.reader.claim(l.manifest, 0); !errors.Is(lookup, ErrClosed) || !errors.Is(claim, ErrClosed) || fault != nil {
+		if claim := l.reader.claim(l.manifest, request{}); !errors.Is(lookup, ErrClosed) || !errors.Is(claim, ErrClosed) || fault != nil {
 			t.Errorf("a lookup ended with %v, a claim with %v, and the last error is %v", lookup, claim, fault)
 		}
 	})

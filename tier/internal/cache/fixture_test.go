@@ -56,7 +56,7 @@ func newRig(t tester, budget int64, latency time.Duration, rate int64) *rig {
 	t.Cleanup(func() {
 		c := r.cache
 		c.Close()
-		if s.running() != 0 || c.claims.Load() != 0 || len(c.pool.blocks) != 0 || c.pool.held.Load() != 0 ||
+		if s.running() != 0 || c.claims.Load()+c.limitedClaims.Load() != 0 || len(c.pool.blocks) != 0 || c.pool.held.Load() != 0 ||
 			c.pool.arena.memory != nil || c.ahead.held != 0 || len(c.ahead.cursors) != 0 ||
 			!c.pool.gate.slots.TryAcquire(maxDownloads) || !c.pool.gate.early.TryAcquire(maxEarly) {
 			t.Errorf("Close left %d GETs, %d claims, %d blocks of %d bytes, %d bytes of read-ahead, the mapping or a slot",
@@ -84,17 +84,22 @@ type coldLog struct {
 	manifest *manifest.Manifest
 	batches  []batch
 	reader   *Reader
+	own      *Allowance // of whoever reads through this value
 
 	meta   segment.Meta // of the segment being written
 	pieces [][]byte
 
+	*bell
+}
+
+type bell struct {
 	mu    sync.Mutex
 	woken chan struct{} // closed and replaced by each wake
 }
 
 func (r *rig) newLog() *coldLog {
 	r.logs++
-	l := &coldLog{rig: r, dir: fmt.Sprint("topic/", r.logs), manifest: &manifest.Manifest{}, woken: make(chan struct{})}
+	l := &coldLog{rig: r, dir: fmt.Sprint("topic/", r.logs), manifest: &manifest.Manifest{}, bell: &bell{woken: make(chan struct{})}}
 	l.reader = r.cache.NewReader(l.dir, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -166,7 +171,7 @@ func (l *coldLog) bytes() int64 { return l.manifest.Entries.Sum().Bytes }
 // read makes one Read, checks it against the model and the budget, and returns
 // the offset to go on from.
 func (l *coldLog) read(offset int64, maxBytes int, atLeastOne bool) (next int64, err error) {
-	span, err := l.reader.Read(l.manifest, offset, maxBytes, atLeastOne)
+	span, err := l.reader.Read(l.manifest, l.own, offset, maxBytes, atLeastOne)
 	defer span.Release()
 	if held := l.rig.cache.Stats().Bytes; held > l.rig.budget {
 		l.rig.t.Errorf("the cache holds %d bytes, and its budget is %d", held, l.rig.budget)

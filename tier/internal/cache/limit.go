@@ -5,27 +5,55 @@ import (
 	"time"
 )
 
-// toll pays the limit on cold reads for a GET that someone waits for.
-type toll func(ctx context.Context, bytes int64) error
-
-// inTurn is a consumer's toll. It waits, ahead of all read-ahead.
-func (p *pool) inTurn(ctx context.Context, bytes int64) error {
-	return p.limit.Wait(ctx, time.Now(), bytes)
+// toll is how a GET that someone waits for pays the limits on cold reads.
+type toll struct {
+	// urgent is set for a lookup. That has no empty answer to give, so it would time out in a queue.
+	urgent bool
+	own    *Allowance
+	wanted func() bool // for own.await
 }
 
-// atOnce is a lookup's toll. A lookup has no empty answer to give, so it would time out in the queue.
-func (p *pool) atOnce(_ context.Context, bytes int64) error {
-	p.limit.Spend(bytes)
-	return nil
+// pay waits, ahead of all read-ahead, unless the toll is urgent.
+func (p *pool) pay(ctx context.Context, t toll, bytes int64) error {
+	if t.urgent {
+		p.limit.Spend(bytes)
+		return nil
+	}
+	if err := t.own.await(ctx, bytes, t.wanted); err != nil {
+		return err
+	}
+	err := p.limit.Wait(ctx, time.Now(), bytes)
+	if err != nil {
+		t.own.limiter().Refund(bytes)
+	}
+	return err
+}
+
+// payEarly pays for read-ahead, if neither limit is in debt.
+func (p *pool) payEarly(own *Allowance, bytes int64) bool {
+	if !own.limiter().TrySpend(bytes) {
+		return false
+	}
+	if !p.limit.TrySpend(bytes) {
+		own.limiter().Refund(bytes)
+		return false
+	}
+	return true
+}
+
+// refund gives back the price of a block that was not downloaded after all.
+func (p *pool) refund(own *Allowance, at place) {
+	own.limiter().Refund(int64(at.Length))
+	p.limit.Refund(int64(at.Length))
 }
 
 // enter waits until the block at a place may be downloaded, as gate.enter does.
-func (p *pool) enter(ctx context.Context, at place, pay toll) (leave func(), err error) {
-	if err := pay(ctx, int64(at.Length)); err != nil {
+func (p *pool) enter(ctx context.Context, at place, t toll) (leave func(), err error) {
+	if err := p.pay(ctx, t, int64(at.Length)); err != nil {
 		return nil, err
 	}
 	if leave, err = p.gate.enter(ctx, at.address()); err != nil {
-		p.limit.Refund(int64(at.Length))
+		p.refund(t.own, at)
 	}
 	return leave, err
 }
@@ -33,10 +61,10 @@ func (p *pool) enter(ctx context.Context, at place, pay toll) (leave func(), err
 // enterEarly returns the first of some places, as many as may be read ahead now. That
 // is none while there is debt, and never over a second's worth, which is therefore the
 // longest that read-ahead can keep a seek waiting.
-func (p *pool) enterEarly(places []place) (allowed []place, leave func()) {
+func (p *pool) enterEarly(places []place, own *Allowance) (allowed []place, leave func()) {
 	var n int
 	var bytes int64
-	for most := p.limit.Rate(); n < len(places) && bytes+int64(places[n].Length) <= most; n++ {
+	for most := min(p.limit.Rate(), own.limiter().Rate()); n < len(places) && bytes+int64(places[n].Length) <= most; n++ {
 		bytes += int64(places[n].Length)
 	}
 	if n == 0 {
@@ -46,7 +74,7 @@ func (p *pool) enterEarly(places []place) (allowed []place, leave func()) {
 	if !ok {
 		return nil, nil
 	}
-	if !p.limit.TrySpend(bytes) {
+	if !p.payEarly(own, bytes) {
 		leave()
 		return nil, nil
 	}

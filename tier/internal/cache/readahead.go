@@ -15,7 +15,7 @@ func (a *readAhead) contest(c *cursor) contest {
 }
 
 // extend fills c's window, as far as that takes no wait.
-func (a *readAhead) extend(c *cursor, m *manifest.Manifest) {
+func (a *readAhead) extend(c *cursor, m *manifest.Manifest, own *Allowance) {
 	if len(c.blocks) > 0 && a.pool.lost(c.blocks[0]) {
 		// The reader has come to a hole, which it would cross at one block a
 		// round trip. So the window is laid anew, and the old one given up
@@ -30,7 +30,7 @@ func (a *readAhead) extend(c *cursor, m *manifest.Manifest) {
 	}
 	for {
 		places := c.nextGet(m, w, min(w.bytes-c.held, a.budget-a.held))
-		blocks := a.pool.want(places, &c.gets, w.gets)
+		blocks := a.pool.want(places, own, &c.gets, w.gets)
 		if len(blocks) == 0 {
 			break
 		}

@@ -162,7 +162,7 @@ func TestHeldSpansStayIntactAndWithinTheBudget(t *testing.T) {
 		l := r.evenLog(1, 80, 256*kib)
 		for _, offset := range []int64{0, 20, 40} {
 			l.consume(offset, offset+1, mib)
-			span, err := l.reader.Read(l.manifest, offset, mib, true)
+			span, err := l.reader.Read(l.manifest, nil, offset, mib, true)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -187,7 +187,7 @@ func TestTheCacheIsStarvedBySpansAndNotByDownloads(t *testing.T) {
 			l := r.evenLog(1, 80, 256*kib)
 			for i := range spans {
 				l.consume(8*i, 8*i+1, mib)
-				span, err := l.reader.Read(l.manifest, 8*i, mib, true)
+				span, err := l.reader.Read(l.manifest, nil, 8*i, mib, true)
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -238,7 +238,7 @@ func TestOneConsumerOfManyPartitionsAdvancesOnAll(t *testing.T) {
 			for slices.Min(offsets) < end {
 				var answer []record.Span
 				for i, l := range logs {
-					span, err := l.reader.Read(l.manifest, offsets[i], mib, len(answer) == 0)
+					span, err := l.reader.Read(l.manifest, nil, offsets[i], mib, len(answer) == 0)
 					if err != nil && !errors.Is(err, ErrPending) || time.Since(began) > time.Minute {
 						t.Fatalf("at the offsets %v: %v", offsets, err)
 					}

@@ -22,16 +22,17 @@ type Reader struct {
 	cancel context.CancelCauseFunc
 
 	mu      sync.Mutex
-	claims  map[int64]*claim // by the offset asked for
+	claims  map[request]*claim
 	fault   error
 	faultAt time.Time
 }
 
 // NewReader returns a Reader for the objects under dir. It calls wake, with no
-// lock held, whenever a download that a Read missed has ended, well or badly.
+// lock held, whenever a download that a Read missed has ended, well or badly, and
+// now and then while one waits for its Allowance.
 func (c *Cache) NewReader(dir string, wake func()) *Reader {
 	ctx, cancel := context.WithCancelCause(c.crew.ctx)
-	return &Reader{cache: c, dir: dir, wake: wake, ctx: ctx, cancel: cancel, claims: make(map[int64]*claim)}
+	return &Reader{cache: c, dir: dir, wake: wake, ctx: ctx, cancel: cancel, claims: make(map[request]*claim)}
 }
 
 // Close gives up the Reader's claims and read-ahead. Its spans stay valid. It
@@ -81,16 +82,18 @@ type Found struct {
 //
 // Read never waits. It returns ErrPending while the first batch is on its way.
 // Any other error is the store's latest fault, and a later Read tries again.
-func (r *Reader) Read(m *manifest.Manifest, offset int64, maxBytes int, atLeastOne bool) (Found, error) {
+// What it has downloaded counts against own.
+func (r *Reader) Read(m *manifest.Manifest, own *Allowance, offset int64, maxBytes int, atLeastOne bool) (Found, error) {
 	if r.closed() {
 		return Found{}, ErrClosed
 	}
+	req := request{offset, own}
 	g := gathering{pool: r.cache.pool, next: offset, room: maxBytes, atLeastOne: atLeastOne}
 	err := r.gather(&g, m)
 	if err != nil {
 		// The claim finds its block even if the way there has left the index.
 		var b *block
-		if b, err = r.redeem(offset); b != nil && g.add(b) {
+		if b, err = r.redeem(req); b != nil && g.add(b) {
 			_ = r.gather(&g, m) // What is missing now is the next Read's concern.
 		}
 	}
@@ -101,14 +104,14 @@ func (r *Reader) Read(m *manifest.Manifest, offset int64, maxBytes int, atLeastO
 	}
 
 	// Read-ahead goes first, so that a missed block can lead a larger GET.
-	r.cache.ahead.follow(r, m, progress{from: offset, next: g.next, bytes: g.weight(), missed: missed})
+	r.cache.ahead.follow(r, m, own, progress{from: offset, next: g.next, bytes: g.weight(), missed: missed})
 	if missed {
-		return Found{}, r.claim(m, offset)
+		return Found{}, r.claim(m, req)
 	}
 	if g.bytes == 0 {
 		return Found{}, nil
 	}
-	if !r.collect(offset, g.next >= g.blocks[0].end) {
+	if !r.collect(req, g.next >= g.blocks[0].end) {
 		r.cache.hits.Add(1)
 	}
 	return Found{g.span(), g.aborts(offset)}, nil

@@ -130,7 +130,7 @@ func (s *search) entry(ctx context.Context, e manifest.Entry) error {
 
 func (s *search) block(ctx context.Context, at place) error {
 	pool := s.reader.cache.pool
-	b, err := pool.await(ctx, at, pool.atOnce)
+	b, err := pool.await(ctx, at, toll{urgent: true})
 	if err != nil {
 		return err
 	}
