@@ -7,9 +7,13 @@ var (
 	i16  = fixed(2)
 	i32  = fixed(4)
 	i64  = fixed(8)
+	f64  = fixed(8)
 	uuid = fixed(16)
 
 	indexes = values(i32).ofPartitions()
+
+	// acl is an ACL, or a filter for them.
+	acl = []field{i8, text, i8.since(1), text, text, i8, i8}
 )
 
 func partitions(item ...field) field { return structs(item...).ofPartitions() }
@@ -79,4 +83,14 @@ var layouts = map[kmsg.Key][]field{
 	kmsg.ConsumerGroupDescribe:      {values(text), i8},
 	kmsg.ListConfigResources:        {values(i8).since(1)},
 	kmsg.DescribeTopicPartitions:    {structs(text), i32, optional(text, i32)},
+
+	kmsg.SASLHandshake:                {text},
+	kmsg.SASLAuthenticate:             {blob},
+	kmsg.DescribeACLs:                 acl,
+	kmsg.CreateACLs:                   {structs(acl...)},
+	kmsg.DeleteACLs:                   {structs(acl...)},
+	kmsg.DescribeClientQuotas:         {structs(text, i8, text), i8},
+	kmsg.AlterClientQuotas:            {structs(structs(text, text), structs(text, f64, i8)), i8},
+	kmsg.DescribeUserSCRAMCredentials: {structs(text)},
+	kmsg.AlterUserSCRAMCredentials:    {structs(text, i8), structs(text, i8, i32, blob, blob)},
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/broker/internal/peer"
+	"github.com/firn/firn/broker/internal/quota"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
 	"github.com/firn/firn/broker/internal/status"
@@ -35,6 +36,7 @@ type Config struct {
 	Fetcher      *fetch.Fetcher
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
+	Quotas       *quota.Quotas // nil limits nobody
 	// Status reports on the named topics, or on all if there are none.
 	Status   func(topics []string) status.Report
 	Refusals *limit.Refusals
@@ -52,6 +54,7 @@ type Handler struct {
 	fetcher    *fetch.Fetcher
 	groups     *group.Coordinator
 	txns       *txn.Coordinator
+	quotas     *quota.Quotas
 	report     func(topics []string) status.Report
 	refusals   *limit.Refusals
 	logger     *slog.Logger
@@ -71,6 +74,7 @@ func New(cfg Config) *Handler {
 		fetcher:    cfg.Fetcher,
 		groups:     cfg.Groups,
 		txns:       cfg.Transactions,
+		quotas:     cfg.Quotas,
 		report:     cfg.Status,
 		refusals:   cfg.Refusals,
 		logger:     cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
