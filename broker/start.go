@@ -77,7 +77,9 @@ func (b *Broker) start(ctx context.Context) error {
 
 // lockDirs comes first: directories that are not this broker's stay untouched.
 func (s *startup) lockDirs() (err error) {
-	if s.bucket, err = store.Open(s.settings.Store); err != nil {
+	bucket := s.settings.Store
+	bucket.Logger = s.logger
+	if s.bucket, err = store.Open(bucket); err != nil {
 		return err
 	}
 	s.onClose(s.bucket.Close)

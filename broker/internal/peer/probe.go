@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/meta"
@@ -27,6 +28,8 @@ type Sight struct {
 	// Logs holds the logs of the topics that were asked for, except those that are
 	// offline for the moment.
 	Logs []Log `json:"logs"`
+	// ErrorCode is all that a probe gets if it is refused.
+	ErrorCode int16 `json:"error_code,omitzero"`
 }
 
 // Log is where a replica ends. Both are -1 for one that is damaged.
@@ -47,6 +50,9 @@ func (d Dialer) Probe(ctx context.Context, cluster string, b *meta.Broker, topic
 	var resp ProbeResponse
 	if err := conn.Do(ctx, &ProbeRequest{Topics: topics}, &resp); err != nil {
 		return Sight{}, err
+	}
+	if err := kerr.ErrorForCode(resp.Sight.ErrorCode); err != nil {
+		return Sight{}, fmt.Errorf("probe broker %d: %w; give this broker's principal ClusterAction, or list it in super.users", b.ID, err)
 	}
 	if s := resp.Sight; s.Cluster != cluster || s.Broker != b.ID || s.Start != b.Start {
 		return Sight{}, fmt.Errorf("another process answers at broker %d's address: broker %d of cluster %s", b.ID, s.Broker, s.Cluster)

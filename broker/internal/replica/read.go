@@ -20,6 +20,8 @@ type Reader struct {
 	AnyReplica bool
 	// Stable is set for a consumer that reads only committed transactions.
 	Stable bool
+	// Allowance, unless nil, limits what is downloaded for a consumer.
+	Allowance *tier.Allowance
 }
 
 // Follows reports whether the reader is another replica.
@@ -101,11 +103,7 @@ func (p *Partition) readAsConsumer(r Read) (Fetched, error) {
 			return f, err
 		}
 	}
-	read := p.log.Read
-	if r.Stable {
-		read = p.log.ReadStable
-	}
-	f, err := read(r.Offset, r.MaxBytes, r.AtLeastOne)
+	f, err := p.log.ReadAs(tier.Consumer{Stable: r.Stable, Allowance: r.Allowance}, r.Offset, r.MaxBytes, r.AtLeastOne)
 	return fetchedOf(f), err
 }
 

@@ -195,7 +195,7 @@ func (l *log) Await(_ context.Context, a tier.Appended, committed bool) error {
 	return errPending
 }
 
-func (l *log) Read(offset int64, maxBytes int, _ bool) (tier.Fetched, error) {
+func (l *log) ReadAs(_ tier.Consumer, offset int64, maxBytes int, _ bool) (tier.Fetched, error) {
 	return l.read(offset, l.committed, maxBytes)
 }
 

@@ -45,8 +45,7 @@ type following interface {
 }
 
 type reading interface {
-	Read(offset int64, maxBytes int, atLeastOne bool) (tier.Fetched, error)
-	ReadStable(offset int64, maxBytes int, atLeastOne bool) (tier.Fetched, error)
+	ReadAs(c tier.Consumer, offset int64, maxBytes int, atLeastOne bool) (tier.Fetched, error)
 	ReadUncommitted(offset int64, maxBytes int, atLeastOne bool) (tier.Fetched, error)
 	FindTime(ctx context.Context, timestamp int64) (tier.Hit, bool, error)
 	FindNewest(context.Context) (tier.Hit, bool, error)

@@ -187,7 +187,7 @@ func (c *connection) decode(frame []byte) (req Request, err error) {
 		extra = brokerItems
 	}
 	e, err := c.server.table.Open(frame, extra)
-	req = Request{Header: e.Header, Listener: c.listener, Host: c.host, Principal: auth.Anonymous, Broker: c.broker, Partitions: e.Partitions, Hold: c.hold, Flush: c.in.beforeWait}
+	req = Request{Header: e.Header, Listener: c.listener, Host: c.host, Principal: auth.Anonymous, Broker: c.broker, Size: len(frame), Partitions: e.Partitions, Hold: c.hold, Flush: c.in.beforeWait}
 	switch {
 	case errors.Is(err, protocol.ErrVersion) && e.Key == kmsg.ApiVersions.Int16():
 		// The answer tells the client which version to try instead.

@@ -35,8 +35,8 @@ type Request struct {
 	// Broker is set if the client says that it is another broker, on the inter-broker
 	// listener, and its principal may be one.
 	Broker bool
-	// Partitions is how many the request names.
-	Partitions int
+	// Size is the length of its frame, and Partitions how many it names.
+	Size, Partitions int
 	// Hold reserves memory until the answer has been sent. Handle calls it before it
 	// makes anything far larger than the request. It may wait for room. After an error
 	// the connection is closed, and no answer matters.

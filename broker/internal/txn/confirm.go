@@ -30,6 +30,9 @@ func (c *Coordinator) Confirm(ctx context.Context, req Addition) []error {
 	})
 	var resp kmsg.AddPartitionsToTxnResponse
 	err = c.checks.Do(ctx, to, &kmsg.AddPartitionsToTxnRequest{Version: checkVersion, Transactions: []kmsg.AddPartitionsToTxnRequestTransaction{asked}}, &resp)
+	if err == nil {
+		err = kerr.ErrorForCode(resp.ErrorCode) // as when this broker lacks ClusterAction
+	}
 	codes := map[Partition]int16{}
 	for _, answer := range resp.Transactions {
 		for _, t := range answer.Topics {

@@ -133,7 +133,20 @@ func (s *Source) Principal(state tls.ConnectionState) (auth.Principal, error) {
 	if len(state.VerifiedChains) == 0 {
 		return auth.Anonymous, nil
 	}
-	subject, err := distinguishedName(state.VerifiedChains[0][0].RawSubject)
+	return s.name(state.VerifiedChains[0][0])
+}
+
+// Self returns who a server with the same rules takes this side for, if it asks.
+func (s *Source) Self() (auth.Principal, error) {
+	own := s.look().tls.Certificates
+	if len(own) == 0 {
+		return auth.Anonymous, nil
+	}
+	return s.name(own[0].Leaf)
+}
+
+func (s *Source) name(cert *x509.Certificate) (auth.Principal, error) {
+	subject, err := distinguishedName(cert.RawSubject)
 	if err != nil {
 		return "", err
 	}
