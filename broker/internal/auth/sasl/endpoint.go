@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,8 @@ import (
 	"net/url"
 	"os"
 	"time"
+
+	"github.com/firn/firn/broker/internal/auth/certs"
 )
 
 const (
@@ -22,6 +25,19 @@ const (
 // endpoint is where keys or tokens come from: an identity provider, or a file.
 type endpoint struct {
 	url *url.URL
+	tls *certs.Source // set once it is open
+}
+
+// openEndpoint reads the stores that tls names, and makes no call.
+func openEndpoint(address string, tls certs.Config) (endpoint, error) {
+	e, err := parseEndpoint(address)
+	if err != nil {
+		return e, err
+	}
+	if e.tls, err = certs.OpenClient(tls, nil); err != nil {
+		return e, fmt.Errorf("sasl.jaas.config: in its options for the identity provider: %w", err)
+	}
+	return e, nil
 }
 
 func parseEndpoint(address string) (endpoint, error) {
@@ -30,7 +46,7 @@ func parseEndpoint(address string) (endpoint, error) {
 	case err != nil: // which would quote the address, and any password in it
 	case u.Scheme == "file" && (u.Host == "" || u.Host == "localhost") && u.Path+u.Opaque != "",
 		(u.Scheme == "https" || u.Scheme == "http") && u.Host != "":
-		return endpoint{u}, nil
+		return endpoint{url: u}, nil
 	}
 	return endpoint{}, errors.New("it must be a URL of the form https://host/path, http://host/path or file:///path")
 }
@@ -63,13 +79,16 @@ func (e endpoint) send(req *http.Request) ([]byte, error) {
 	req.Header.Set("Accept", "application/json")
 	client := http.Client{
 		// Calls are minutes apart, so a kept connection would only be one more thing to close.
-		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true},
+		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: e.tls.Client(), DisableKeepAlives: true},
 		CheckRedirect: checkRedirect,
 		Timeout:       endpointTimeout,
 	}
 	resp, err := client.Do(req)
 	if wrapped := new(*url.Error); errors.As(err, wrapped) {
-		return nil, (*wrapped).Err // without the whole URL
+		err = (*wrapped).Err // without the whole URL
+	}
+	if errors.As(err, new(x509.UnknownAuthorityError)) {
+		return nil, fmt.Errorf(`%w; add the option ssl.truststore.location="FILE" to sasl.jaas.config`, err)
 	} else if err != nil {
 		return nil, err
 	}

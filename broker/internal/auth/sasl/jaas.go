@@ -3,6 +3,8 @@ package sasl
 import (
 	"fmt"
 	"strings"
+
+	"github.com/firn/firn/broker/internal/auth/certs"
 )
 
 // modules are the login modules of Kafka, by the mechanisms that they serve.
@@ -45,8 +47,25 @@ func (j JAAS) Login(mechanism string) Login {
 		ClientID:     j.Options["clientId"],
 		ClientSecret: j.Options["clientSecret"],
 		Scope:        j.Options["scope"],
+		TLS:          j.TLS(),
 		Extensions:   j.withPrefix("extension_"),
 	}}
+}
+
+// TLS returns how to reach an identity provider by https. Kafka takes that from
+// options that are named as its ssl.* settings, and not from those settings.
+func (j JAAS) TLS() certs.Config {
+	ssl := j.withPrefix("ssl.")
+	hostCheck, named := ssl["endpoint.identification.algorithm"]
+	return certs.Config{
+		KeyStore:          certs.Store{Location: ssl["keystore.location"], Password: ssl["keystore.password"]},
+		Key:               ssl["keystore.key"],
+		CertificateChain:  ssl["keystore.certificate.chain"],
+		KeyPassword:       ssl["key.password"],
+		TrustStore:        certs.Store{Location: ssl["truststore.location"], Password: ssl["truststore.password"]},
+		TrustCertificates: ssl["truststore.certificates"],
+		AnyHost:           named && hostCheck == "",
+	}
 }
 
 func (j JAAS) withPrefix(prefix string) map[string]string {

@@ -2,6 +2,7 @@ package sasl
 
 import (
 	"context"
+	"encoding/pem"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -131,12 +132,7 @@ func TestAStartSaysWhyItHasNoKeys(t *testing.T) {
 		"http://user:secret@[":                                                        "must be a URL",
 		"":                                                                            "needs it",
 	} {
-		var got string
-		if s, err := NewServer(t.Context(), Config{Mechanisms: []string{OAuthBearer}, OAuth: oauthConfig(url)}, nil, slog.Default()); err != nil {
-			got = err.Error()
-		} else {
-			s.Close()
-		}
+		got := startFault(t, oauthConfig(url))
 		if expectRefusal(t, url, got, want); strings.Contains(got, "secret") {
 			t.Errorf("the error has a secret: %s", got)
 		}
@@ -146,6 +142,42 @@ func TestAStartSaysWhyItHasNoKeys(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "expected.issuer") || !strings.Contains(err.Error(), "expected.audience") {
 		t.Errorf("without an issuer or audience, the error is %v", err)
 	}
+}
+
+func TestKeysComeByHTTPSOnlyFromATrustedProvider(t *testing.T) {
+	keys := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(jwks(t, newIssuer(t).public())) })
+	plain := httptest.NewServer(keys)
+	defer plain.Close()
+	mux := http.NewServeMux()
+	mux.Handle("/keys", keys)
+	mux.Handle("/clear", http.RedirectHandler(plain.URL, http.StatusFound))
+	provider := httptest.NewUnstartedServer(mux)
+	provider.Config.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
+	provider.StartTLS()
+	defer provider.Close()
+	store := strings.TrimPrefix(fileURL(t, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: provider.Certificate().Raw})), "file://")
+
+	for _, c := range []struct{ path, store, want string }{
+		{"/keys", store, ""},
+		{"/keys", "", "add the option ssl.truststore.location"},
+		{"/keys", store + ".missing", "no such file"},
+		{"/clear", store, "from https to http"},
+	} {
+		jaas, err := ParseJAAS(`m required ssl.truststore.location="` + c.store + `";`)
+		check(t, err)
+		cfg := oauthConfig(provider.URL + c.path)
+		cfg.TLS = jaas.TLS()
+		expectRefusal(t, c.path, startFault(t, cfg), c.want)
+	}
+}
+
+func startFault(t *testing.T, cfg OAuthConfig) string {
+	s, err := NewServer(t.Context(), Config{Mechanisms: []string{OAuthBearer}, OAuth: cfg}, nil, slog.Default())
+	if err != nil {
+		return err.Error()
+	}
+	s.Close()
+	return ""
 }
 
 func FuzzKeys(f *testing.F) {

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/go-jose/go-jose/v4/jwt"
+
+	"github.com/firn/firn/broker/internal/auth/certs"
 )
 
 // TokenConfig says where an OAUTHBEARER client gets its tokens.
@@ -20,6 +22,7 @@ type TokenConfig struct {
 	// URL is sasl.oauthbearer.token.endpoint.url: a provider that grants tokens for
 	// client credentials, or a file that holds one, which is read for each login.
 	URL string
+	TLS certs.Config // for https
 
 	ClientID, ClientSecret, Scope string
 	URLEncode                     bool              // sasl.oauthbearer.header.urlencode
@@ -76,7 +79,7 @@ type grant struct {
 }
 
 func newTokenSource(cfg TokenConfig) (*tokenSource, error) {
-	source, err := parseEndpoint(cfg.URL)
+	source, err := openEndpoint(cfg.URL, cfg.TLS)
 	return &tokenSource{cfg: cfg, source: source, turn: make(chan struct{}, 1)}, err
 }
 

@@ -13,6 +13,8 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
+
+	"github.com/firn/firn/broker/internal/auth/certs"
 )
 
 // OAuthConfig says which tokens a listener accepts. Each field is named after
@@ -20,6 +22,7 @@ import (
 type OAuthConfig struct {
 	JWKSURL     string        // jwks.endpoint.url: https, http or file
 	JWKSRefresh time.Duration // jwks.endpoint.refresh.ms
+	TLS         certs.Config  // for https: JAAS.TLS
 
 	Issuer      string   // expected.issuer
 	AnyIssuer   bool     // allow.unverified.issuer, which counts only without Issuer
@@ -64,7 +67,7 @@ func newVerifier(ctx context.Context, cfg OAuthConfig, logger *slog.Logger) (*ve
 	if err := cfg.Check(); err != nil {
 		return nil, err
 	}
-	source, err := parseEndpoint(cfg.JWKSURL)
+	source, err := openEndpoint(cfg.JWKSURL, cfg.TLS)
 	if err != nil {
 		return nil, err
 	}
