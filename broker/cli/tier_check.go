@@ -20,11 +20,12 @@ const leastTrialBytes, usualTrialBytes, mostTrialBytes = 6 << 20, 64 << 20, 16 <
 
 // storeVerdict is what 'tier check' prints.
 type storeVerdict struct {
-	OK       bool        `json:"ok"`
-	Bucket   string      `json:"bucket"`
-	Steps    []storeStep `json:"steps"`
-	Warnings []string    `json:"warnings"`
-	Notes    []string    `json:"notes"`
+	OK          bool        `json:"ok"`
+	Bucket      string      `json:"bucket"`
+	Credentials string      `json:"credentials_from,omitzero"`
+	Steps       []storeStep `json:"steps"`
+	Warnings    []string    `json:"warnings"`
+	Notes       []string    `json:"notes"`
 }
 
 type storeStep struct {
@@ -93,7 +94,7 @@ interrupted. The exit status is 1 unless every step passed; warnings do not coun
 }
 
 func judgeStore(report store.Report) storeVerdict {
-	v := storeVerdict{OK: true, Bucket: report.URL, Warnings: append([]string{}, report.Warnings...), Notes: append([]string{}, report.Notes...)}
+	v := storeVerdict{OK: true, Bucket: report.URL, Credentials: report.Credentials, Warnings: append([]string{}, report.Warnings...), Notes: append([]string{}, report.Notes...)}
 	for _, s := range report.Steps {
 		step := storeStep{
 			Name: s.Name, Result: "ok", Permission: s.Permission,
@@ -111,7 +112,11 @@ func judgeStore(report store.Report) storeVerdict {
 }
 
 func (v storeVerdict) write(out io.Writer) error {
-	writeLines(out, []string{"Bucket: " + v.Bucket, ""})
+	head := []string{"Bucket: " + v.Bucket}
+	if v.Credentials != "" {
+		head = append(head, "Credentials: from "+v.Credentials)
+	}
+	writeLines(out, append(head, ""))
 	rows := table{{"STEP", "LATENCY", "THROUGHPUT", "RESULT"}}
 	var problems, lacking []string
 	for _, s := range v.Steps {

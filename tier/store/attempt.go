@@ -35,6 +35,9 @@ type attempt struct {
 	// fail cancels the attempt. The first cause given becomes its error.
 	fail  context.CancelCauseFunc
 	stall *time.Timer
+
+	keys       *keys  // what it is signed with, or their successor; nil for a directory
+	encryption string // the algorithm that the answer confirmed
 }
 
 type attemptKey struct{}
@@ -54,6 +57,26 @@ func (b *Bucket) start(ctx context.Context, op op, key string) *attempt {
 	return a
 }
 
+// run calls send once there are keys to sign with. Waiting for those is no stall.
+func (a *attempt) run(send func() error) (err error) {
+	if ring := a.bucket.keyring; ring != nil {
+		a.pause()
+		if a.keys, err = ring.get(a.ctx); err != nil {
+			return err
+		}
+		a.moved()
+	}
+	return send()
+}
+
+// hide is for text from the store, which may echo what it was sent.
+func (a *attempt) hide(text string) string {
+	if a.keys == nil {
+		return text
+	}
+	return hide(text, append(a.bucket.keyring.known(), a.keys)...)
+}
+
 // moved starts the stall timeout afresh.
 func (a *attempt) moved() { a.stall.Reset(a.bucket.cfg.StallTimeout) }
 
@@ -61,7 +84,7 @@ func (a *attempt) moved() { a.stall.Reset(a.bucket.cfg.StallTimeout) }
 func (a *attempt) pause() { a.stall.Stop() }
 
 // end counts the attempt and returns err, or the cause behind it, with the
-// operation and the object.
+// operation and the object, and without secrets.
 func (a *attempt) end(err error) error {
 	a.pause()
 	defer a.fail(nil)
@@ -79,7 +102,7 @@ func (a *attempt) end(err error) error {
 	default:
 		result = resultOf(err)
 	}
-	err = fmt.Errorf("%s %s/%s: %w", a.op, a.bucket, a.key, err)
+	err = a.bucket.explainKey(a.op, fmt.Errorf("%s %s/%s: %w", a.op, a.bucket, a.key, concealed{a.hide(err.Error()), err}))
 	a.bucket.counters.count(a.op, result, err)
 	return err
 }
@@ -96,7 +119,7 @@ func (b *Bucket) request(ctx context.Context, op op, key string, send func(conte
 			return err
 		}
 		a, began := b.start(ctx, op, key), time.Now()
-		fault := a.end(send(a.ctx, d))
+		fault := a.end(a.run(func() error { return send(a.ctx, d) }))
 		b.latencies.observe(op, began)
 		if fault == nil {
 			return nil
@@ -110,7 +133,14 @@ func (b *Bucket) request(ctx context.Context, op op, key string, send func(conte
 // awaitRetry backs off after the given number of failures in a row, the last
 // with fault. It returns an error if there is to be no further attempt.
 func (b *Bucket) awaitRetry(ctx context.Context, fault error, failures int) error {
-	if failures >= maxAttempts || ctx.Err() != nil || !passing(fault) {
+	worthRetry := passing(fault)
+	if r, ok := errors.AsType[*refusal](fault); ok && r.ofKeys() && r.keys != nil {
+		err := b.keyring.replace(ctx, r.keys)
+		if worthRetry = !errors.Is(err, errSameKeys); worthRetry && err != nil {
+			fault = fmt.Errorf("%w, after %w", err, fault)
+		}
+	}
+	if failures >= maxAttempts || ctx.Err() != nil || !worthRetry {
 		return fault
 	}
 	delay := b.backoff << (failures - 1)

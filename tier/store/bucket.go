@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +21,7 @@ type Bucket struct {
 	// driver builds the client on first use, since that reads files.
 	driver    func() (driver, error)
 	transport *transport // nil for a directory
+	keyring   *keyring   // likewise
 
 	backoff  time.Duration // before the first retry
 	partSize int64
@@ -27,6 +29,9 @@ type Bucket struct {
 
 	// digestAll is set once large bodies are known to need Content-MD5 too.
 	digestAll atomic.Bool
+	// unencrypted is set once the store has ignored a request to encrypt.
+	unencrypted atomic.Bool
+
 	abandoned abandoned
 	counters  counters
 
@@ -35,8 +40,9 @@ type Bucket struct {
 
 var _ Store = (*Bucket)(nil)
 
-// Open returns the bucket that cfg describes. It does no I/O, so it fails only
-// as [Config.Check] does; [Bucket.Probe] tells whether the bucket is there.
+// Open returns the bucket that cfg describes. It fails only as [Config.Check] does, or
+// on [Config.CAFile], which is all that it reads; [Bucket.Probe] tells whether the
+// bucket is there.
 func Open(cfg Config) (*Bucket, error) {
 	loc, err := cfg.locate()
 	if err != nil {
@@ -46,7 +52,11 @@ func Open(cfg Config) (*Bucket, error) {
 	b := &Bucket{cfg: cfg, loc: loc, backoff: firstBackoff, partSize: partSize, pageSize: pageSize}
 	b.driver = sync.OnceValues(b.newDriver)
 	if loc.scheme != "file" {
-		b.transport = newTransport(cfg)
+		if b.transport, err = newTransport(cfg); err != nil {
+			return nil, err
+		}
+		find := func(ctx context.Context) (*keys, error) { return findKeys(ctx, cfg, loc.scheme) }
+		b.keyring = newKeyring(find, cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)))
 		b.digestAll.Store(unprotected(loc.endpoint))
 	}
 	return b, nil
@@ -55,9 +65,9 @@ func Open(cfg Config) (*Bucket, error) {
 func (b *Bucket) newDriver() (driver, error) {
 	switch b.loc.scheme {
 	case "s3":
-		return newS3(b.cfg, b.loc, b.transport)
+		return newS3(b.cfg, b.loc, b.transport, b.keyring)
 	case "minio":
-		return newMinio(b.cfg, b.loc, b.transport)
+		return newMinio(b.cfg, b.loc, b.transport, b.keyring)
 	default:
 		return &fileDriver{root: b.loc.bucket, minFree: b.cfg.MinFreeBytes}, nil
 	}
@@ -66,9 +76,10 @@ func (b *Bucket) newDriver() (driver, error) {
 // String returns the bucket's URL.
 func (b *Bucket) String() string { return b.loc.String() }
 
-// Close drops idle connections. Calls in flight end with their contexts.
+// Close drops idle connections, and stops renewing credentials. Calls in flight end with their contexts.
 func (b *Bucket) Close() {
 	if b.transport != nil {
+		b.keyring.close()
 		b.transport.pool.CloseIdleConnections()
 	}
 }

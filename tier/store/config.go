@@ -30,7 +30,7 @@ type Config struct {
 	// Region defaults to the one in the environment, else us-east-1.
 	Region string
 	// AccessKey and SecretKey are both set or both empty. Empty means the
-	// driver's usual chain: environment, credential files, the machine's role.
+	// usual chain: environment, credential files, the machine's role.
 	AccessKey string
 	SecretKey string
 	// Encryption is how the store is to encrypt every object that is written:
@@ -82,13 +82,20 @@ func (c Config) locate() (location, error) {
 	if err != nil {
 		faults = append(faults, fmt.Errorf("remote.storage.url %w: write s3://bucket/prefix, minio://bucket/prefix or file:///directory", err))
 	}
+	faults = append(faults, c.checkEncryption(loc.scheme))
 	if loc.scheme == "file" {
-		return loc, nil
+		if c.CAFile != "" {
+			faults = append(faults, errors.New("remote.storage.tls.ca.file is set, but a file:// bucket has no certificate: remove it"))
+		}
+		return loc, errors.Join(faults...)
 	}
 	if c.Endpoint != "" || loc.scheme == "minio" {
 		if loc.endpoint, err = parseEndpoint(c.Endpoint); err != nil {
 			faults = append(faults, fmt.Errorf("remote.storage.endpoint %w: write http://host:port or https://host", err))
 		}
+	}
+	if c.CAFile != "" && loc.endpoint != nil && loc.endpoint.Scheme == "http" {
+		faults = append(faults, errors.New("remote.storage.tls.ca.file is set, but the store is reached without TLS: remove it, or begin remote.storage.endpoint with https://"))
 	}
 	if (c.AccessKey == "") != (c.SecretKey == "") {
 		faults = append(faults, errors.New("only one of remote.storage.access.key and remote.storage.secret.key is set: set both, or neither to use the environment's credentials"))

@@ -35,6 +35,14 @@ func TestBadSettingsAreRefusedWithTheFormToWrite(t *testing.T) {
 		{Config{URL: "s3://bucket", Endpoint: "http://127.0.0.1/bucket"}, "has a path", endpointForm},
 		{Config{URL: "s3://bucket", Endpoint: "http://me:hunter2@127.0.0.1"}, "holds credentials", endpointForm},
 		{Config{URL: "s3://bucket", SecretKey: "hunter2"}, "remote.storage.access.key", "set both"},
+		{Config{URL: "s3://bucket", Encryption: "hunter2"}, "remote.storage.encryption names no", "none, sse-s3 or sse-kms"},
+		{Config{URL: "file:///d", Encryption: encryptS3}, "remote.storage.encryption is set", "file:// bucket cannot encrypt"},
+		{Config{URL: "file:///d", KMSKeyID: "k"}, "remote.storage.kms.key.id is set", "file:// bucket cannot encrypt"},
+		{Config{URL: "s3://bucket", Encryption: encryptS3, KMSKeyID: "k"}, "remote.storage.kms.key.id", "remote.storage.encryption=sse-kms"},
+		{Config{URL: "s3://bucket", Encryption: encryptKMS, KMSKeyID: "hunter2\r\nHost: x"}, "no key's name", "id, alias or ARN"},
+		{Config{URL: "s3://bucket", Encryption: encryptKMS, KMSKeyID: strings.Repeat("k", 2049)}, "no key's name", "at most 2048"},
+		{Config{URL: "file:///d", CAFile: "ca.pem"}, "remote.storage.tls.ca.file is set", "remove it"},
+		{Config{URL: "s3://bucket", Endpoint: "http://127.0.0.1", CAFile: "ca.pem"}, "without TLS", "https://"},
 	} {
 		_, openErr := Open(c.cfg)
 		for _, err := range []error{c.cfg.Check(), openErr} {

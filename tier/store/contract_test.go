@@ -39,7 +39,7 @@ func TestContract(t *testing.T) {
 	t.Run("SeaweedFS", func(t *testing.T) {
 		addr := startSeaweedFS(t)
 		eachService(t, func(t *testing.T, scheme string) {
-			runContract(t, diskPage, func(t *testing.T) Config { return newBucket(t, scheme, addr, "") })
+			runContract(t, diskPage, func(t *testing.T) Config { return newBucket(t, scheme, "http://"+addr, "", "") })
 		})
 	})
 }

@@ -37,7 +37,7 @@ func (b *Bucket) Get(ctx context.Context, key string, offset, length int64) (io.
 // resolveDenial tells a missing key from a forbidden one. S3 answers 403 for
 // both to those who may not list the whole bucket.
 func (b *Bucket) resolveDenial(ctx context.Context, key string, fault error) error {
-	if refusedWith(fault, codeAccessDenied) {
+	if denied(fault) {
 		if found, err := b.exists(ctx, key); err == nil && !found {
 			return fmt.Errorf("get %s/%s: %w", b, key, ErrNotFound)
 		}
@@ -90,7 +90,7 @@ func (r *download) connect() error {
 		}
 		r.attempt = r.bucket.start(r.ctx, opGet, r.key)
 		began := time.Now()
-		fault := r.open()
+		fault := r.attempt.run(r.open)
 		r.bucket.latencies.observe(opGet, began)
 		switch {
 		case fault != nil:

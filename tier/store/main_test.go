@@ -47,6 +47,9 @@ func open(t *testing.T, cfg Config) *Bucket {
 	must(t, err)
 	t.Cleanup(b.Close)
 	b.backoff = time.Millisecond
+	if b.keyring != nil {
+		b.keyring.pause = time.Millisecond
+	}
 	return b
 }
 

@@ -5,32 +5,29 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
-	"strings"
-	"time"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/minio/minio-go/v7/pkg/encrypt"
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 )
-
-// roleTimeout bounds a request for the credentials of the machine's role.
-const roleTimeout = 3 * time.Second
 
 // minioDriver serves minio:// URLs with MinIO's SDK.
 type minioDriver struct {
 	client *minio.Core
 	bucket string
+
+	encryption encrypt.ServerSide // nil for none
 }
 
-func newMinio(cfg Config, loc location, t *transport) (service, error) {
+func newMinio(cfg Config, loc location, t *transport, ring *keyring) (service, error) {
 	lookup := minio.BucketLookupDNS
 	if cfg.PathStyle || net.ParseIP(loc.endpoint.Hostname()) != nil {
 		lookup = minio.BucketLookupPath
 	}
 	client, err := minio.NewCore(loc.endpoint.Host, &minio.Options{
-		Creds:  minioCredentials(cfg),
+		Creds:  credentials.New(&minioProvider{ring: ring}),
 		Secure: loc.endpoint.Scheme == "https",
 		// Without a region the SDK asks the bucket, which takes a further permission.
 		Region:       cmp.Or(cfg.Region, os.Getenv("MINIO_REGION"), os.Getenv("AWS_REGION"), s3utils.GetRegionFromURL(*loc.endpoint), defaultRegion),
@@ -41,25 +38,31 @@ func newMinio(cfg Config, loc location, t *transport) (service, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot be used: change remote.storage.endpoint (%w)", loc.endpoint, err)
 	}
-	return &minioDriver{client: client, bucket: loc.bucket}, nil
+	d := &minioDriver{client: client, bucket: loc.bucket}
+	switch cfg.Encryption {
+	case encryptS3:
+		d.encryption = encrypt.NewSSE()
+	case encryptKMS:
+		d.encryption, err = encrypt.NewSSEKMS(cfg.KMSKeyID, nil)
+	}
+	return d, err
 }
 
-func minioCredentials(cfg Config) *credentials.Credentials {
-	if cfg.AccessKey != "" {
-		return credentials.NewStaticV4(cfg.AccessKey, cfg.SecretKey, "")
-	}
-	chain := []credentials.Provider{
-		&credentials.EnvAWS{}, &credentials.EnvMinio{},
-		&credentials.FileAWSCredentials{}, &credentials.FileMinioClient{},
-	}
-	// The IAM provider serves pods and containers, and otherwise asks the
-	// instance metadata service, without heeding the switch that forbids that.
-	contained := cmp.Or(os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE"),
-		os.Getenv("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"), os.Getenv("AWS_CONTAINER_CREDENTIALS_FULL_URI")) != ""
-	if contained || !strings.EqualFold(os.Getenv("AWS_EC2_METADATA_DISABLED"), "true") {
-		chain = append(chain, &credentials.IAM{Client: &http.Client{Timeout: roleTimeout}})
-	}
-	return credentials.NewChainCredentials(chain)
+// minioProvider shows the SDK a keyring's latest keys. The SDK calls it under a lock.
+type minioProvider struct {
+	ring  *keyring
+	shown *keys
+}
+
+func (p *minioProvider) IsExpired() bool { return p.shown != p.ring.current() }
+
+func (p *minioProvider) Retrieve() (credentials.Value, error) {
+	p.shown = p.ring.current()
+	return p.shown.Value, nil
+}
+
+func (p *minioProvider) RetrieveWithCredContext(*credentials.CredContext) (credentials.Value, error) {
+	return p.Retrieve()
 }
 
 func (d *minioDriver) createBucket(ctx context.Context) error {
@@ -69,7 +72,8 @@ func (d *minioDriver) createBucket(ctx context.Context) error {
 // put, like putPart, turns off the signing of the body, which would send it
 // aws-chunked.
 func (d *minioDriver) put(ctx context.Context, key string, body payload, _ Class) error {
-	_, err := d.client.PutObject(ctx, d.bucket, key, body, body.Size(), body.md5, "", minio.PutObjectOptions{DisableContentSha256: true})
+	_, err := d.client.PutObject(ctx, d.bucket, key, body, body.Size(), body.md5, "",
+		minio.PutObjectOptions{DisableContentSha256: true, ServerSideEncryption: d.encryption})
 	return err
 }
 
@@ -126,7 +130,7 @@ func (d *minioDriver) remove(ctx context.Context, keys []string) ([]string, erro
 }
 
 func (d *minioDriver) begin(ctx context.Context, key string) (string, error) {
-	return d.client.NewMultipartUpload(ctx, d.bucket, key, minio.PutObjectOptions{})
+	return d.client.NewMultipartUpload(ctx, d.bucket, key, minio.PutObjectOptions{ServerSideEncryption: d.encryption})
 }
 
 func (d *minioDriver) putPart(ctx context.Context, upload Upload, number int, body payload) (string, error) {

@@ -31,11 +31,11 @@ func (b *Bucket) Probe(ctx context.Context) error {
 			return fmt.Errorf("the directory %s cannot be used: change remote.storage.url, or the directory's permissions (%w)", d.root, err)
 		}
 	case service:
-		if err := b.probeService(ctx, d); err != nil {
+		if err = b.probeService(ctx, d); err != nil && !concernsKey(err) {
 			return fmt.Errorf("%s (%w)", b.diagnose(err), err)
 		}
 	}
-	return nil
+	return err
 }
 
 // creationError is a failure to create the bucket.
@@ -94,7 +94,13 @@ func (b *Bucket) diagnose(err error) string {
 	_, creating := errors.AsType[creationError](err)
 	switch {
 	case errors.Is(err, errNoCredentials):
-		return "there are no credentials for the store: set remote.storage.access.key and remote.storage.secret.key"
+		return "there are no credentials for the store: set remote.storage.access.key and remote.storage.secret.key, or give the broker a role"
+	case errors.Is(err, errNotRenewed):
+		return "the credentials have run out and their source is failing: check it"
+	case refused && r.ofToken():
+		return fmt.Sprintf("the session token from %s has expired or is not valid: renew it, or set remote.storage.access.key and remote.storage.secret.key", b.keyring.source())
+	case refused && r.ofKeys() && b.keyring.source() != fromSettings:
+		return fmt.Sprintf("the store does not accept the credentials from %s: change them there, or set remote.storage.access.key and remote.storage.secret.key", b.keyring.source())
 	case creating && !passing(err):
 		return fmt.Sprintf("the bucket %q does not exist and could not be created: create it yourself, or change remote.storage.url", b.loc.bucket)
 	case refused && r.Code != "":
@@ -114,8 +120,6 @@ func (b *Bucket) diagnoseRefusal(r *refusal, server string) string {
 		return "the store does not know the access key: change remote.storage.access.key"
 	case "SignatureDoesNotMatch":
 		return "the secret key does not belong to the access key: change remote.storage.secret.key"
-	case "ExpiredToken", "InvalidToken", "InvalidTokenId":
-		return "the session token has expired or is not valid: renew it, or set remote.storage.access.key and remote.storage.secret.key"
 	case "RequestTimeTooSkewed":
 		return "this machine's clock is too far from the store's: correct the clock"
 	case codeAccessDenied, "AllAccessDisabled":
@@ -135,7 +139,6 @@ func (b *Bucket) diagnoseRefusal(r *refusal, server string) string {
 // diagnoseEndpoint covers the faults in which no S3 store has spoken.
 func (b *Bucket) diagnoseEndpoint(err error, server string) string {
 	dns, unresolved := errors.AsType[*net.DNSError](err)
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, plaintext := errors.AsType[tls.RecordHeaderError](err)
 	_, unreachable := errors.AsType[*net.OpError](err)
 	r, refused := errors.AsType[*refusal](err)
@@ -148,8 +151,8 @@ func (b *Bucket) diagnoseEndpoint(err error, server string) string {
 		return "the host " + dns.Name + " is unknown: set remote.storage.path.style=true, or change remote.storage.endpoint"
 	case unresolved:
 		return "the host " + dns.Name + " is unknown: change remote.storage.endpoint"
-	case untrusted:
-		return "the certificate of " + server + " is not trusted: change remote.storage.endpoint, or name its authority's file in SSL_CERT_FILE"
+	case untrusted(err):
+		return b.diagnoseCertificate(err, server)
 	case plaintext:
 		return server + " does not speak TLS: begin remote.storage.endpoint with http://"
 	case errors.Is(err, syscall.ECONNREFUSED):

@@ -120,6 +120,9 @@ func TestProbeOnMinio(t *testing.T) {
 			spoil(&cfg)
 			wantComplaint(t, cfg, phrase)
 		}
+		for _, encryption := range []string{encryptS3, encryptKMS} {
+			wantNoWrites(t, encrypting(good, encryption, ""), "cannot encrypt with "+encryption, "remote.storage.encryption")
+		}
 		t.Run("policy limited to the prefix", func(t *testing.T) { worksWithinPolicy(t, good) })
 	})
 }

@@ -48,6 +48,9 @@ func (b *Bucket) PutPaced(ctx context.Context, key string, body *io.SectionReade
 	if err := checkKey(key); err != nil {
 		return err
 	}
+	if b.unencrypted.Load() {
+		return fmt.Errorf("put %s/%s: %w", b, key, errNotEncrypted)
+	}
 	d, err := b.driver()
 	if err != nil {
 		return err
@@ -58,9 +61,13 @@ func (b *Bucket) PutPaced(ctx context.Context, key string, body *io.SectionReade
 	if err := pace(ctx, body.Size()); err != nil {
 		return err
 	}
-	return b.send(ctx, key, body, func(ctx context.Context, p payload) error {
+	err = b.send(ctx, key, body, func(ctx context.Context, p payload) error {
 		return d.put(ctx, b.loc.prefix+key, p, class)
 	})
+	if errors.Is(err, errNotEncrypted) {
+		b.withdraw(ctx, key)
+	}
+	return err
 }
 
 // send makes a request that carries body, which is an object or a part.
@@ -76,11 +83,14 @@ func (b *Bucket) send(ctx context.Context, key string, body *io.SectionReader, p
 		if err != nil {
 			return err
 		}
-		return put(ctx, p)
+		if err := put(ctx, p); err != nil {
+			return err
+		}
+		return b.confirmEncrypted(src.attempt)
 	}
 	err := b.request(ctx, opPut, key, try)
 	// Stores word their demand for Content-MD5 in many ways, so try and see.
-	if r, ok := errors.AsType[*refusal](err); ok && r.Status == http.StatusBadRequest && !digested {
+	if r, ok := errors.AsType[*refusal](err); ok && r.Status == http.StatusBadRequest && !digested && !r.ofKeys() && !concernsKey(err) {
 		if err = b.request(ctx, opPut, key, try); err == nil {
 			b.digestAll.Store(true)
 		}

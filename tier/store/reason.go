@@ -16,7 +16,7 @@ func Reason(err error) string {
 		return "missing"
 	case result == resultStalled, result == resultThrottled:
 		return string(result)
-	case errors.Is(err, errNoCredentials), refused && (r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden):
+	case errors.Is(err, errNoCredentials), refused && (r.ofKeys() || r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden):
 		return "denied"
 	case network:
 		return "unreachable"

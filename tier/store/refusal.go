@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 )
 
@@ -20,6 +21,8 @@ type refusal struct {
 	Code    string // empty if the answer was no such document
 	Message string
 	Region  string // where the bucket is, if the store said
+
+	keys *keys // of the request; nil for one key of a batch delete
 }
 
 func (r *refusal) Error() string {
@@ -39,7 +42,17 @@ func (r *refusal) Is(target error) bool {
 }
 
 func (r *refusal) throttled() bool {
-	return r.Status == http.StatusTooManyRequests || strings.HasPrefix(r.Code, "SlowDown")
+	return r.Status == http.StatusTooManyRequests || strings.HasPrefix(r.Code, "SlowDown") || strings.HasSuffix(r.Code, "ThrottlingException")
+}
+
+// ofKeys reports whether the store does not accept the credentials, as against what
+// they were to do. MinIO forgets temporary ones when they expire.
+func (r *refusal) ofKeys() bool {
+	return r.ofToken() || r.Code == "InvalidAccessKeyId" || r.Code == "SignatureDoesNotMatch"
+}
+
+func (r *refusal) ofToken() bool {
+	return slices.Contains([]string{"ExpiredToken", "InvalidToken", "InvalidTokenId", "TokenRefreshRequired"}, r.Code)
 }
 
 func (r *refusal) passing() bool {

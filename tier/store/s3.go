@@ -10,7 +10,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go/logging"
@@ -22,14 +21,14 @@ import (
 type s3Driver struct {
 	client *s3.Client
 	bucket *string
+
+	encryption types.ServerSideEncryption
+	kmsKeyID   *string
 }
 
-func newS3(cfg Config, loc location, t *transport) (service, error) {
-	options := []func(*config.LoadOptions) error{config.WithRegion(cfg.Region), config.WithLogger(logging.Nop{})}
-	if cfg.AccessKey != "" {
-		options = append(options, config.WithCredentialsProvider(credentials.NewStaticCredentialsProvider(cfg.AccessKey, cfg.SecretKey, "")))
-	}
-	shared, err := config.LoadDefaultConfig(context.Background(), options...)
+func newS3(cfg Config, loc location, t *transport, ring *keyring) (service, error) {
+	shared, err := config.LoadDefaultConfig(context.Background(),
+		config.WithRegion(cfg.Region), config.WithLogger(logging.Nop{}), config.WithCredentialsProvider(s3Keys{ring}))
 	if err != nil {
 		return nil, fmt.Errorf("the AWS settings in the environment or in ~/.aws cannot be used: correct them and restart (%w)", err)
 	}
@@ -39,25 +38,22 @@ func newS3(cfg Config, loc location, t *transport) (service, error) {
 			o.BaseEndpoint = aws.String(loc.endpoint.String())
 		}
 		o.UsePathStyle = cfg.PathStyle
-		o.Credentials = markedCredentials{shared.Credentials}
+		o.Credentials = s3Keys{ring} // without the cache that the SDK has put around it
 		o.HTTPClient = &http.Client{Transport: t}
 		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
 		o.ContinueHeaderThresholdBytes = -1
 	})
-	return &s3Driver{client: client, bucket: &loc.bucket}, nil
+	return &s3Driver{client: client, bucket: &loc.bucket, encryption: types.ServerSideEncryption(cfg.algorithm()), kmsKeyID: optional(cfg.KMSKeyID)}, nil
 }
 
-// markedCredentials lets Probe tell a want of credentials from a fault of the store.
-type markedCredentials struct{ aws.CredentialsProvider }
+// s3Keys shows the SDK a keyring's latest keys.
+type s3Keys struct{ ring *keyring }
 
-func (m markedCredentials) Retrieve(ctx context.Context) (aws.Credentials, error) {
-	found, err := m.CredentialsProvider.Retrieve(ctx)
-	if err != nil {
-		err = permanent{fmt.Errorf("%w: %w", errNoCredentials, err)}
-	}
-	return found, err
+func (s s3Keys) Retrieve(context.Context) (aws.Credentials, error) {
+	k := s.ring.current()
+	return aws.Credentials{AccessKeyID: k.AccessKeyID, SecretAccessKey: k.SecretAccessKey, SessionToken: k.SessionToken}, nil
 }
 
 // unsignedBody spares the SHA-256 of a body that the SDK computes without TLS.
@@ -94,7 +90,7 @@ func (d *s3Driver) createBucket(ctx context.Context) error {
 
 func (d *s3Driver) put(ctx context.Context, key string, body payload, _ Class) error {
 	_, err := d.client.PutObject(ctx, &s3.PutObjectInput{
-		Bucket: d.bucket, Key: &key,
+		Bucket: d.bucket, Key: &key, ServerSideEncryption: d.encryption, SSEKMSKeyId: d.kmsKeyID,
 		Body: body, ContentLength: aws.Int64(body.Size()), ContentMD5: optional(body.md5),
 	}, unsignedBody)
 	return err
@@ -146,7 +142,9 @@ func (d *s3Driver) remove(ctx context.Context, keys []string) ([]string, error) 
 }
 
 func (d *s3Driver) begin(ctx context.Context, key string) (string, error) {
-	out, err := d.client.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{Bucket: d.bucket, Key: &key})
+	out, err := d.client.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{
+		Bucket: d.bucket, Key: &key, ServerSideEncryption: d.encryption, SSEKMSKeyId: d.kmsKeyID,
+	})
 	if err != nil {
 		return "", err
 	}

@@ -34,6 +34,6 @@ func startSeaweedFS(t *testing.T) string {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})
-	awaitHealthy(t, "http://"+addr+"/healthz")
+	awaitHealthy(t, "http://"+addr+"/healthz", nil)
 	return addr
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -137,6 +138,8 @@ func freeAddr(t *testing.T) string {
 type minioServer struct {
 	binary, dir, addr string
 	region            string // empty accepts any
+	caFile            string // of its certificate's authority; empty for no TLS
+	kmsKey            string // name:base64; empty for no key service
 	cmd               *exec.Cmd
 }
 
@@ -159,9 +162,12 @@ func tool(t *testing.T, name, target string) string {
 	return binary
 }
 
-func startMinio(t *testing.T, region string) *minioServer {
+func startMinio(t *testing.T, region string, options ...func(*testing.T, *minioServer)) *minioServer {
 	t.Helper()
 	m := &minioServer{binary: tool(t, "minio", "tools"), dir: t.TempDir(), addr: freeAddr(t), region: region}
+	for _, option := range options {
+		option(t, m)
+	}
 	t.Cleanup(m.stop)
 	m.start(t)
 	return m
@@ -174,14 +180,26 @@ func (m *minioServer) start(t *testing.T) {
 		"HOME=" + m.dir, "MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_SITE_REGION=" + m.region,
 		"MINIO_ROOT_USER=" + testAccessKey, "MINIO_ROOT_PASSWORD=" + testSecretKey,
 	}
+	if m.kmsKey != "" {
+		cmd.Env = append(cmd.Env, "MINIO_KMS_SECRET_KEY="+m.kmsKey)
+	}
 	must(t, cmd.Start())
 	m.cmd = cmd
-	awaitHealthy(t, "http://"+m.addr+"/minio/health/cluster")
+	trust, err := trusting(m.caFile)
+	must(t, err)
+	awaitHealthy(t, m.endpoint()+"/minio/health/cluster", trust)
 }
 
-func awaitHealthy(t *testing.T, url string) {
+func (m *minioServer) endpoint() string {
+	if m.caFile != "" {
+		return "https://" + m.addr
+	}
+	return "http://" + m.addr
+}
+
+func awaitHealthy(t *testing.T, url string, trust *tls.Config) {
 	t.Helper()
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: time.Second}
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: trust}, Timeout: time.Second}
 	for poll, deadline := time.Tick(20*time.Millisecond), time.Now().Add(time.Minute); time.Now().Before(deadline); <-poll {
 		if resp, err := client.Get(url); err == nil {
 			_ = resp.Body.Close()
@@ -204,14 +222,15 @@ func (m *minioServer) stop() {
 // newBucket creates an empty bucket.
 func (m *minioServer) newBucket(t *testing.T, scheme string) Config {
 	t.Helper()
-	return newBucket(t, scheme, m.addr, m.region)
+	return newBucket(t, scheme, m.endpoint(), m.region, m.caFile)
 }
 
 var buckets atomic.Int64
 
-func newBucket(t *testing.T, scheme, addr, region string) Config {
+func newBucket(t *testing.T, scheme, endpoint, region, caFile string) Config {
 	t.Helper()
-	cfg := serviceConfig(scheme, "http://"+addr)
+	cfg := serviceConfig(scheme, endpoint)
+	cfg.CAFile = caFile
 	cfg.URL, cfg.Region = fmt.Sprintf("%s://bucket-%d/pre/fix", scheme, buckets.Add(1)), region
 	creating := cfg
 	creating.CreateBucket = true

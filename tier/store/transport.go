@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -24,34 +23,32 @@ const (
 	maxRefusalBytes = 64 << 10
 )
 
-var errNoCredentials = errors.New("no credentials found")
-
 // transport carries the requests of both SDKs. It reports progress and faults
 // straight to the attempt, so they mean the same under either. (Left to itself,
 // minio-go turns any 404 into "no such key".)
 type transport struct {
-	pool    *http.Transport
-	secrets []string // never to be repeated from an answer
+	pool *http.Transport
 	// versioned is set once an answer has named an object's version, which takes
 	// no permission to learn.
 	versioned atomic.Bool
 }
 
-func newTransport(cfg Config) *transport {
+func newTransport(cfg Config) (*transport, error) {
+	trust, err := trusting(cfg.CAFile)
+	if err != nil {
+		return nil, err
+	}
 	// With a dialer of its own the pool stays on HTTP/1.1, where parallel
 	// requests get a connection each. Stores limit the rate per connection.
-	t := &transport{pool: &http.Transport{
+	return &transport{pool: &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         (&net.Dialer{Timeout: 2 * cfg.StallTimeout, Control: limitUnsent}).DialContext,
+		TLSClientConfig:     trust,
 		TLSHandshakeTimeout: 2 * cfg.StallTimeout, // a dial outlives the attempt that began it
 		MaxIdleConnsPerHost: idleConnections,
 		IdleConnTimeout:     idleTimeout,
 		DisableCompression:  true,
-	}}
-	if cfg.SecretKey != "" {
-		t.secrets = []string{cfg.SecretKey, cfg.AccessKey}
-	}
-	return t
+	}}, nil
 }
 
 // limitUnsent keeps the kernel from taking megabytes of an upload at once and
@@ -74,10 +71,6 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (t *transport) exchange(a *attempt, req *http.Request) (*http.Response, error) {
-	if req.Header.Get("Authorization") == "" {
-		// minio-go goes on unsigned when its chain comes up empty.
-		return nil, permanent{errNoCredentials}
-	}
 	resp, err := t.pool.RoundTrip(req)
 	if err != nil {
 		return nil, err
@@ -86,7 +79,7 @@ func (t *transport) exchange(a *attempt, req *http.Request) (*http.Response, err
 	resp.Body = watchedBody{resp.Body, a}
 	switch {
 	case resp.StatusCode >= http.StatusMultipleChoices:
-		err = t.readRefusal(resp)
+		err = readRefusal(a, resp)
 	case resp.StatusCode == http.StatusPartialContent && resp.Header.Get("Content-Range") == "":
 		err = errors.New("the store sent part of an object without saying which")
 	case req.Method == http.MethodGet && resp.ContentLength == 0 && resp.Header.Get("ETag") == `""`:
@@ -96,21 +89,19 @@ func (t *transport) exchange(a *attempt, req *http.Request) (*http.Response, err
 		if version := resp.Header.Get("X-Amz-Version-Id"); version != "" && version != "null" {
 			t.versioned.Store(true)
 		}
+		a.encryption = resp.Header.Get(encryptionHeader)
 		return resp, nil
 	}
 	_ = resp.Body.Close()
 	return nil, err
 }
 
-func (t *transport) readRefusal(resp *http.Response) *refusal {
-	r := &refusal{Status: resp.StatusCode}
+func readRefusal(a *attempt, resp *http.Response) *refusal {
+	r := &refusal{Status: resp.StatusCode, keys: a.keys}
 	// The status stands by itself if the body is broken, or is no document.
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusalBytes))
 	_ = xml.Unmarshal(body, r)
-	r.Region = cmp.Or(r.Region, resp.Header.Get("X-Amz-Bucket-Region"))
-	for _, secret := range t.secrets {
-		r.Message = strings.ReplaceAll(r.Message, secret, "[hidden]")
-	}
+	r.Region = a.hide(cmp.Or(r.Region, resp.Header.Get("X-Amz-Bucket-Region")))
 	return r
 }
 

@@ -25,8 +25,10 @@ const (
 // Report is what [Try] found.
 type Report struct {
 	// URL is the bucket's.
-	URL   string
-	Steps []Step
+	URL string
+	// Credentials says where they came from. It is empty if none were needed or found.
+	Credentials string
+	Steps       []Step
 	// Warnings name what may lose records or waste space, and Notes what could not
 	// be found out. Neither keeps a broker from working.
 	Warnings, Notes []string
@@ -105,6 +107,9 @@ func (b *Bucket) try(ctx context.Context, size int64, begin func(string)) Report
 		t.readRules(calls)
 	}
 	t.cleanUp(context.WithoutCancel(ctx))
+	if b.keyring != nil {
+		t.report.Credentials = string(b.keyring.source())
+	}
 	return t.report
 }
 
@@ -124,7 +129,7 @@ type denial struct {
 	action, resource string
 }
 
-func denied(err error) bool { return refusedWith(err, codeAccessDenied) }
+func denied(err error) bool { return refusedWith(err, codeAccessDenied) && !concernsKey(err) }
 
 // needs marks err, if it is a denial, with the action that its call takes.
 func (t *trial) needs(action string, err error) error {
@@ -139,6 +144,10 @@ func (t *trial) needs(action string, err error) error {
 	default:
 		resource += "/" + t.loc.prefix + "*"
 	}
+	// Amazon does not always say that it is the key that was denied.
+	if t.cfg.Encryption == encryptKMS && (action == actionPut || action == actionGet) {
+		resource += ", and kms:GenerateDataKey and kms:Decrypt on the key"
+	}
 	return denial{err, action, resource}
 }
 
@@ -150,6 +159,7 @@ func (t *trial) settle(step *Step, err error) {
 	*step = Step{Name: step.Name}
 	reason, skipped := errors.AsType[skip](err)
 	d, isDenial := errors.AsType[denial](err)
+	key, isKeyFault := errors.AsType[keyFault](err)
 	_, isMisdeed := errors.AsType[misdeed](err)
 	switch {
 	case skipped:
@@ -160,7 +170,9 @@ func (t *trial) settle(step *Step, err error) {
 		step.Permission = d.action
 		step.Err = fmt.Errorf("the credentials lack %s: grant it on %s (%w)", d.action, d.resource, d.error)
 	case step.Name == stepProbe:
-		step.Err, t.halted = err, "the probe failed"
+		step.Err, step.Permission, t.halted = err, key.action, "the probe failed"
+	case isKeyFault, errors.Is(err, errNotEncrypted):
+		step.Err, step.Permission, t.halted = err, key.action, "encryption failed"
 	case isMisdeed:
 		step.Err = fmt.Errorf("%w: Firn cannot rely on this store, or on a proxy before it", err)
 	case errors.Is(err, syscall.ENOSPC):

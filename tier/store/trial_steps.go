@@ -98,8 +98,7 @@ func (t *trial) probe(ctx context.Context, step *Step) error {
 		return fmt.Errorf("there is no bucket %q yet, and a check creates none: create it, or start a broker, which will", t.loc.bucket)
 	case denied(err):
 		_, _, listing := t.listPage(ctx, opProbe, "", "", 1)
-		refused, _ := errors.AsType[*refusal](err)
-		err = cmp.Or(t.needs(actionList, listing), t.needs(actionGet, refused))
+		err = cmp.Or(t.needs(actionList, listing), t.needs(actionGet, errors.Unwrap(err))) // without Probe's own advice
 	case err != nil:
 		return err
 	}
