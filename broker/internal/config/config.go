@@ -21,6 +21,7 @@ type Broker struct {
 	Listeners []Listener
 	// HTTPListener is a host:port, or empty if HTTP is off.
 	HTTPListener string
+	HTTP         HTTP
 	Pprof        bool
 	Network      Network
 	Connections  Connections
@@ -29,6 +30,11 @@ type Broker struct {
 	Groups       Groups
 	Transactions Transactions
 	Logging      Logging
+
+	Peer        Peer
+	Authorizer  Authorizer
+	InitialUser InitialUser
+	Quota       Quota
 
 	Etcd Etcd
 	// Tier holds plain values only: no store, file system or logger. Its
@@ -55,6 +61,8 @@ type Broker struct {
 	// defaults that depend on other settings. A secret's value is blank.
 	static, derived map[string]value
 	live            Live
+	// prefixes holds a row for each key that is set for one listener.
+	prefixes map[string]*setting
 	// inherited holds, for every topic setting, the value of a topic that does
 	// not set it.
 	inherited map[string]value
@@ -68,8 +76,9 @@ type Fetch struct {
 }
 
 // Load reads the properties file, if one is named, then the FIRN_ variables of
-// environ, then the overrides, each a key=value. The later source wins. An
-// error has a line for each setting at fault, with what to write instead.
+// environ, then the overrides, each a key=value. The later source wins. It tries
+// the key and trust stores too. An error has a line for each setting at fault,
+// with what to write instead.
 func Load(file string, environ, overrides []string) (*Broker, error) {
 	b, faults := Review(file, environ, overrides)
 	if len(faults) == 0 {
@@ -93,10 +102,7 @@ type Fault struct {
 // Review is Load for those who report on settings. If there are faults, no broker
 // may run on the result, but its Warnings and Logging hold.
 func Review(file string, environ, overrides []string) (*Broker, []Fault) {
-	l := loader{
-		Broker: &Broker{static: map[string]value{}, derived: map[string]value{}},
-		inputs: map[string]input{},
-	}
+	l := newLoader()
 	whole := l.gather(file, environ, overrides)
 	l.parse()
 	l.buildLogging(file)

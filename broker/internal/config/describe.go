@@ -3,6 +3,7 @@ package config
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -61,26 +62,34 @@ func (b *Broker) DescribeTopic(overrides map[string]string) []Entry {
 	return entries
 }
 
-// DescribeBroker lists every broker setting, by name. Those that change only
-// with a restart are read-only.
+// DescribeBroker lists by name every broker setting, and those that are set for
+// one listener. Those that change only with a restart are read-only.
 func (b *Broker) DescribeBroker() []Entry {
 	entries := make([]Entry, 0, len(brokerSettings))
-	for _, name := range slices.Sorted(maps.Keys(brokerSettings)) {
-		s, chain := brokerSettings[name], b.chain(name)
-		e := s.entry(name, nil, sourceDefault, chain)
-		e.ReadOnly = !s.changesLive()
-		if len(chain) > 0 {
-			e.Value, e.Source = new(string(b.get(name))), chain[0].Source
-		}
-		if s.secret {
-			e.Value = nil
-			for i := range chain {
-				chain[i].Value = nil
-			}
-		}
-		entries = append(entries, e)
+	for name, s := range brokerSettings {
+		entries = append(entries, s.brokerEntry(b.get(name), b.chain(name)))
 	}
+	for name, s := range b.prefixes {
+		own := Synonym{name, new(string(b.static[name])), sourceStatic}
+		entries = append(entries, s.brokerEntry(b.static[name], append([]Synonym{own}, b.chain(baseOf(name).broker)...)))
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	return entries
+}
+
+func (s *setting) brokerEntry(v value, chain []Synonym) Entry {
+	e := s.entry(s.broker, nil, sourceDefault, chain)
+	e.ReadOnly = !s.changesLive()
+	if len(chain) > 0 {
+		e.Value, e.Source = new(string(v)), chain[0].Source
+	}
+	if s.secret {
+		e.Value = nil
+		for i := range chain {
+			chain[i].Value = nil
+		}
+	}
+	return e
 }
 
 func (s *setting) entry(name string, v *string, source kmsg.ConfigSource, synonyms []Synonym) Entry {

@@ -72,15 +72,12 @@ func EmbeddedDir(logDir string) string { return filepath.Join(logDir, "_etcd") }
 func (l *loader) buildExternalEtcd() {
 	e := &l.Etcd
 	e.CAFile, e.CertFile, e.KeyFile = string(l.get(caKey)), string(l.get(certKey)), string(l.get(keyKey))
-	e.Username, e.Password = string(l.get(userKey)), l.inputs[passwordKey].text
+	e.Username, e.Password = string(l.get(userKey)), l.secret(passwordKey)
 	if l.get("etcd.compaction.enable").bool() {
 		e.History = l.get("etcd.compaction.retention.ms").duration()
 	}
-	for _, pair := range [][2]string{{certKey, keyKey}, {keyKey, certKey}, {userKey, passwordKey}, {passwordKey, userKey}} {
-		if l.isSet(pair[0]) && !l.isSet(pair[1]) {
-			l.stop(pair[0], "it is of no use without "+pair[1], "write "+pair[1]+"=... too, or remove it")
-		}
-	}
+	l.requireBoth(certKey, keyKey)
+	l.requireBoth(userKey, passwordKey)
 
 	items := l.get(endpointsKey).list()
 	if len(items) == 0 || slices.ContainsFunc(items, func(item string) bool { return etcdURL(item) == nil }) {

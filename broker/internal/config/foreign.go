@@ -17,8 +17,8 @@ func (ps patterns) match(key string) bool {
 
 // meaningless holds Kafka's keys for machinery that Firn does without: KRaft
 // and ZooKeeper, thread pools, purgatories, the pacing of its fetchers and its
-// controller, the windows over which it samples rates, JMX, checkpoints
-// and storage plugins.
+// controller, the windows over which it samples rates, JMX, checkpoints,
+// storage plugins, Java's security classes, and a client's login.
 var meaningless = patterns{
 	"process.roles", "controller.listener.names", "controller.quorum.*", "controller.performance.*",
 	"controller.socket.timeout.ms", "metadata.log.*", "metadata.max.*", "internal.metadata.*", "zookeeper.*",
@@ -40,6 +40,10 @@ var meaningless = patterns{
 	"offsets.load.buffer.size", "offsets.commit.required.acks",
 	"transaction.abort.timed.out.transaction.cleanup.interval.ms", "transaction.remove.expired.transaction.cleanup.interval.ms",
 	"transaction.state.log.load.buffer.size", "add.partitions.to.txn.*",
+
+	"ssl.protocol", "ssl.keymanager.algorithm", "ssl.secure.random.implementation", "ssl.allow.dn.changes", "ssl.allow.san.changes",
+	"sasl.mechanism.controller.protocol", "sasl.login.*", "sasl.oauthbearer.jwks.endpoint.retry.*", "sasl.oauthbearer.scope.claim.name",
+	"security.protocol", "sasl.mechanism",
 
 	"kafka.metrics.*", "metric.reporters", "metrics.*",
 
@@ -65,17 +69,15 @@ var lacking = []struct {
 	{"streams groups", patterns{"group.streams.*"}},
 	{"groups that mix protocols", patterns{"group.consumer.migration.policy"}},
 	{"two-phase commit", patterns{"transaction.two.phase.commit.enable"}},
-	{"TLS, SASL or ACLs on its listeners", patterns{
-		"ssl.*", "sasl.*", "security.*", "delegation.token.*", "principal.builder.class",
-		"connection.failed.authentication.delay.ms", "connections.max.reauth.ms",
-		"authorizer.class.name", "super.users", "allow.everyone.if.no.acl.found",
+	{"Kerberos", patterns{"sasl.kerberos.*"}},
+	{"delegation tokens", patterns{"delegation.token.*"}},
+	{"signed assertions for its own token", patterns{"sasl.oauthbearer.assertion.*"}},
+	{"such setting for a single listener", patterns{"listener.name.*"}},
+	{"quotas of these kinds", patterns{"max.connection.creation.rate", "controller.quota.*", "alter.log.dirs.replication.quota.*"}},
+	{"plugins", patterns{
+		"config.providers.*", "create.topic.policy.class.name", "alter.config.policy.class.name", "client.quota.callback.class",
+		"sasl.client.callback.handler.class", "sasl.login.callback.handler.class", "sasl.login.class", "sasl.oauthbearer.jwt.retriever.class",
 	}},
-	{"settings for a single listener", patterns{"listener.name.*"}},
-	{"quotas", patterns{
-		"max.connection.creation.rate", "client.quota.callback.class", "quota.window.*",
-		"controller.quota.*", "alter.log.dirs.replication.quota.*",
-	}},
-	{"plugins", patterns{"config.providers*", "create.topic.policy.class.name", "alter.config.policy.class.name"}},
 	{"delayed uploads", patterns{"log.remote.copy.lag.*"}},
 	{"cordoned log dirs", patterns{"cordoned.log.dirs"}},
 	{"client telemetry", patterns{"telemetry.max.bytes"}},
@@ -90,6 +92,11 @@ func lackingFeature(key string) string {
 	return ""
 }
 
+// isKnown reports whether a key is Firn's or Kafka's.
+func isKnown(key string) bool {
+	return baseOf(key) != nil || lackingFeature(key) != "" || meaningless.match(key)
+}
+
 // sortForeign takes the keys that are not in the table. It adds Kafka's to idle,
 // under the reason why they have no effect, and warns of each of the others. It
 // quotes no value: any of them could be a password.
@@ -97,6 +104,11 @@ func (l *loader) sortForeign(keys []string, idle map[string][]string) {
 	var ignored []string
 	for _, key := range keys {
 		switch feature := lackingFeature(key); {
+		case l.isForController(key):
+			ignored = append(ignored, key)
+		case baseOf(key) != nil && baseOf(key).reach != wholeBroker:
+			const reason = "no such listener or mechanism"
+			idle[reason] = append(idle[reason], key)
 		case feature != "":
 			reason := "this version of Firn has no " + feature
 			idle[reason] = append(idle[reason], key)

@@ -16,6 +16,7 @@ func (l *loader) guard() {
 	l.guardCluster()
 	l.guardBucket()
 	l.guardSecurity()
+	l.guardSlips()
 	l.guardSynonyms()
 	l.guardRetention()
 	l.guardPartitions()
@@ -82,10 +83,8 @@ var protections = []struct {
 	off    string
 	unsafe string
 }{
-	{"authorizer.class.name", "", "every client would be allowed everything"},
 	{"create.topic.policy.class.name", "", "topics would be created unchecked"},
 	{"alter.config.policy.class.name", "", "settings would be altered unchecked"},
-	{"security.inter.broker.protocol", "PLAINTEXT", "brokers would talk in the clear"},
 	{"rsm.config.encryption.enabled", "false", "segments would be uploaded as they are"},
 }
 
@@ -95,6 +94,49 @@ func (l *loader) guardSecurity() {
 			l.stop(p.key, "this version of Firn cannot honour it, so "+p.unsafe, "to accept that, remove it or write "+p.key+"="+p.off)
 		}
 	}
+}
+
+// slipEdits is the most by which a mistyped key differs from the one that was meant.
+const slipEdits = 2
+
+// guardSlips refuses a key that is nearly that of a protection, which would otherwise
+// be off with no more than a warning.
+func (l *loader) guardSlips() {
+	for _, key := range slices.Sorted(maps.Keys(l.inputs)) {
+		if l.setting(key) != nil || l.inputs[key].text == "" || l.isForController(key) {
+			continue
+		}
+		const problem = "it is no setting, and to ignore it could leave the broker open"
+		if s := baseOf(key); s != nil && s.protects && l.secured() {
+			names := strings.ToLower(strings.Join(l.listenerNames(), ", "))
+			l.stop(key, problem, map[reach]string{
+				wholeBroker:  "write it as " + s.broker + ", without a prefix",
+				perListener:  "remove it, or write it as " + listenerPrefix + "NAME." + s.broker + ", with a NAME among " + names,
+				perMechanism: "remove it, or write it as " + listenerPrefix + "NAME.[MECHANISM.]" + s.broker + ", with a NAME among " + names,
+			}[s.reach])
+		} else if meant := l.protectionNear(key); s == nil && meant != "" {
+			l.stop(key, problem, "write it as "+meant+", or remove it")
+		}
+	}
+}
+
+// protectionNear returns the key of a protection that is not set, if key is a slip from it.
+func (l *loader) protectionNear(key string) string {
+	for _, name := range slices.Sorted(maps.Keys(brokerSettings)) {
+		s, spellings := brokerSettings[name], []string{name}
+		if !s.protects {
+			continue
+		}
+		for _, listener := range l.listenerNames() {
+			spellings = append(spellings, s.keysFor(listener)...)
+		}
+		for _, meant := range spellings {
+			if len(key) <= 2*len(meant) && editDistance(fold(key), fold(meant)) <= slipEdits && !l.isSet(meant) {
+				return meant
+			}
+		}
+	}
+	return ""
 }
 
 func (l *loader) guardSynonyms() {

@@ -10,6 +10,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/firn/firn/broker/internal/auth/certs"
+	"github.com/firn/firn/broker/internal/auth/sasl"
 )
 
 // Listener is one address on which the broker serves clients.
@@ -23,6 +27,20 @@ type Listener struct {
 	AdvertisedHost string
 	// AdvertisedPort is 0 for the port that was bound.
 	AdvertisedPort int32
+
+	// Protocol is PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL. TLS and SASL are each nil
+	// if it goes without, and the rest is zero if it has neither.
+	Protocol string
+	TLS      *certs.Config
+	SASL     *sasl.Config
+	// LoginTimeout bounds the time from a connection's accept to the end of TLS and SASL.
+	LoginTimeout time.Duration
+	// FailureDelay is the pause before a failed login is answered.
+	FailureDelay time.Duration
+	// MaxLoginBytes bounds a request before the SASL login.
+	MaxLoginBytes int
+	// MaxReauth is how long a login lasts, by mechanism, or 0 for no limit.
+	MaxReauth map[string]time.Duration
 }
 
 const (
@@ -41,6 +59,12 @@ type endpoint struct {
 var endpointSyntax = regexp.MustCompile(`^([\w.-]+)://\[?([\w.:%-]*)\]?:(\d+)$`)
 
 func (e endpoint) address() string { return net.JoinHostPort(e.host, strconv.Itoa(int(e.port))) }
+
+// bound returns the address that the listener binds.
+func (l Listener) bound() endpoint {
+	e, _ := parseEndpoint(l.Name + "://" + l.Bind)
+	return e
+}
 
 // ip is invalid if the host is a name, or empty.
 func (e endpoint) ip() netip.Addr {
@@ -80,9 +104,14 @@ func (l *loader) buildListeners() {
 		if slices.ContainsFunc(bound[:i], e.clashes) {
 			l.stop(listenersKey, fmt.Sprintf("two listeners have port %d", e.port), "write another port for "+e.name)
 		}
-		l.checkProtocol(e, protocols[e.name])
+		if protocols[e.name] == "" {
+			pairs := append(l.static[protocolsKey].list(), e.name+":PLAINTEXT")
+			l.stop(protocolsKey, "it gives no protocol for the listener "+e.name, "write "+protocolsKey+"="+strings.Join(pairs, ","))
+		}
 		public := l.advertise(e, advertised)
-		l.Listeners = append(l.Listeners, Listener{e.name, e.address(), public.host, public.port})
+		l.Listeners = append(l.Listeners, Listener{
+			Name: e.name, Bind: e.address(), AdvertisedHost: public.host, AdvertisedPort: public.port, Protocol: protocols[e.name],
+		})
 	}
 	for _, e := range advertised {
 		if _, ok := find(bound, e.name); !ok {
@@ -119,10 +148,11 @@ func parseEndpoint(item string) (endpoint, bool) {
 	return e, err == nil && (e.ip().IsValid() || !strings.Contains(e.host, ":"))
 }
 
-func (l *loader) isController(name string) bool {
-	names := cmp.Or(l.inputs["controller.listener.names"].text, "CONTROLLER")
-	return slices.Contains(split(strings.ToUpper(names)), name)
+func (l *loader) controllerNames() []string {
+	return split(strings.ToUpper(cmp.Or(l.inputs["controller.listener.names"].text, "CONTROLLER")))
 }
+
+func (l *loader) isController(name string) bool { return slices.Contains(l.controllerNames(), name) }
 
 // controllerListeners names the listeners that endpoints drops.
 func (l *loader) controllerListeners() []string {
@@ -137,12 +167,11 @@ func (l *loader) controllerListeners() []string {
 
 // protocols maps listener names to security protocols.
 func (l *loader) protocols() map[string]string {
-	known := oneOf("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 	protocols := map[string]string{}
 	for _, item := range l.get(protocolsKey).list() {
 		name, protocol, _ := strings.Cut(item, ":")
 		name = strings.ToUpper(strings.TrimSpace(name))
-		protocol, err := known.parse(protocol)
+		protocol, err := securityProtocol.parse(protocol)
 		switch {
 		case err != nil:
 			l.stop(protocolsKey, fmt.Sprintf("%q names no protocol: %v", item, err), "write it as "+name+":PLAINTEXT")
@@ -152,18 +181,6 @@ func (l *loader) protocols() map[string]string {
 		protocols[name] = protocol
 	}
 	return protocols
-}
-
-func (l *loader) checkProtocol(e endpoint, protocol string) {
-	switch protocol {
-	case "PLAINTEXT":
-	case "":
-		pairs := append(l.static[protocolsKey].list(), e.name+":PLAINTEXT")
-		l.stop(protocolsKey, "it gives no protocol for the listener "+e.name, "write "+protocolsKey+"="+strings.Join(pairs, ","))
-	default:
-		l.stop(listenersKey, fmt.Sprintf("%s asks for %s, and this version of Firn has neither TLS nor SASL", e.name, protocol),
-			"remove that listener or, to serve anyone in the clear, write listeners=PLAINTEXT://"+e.address())
-	}
 }
 
 // advertise returns the address that the clients of a listener are told.

@@ -110,6 +110,8 @@ func liveSetting(name string) (*setting, error) {
 		return nil, refuseLive(restart+", or change %s", name, s.standsInFor().broker)
 	case known:
 		return nil, refuseLive(restart, name)
+	case baseOf(name) != nil && baseOf(name).reach != wholeBroker:
+		return nil, refuseLive(restart, "a listener's "+baseOf(name).broker)
 	case lackingFeature(name) != "" || meaningless.match(name):
 		return nil, refuseLive("%.100q has no effect in Firn", name)
 	}

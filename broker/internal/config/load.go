@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -22,6 +23,15 @@ type loader struct {
 	faults []Fault
 	// refused holds the keys whose values could not be parsed, once all have been tried.
 	refused []string
+	// consulted holds the keys that have decided something for a listener.
+	consulted map[string]bool
+}
+
+func newLoader() *loader {
+	return &loader{
+		Broker: &Broker{static: map[string]value{}, derived: map[string]value{}, prefixes: map[string]*setting{}},
+		inputs: map[string]input{}, consulted: map[string]bool{},
+	}
 }
 
 // stop records a fault in a key, and what to do about it.
@@ -30,13 +40,14 @@ func (l *loader) stop(key, problem, remedy string) {
 }
 
 func (l *loader) fault(key, message string) {
-	if !l.followsRefusal(message) {
-		l.faults = append(l.faults, Fault{key, message})
+	// Listeners that share a setting meet the same fault in it.
+	if fault := (Fault{key, message}); !l.followsRefusal(message) && !slices.Contains(l.faults, fault) {
+		l.faults = append(l.faults, fault)
 	}
 }
 
 func (l *loader) warnf(format string, args ...any) {
-	if message := fmt.Sprintf(format, args...); !l.followsRefusal(message) {
+	if message := fmt.Sprintf(format, args...); !l.followsRefusal(message) && !slices.Contains(l.Warnings, message) {
 		l.Warnings = append(l.Warnings, message)
 	}
 }
@@ -60,17 +71,32 @@ func (l *loader) isSet(key string) bool {
 	return ok
 }
 
+// requireBoth refuses either of two keys without the other.
+func (l *loader) requireBoth(a, b string) {
+	if l.isSet(b) {
+		a, b = b, a
+	}
+	if l.isSet(a) && !l.isSet(b) {
+		l.stop(a, "it is of no use without "+b, "write "+b+"=... too, or remove it")
+	}
+}
+
+// secret returns the value of a setting that static does not keep.
+func (l *loader) secret(key string) string { return l.inputs[key].text }
+
 // parse validates each key by itself.
 func (l *loader) parse() {
 	var foreign []string
 	idle := map[string][]string{} // keys, by why they have no effect
 	for _, key := range slices.Sorted(maps.Keys(l.inputs)) {
-		s, ok := brokerSettings[key]
-		if !ok {
-			foreign = append(foreign, key)
+		s := l.setting(key)
+		if s == nil {
+			if !l.isProviderKey(key) {
+				foreign = append(foreign, key)
+			}
 			continue
 		}
-		l.parseSetting(s, l.inputs[key].text)
+		l.parseSetting(s, l.inputs[key])
 		if s.inert != "" {
 			idle[s.inert] = append(idle[s.inert], key)
 		}
@@ -84,8 +110,8 @@ func (l *loader) parse() {
 		l.warnf("these settings have no effect: %s", strings.Join(groups, "; "))
 	}
 	for _, fault := range l.faults {
-		if s, ok := brokerSettings[fault.Key]; ok {
-			l.refused = append(l.refused, s.broker, cmp.Or(s.standsInFor(), s).broker)
+		if s := l.setting(fault.Key); s != nil {
+			l.refused = append(l.refused, s.broker, cmp.Or(s.standsInFor(), baseOf(s.broker)).broker)
 		}
 	}
 }
@@ -94,19 +120,26 @@ func (l *loader) parse() {
 // not. Taken literally, it would put the log in a directory that nobody meant.
 var shellHabit = regexp.MustCompile(`^["']|^~/|\s#`)
 
-func (l *loader) parseSetting(s *setting, text string) {
+func (l *loader) parseSetting(s *setting, in input) {
+	text := in.text
 	v, err := s.kind.parse(text)
 	switch {
+	case in.unfilled != nil:
+		l.fault(s.broker, fmt.Sprintf("%s: %v", l.mention(s.broker), in.unfilled))
+	case !s.secret && strings.Contains(text, "PRIVATE KEY-----"):
+		l.stop(s.broker, "it holds a private key, and its value would be logged and described", "write the key as ssl.keystore.key=..., or name a file that holds it")
 	case text == "" && s.def == "" && (err == nil || s.kind.typ == kmsg.ConfigTypeBoolean):
 		// An empty value takes back what an earlier layer set.
+	case errors.Is(err, errCredentials):
+		l.stop(s.broker, err.Error(), "write it without what precedes the @, and any other @ as %40")
 	case !s.secret && shellHabit.MatchString(text):
 		l.stop(s.broker, "quotes, a leading ~ and a # comment would count as part of the value", "write "+s.broker+"= and the bare value")
 	case err != nil:
-		l.stop(s.broker, fmt.Sprintf("%q cannot be used: %v", text, err), s.remedy(text))
+		l.stop(s.broker, fmt.Sprintf("%q cannot be used: %v", cmp.Or(in.template, text), err), s.remedy(text))
 	case strings.ContainsRune(v, utf8.RuneError):
 		l.stop(s.broker, "the value is not UTF-8", "save the file as UTF-8")
-	case strings.Contains(v, "${") && l.inputs["config.providers"].text != "":
-		l.stop(s.broker, "Firn runs no config.providers to fill in ${...}", "write the value itself, or set "+envName(s.broker))
+	case !s.secret && strings.Contains(v, "${") && l.inputs[providersKey].text != "" && baseOf(s.broker).broker != rulesKey:
+		l.stop(s.broker, "its ${...} names no provider", "write it as ${provider:name} or ${provider:/path:name}")
 	case s.secret:
 		l.static[s.broker] = ""
 	default:
@@ -116,8 +149,10 @@ func (l *loader) parseSetting(s *setting, text string) {
 
 // example returns a valid line for a setting that can be invalid.
 func example(s *setting) string {
-	v := string((&Broker{}).get(s.broker))
+	v := string((&Broker{}).get(baseOf(s.broker).broker))
 	switch {
+	case s.sample != "":
+		v = s.sample
 	case v != "":
 	case s.kind.typ == kmsg.ConfigTypeBoolean:
 		v = "true"
@@ -154,6 +189,7 @@ func (l *loader) build() {
 		l.buildReplication()
 		l.buildGroups()
 		l.buildTransactions()
+		l.buildSecurity()
 	}
 	l.resolveLive()
 }

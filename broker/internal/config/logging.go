@@ -18,8 +18,11 @@ func LoadLogging(file string, environ, overrides []string) Logging {
 	if isStream(file) {
 		file = ""
 	}
-	b, _ := Review(file, environ, overrides)
-	return b.Logging
+	l := newLoader()
+	l.gather(file, environ, overrides)
+	l.parse()
+	l.buildLogging(file)
+	return l.Logging
 }
 
 // isStream reports whether reading a file may use it up. On macOS that goes for

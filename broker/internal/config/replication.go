@@ -66,10 +66,19 @@ func (l *loader) interBrokerListener() string {
 	if len(l.Listeners) == 0 {
 		return ""
 	}
-	alone := len(l.Etcd.Endpoints) == 0
-	name := cmp.Or(strings.ToUpper(string(l.get(interBrokerKey))), "PLAINTEXT")
+	const protocolKey = "security.inter.broker.protocol"
+	alone, protocol := !l.hasPeers(), string(l.get(protocolKey))
+	name := cmp.Or(strings.ToUpper(string(l.get(interBrokerKey))), protocol)
 	i := slices.IndexFunc(l.Listeners, func(listener Listener) bool { return listener.Name == name })
 	chosen := l.Listeners[max(i, 0)]
+	if fit := slices.IndexFunc(l.Listeners, func(listener Listener) bool { return listener.Protocol == protocol }); i < 0 && fit >= 0 && l.isSet(protocolKey) {
+		chosen = l.Listeners[fit]
+	}
+	if l.isSet(protocolKey) && chosen.Protocol != protocol && chosen.Protocol != "" {
+		l.stop(protocolKey, fmt.Sprintf("brokers would reach each other on %s, whose protocol is %s", chosen.Name, chosen.Protocol),
+			"choose a listener for "+protocol+" with "+interBrokerKey+", or write "+protocolKey+"="+chosen.Protocol)
+		return ""
+	}
 	switch remedy := "write " + interBrokerKey + "=" + chosen.Name; {
 	case i >= 0:
 	case l.isSet(interBrokerKey) && alone:
@@ -78,7 +87,7 @@ func (l *loader) interBrokerListener() string {
 		l.stop(interBrokerKey, fmt.Sprintf("%q is none of this broker's listeners", name), remedy)
 		return ""
 	case !alone && len(l.Listeners) > 1:
-		l.warnf("no listener is named PLAINTEXT, so brokers use the first to reach each other; to settle that, %s on every broker", remedy)
+		l.warnf("no listener is named %s, so brokers use the first that fits to reach each other; to settle that, %s on every broker", name, remedy)
 	}
 	if !alone {
 		l.warnIfUnreachable(chosen)
@@ -89,7 +98,7 @@ func (l *loader) interBrokerListener() string {
 // warnIfUnreachable looks for a loopback address in a cluster that spans
 // machines. With etcd on loopback too, the peers may well be on this one.
 func (l *loader) warnIfUnreachable(listener Listener) {
-	bound, _ := parseEndpoint(listener.Name + "://" + listener.Bind)
+	bound := listener.bound()
 	public := endpoint{host: listener.AdvertisedHost}
 	remote := slices.ContainsFunc(l.Etcd.Endpoints, func(e string) bool { return !(endpoint{host: etcdURL(e).Hostname()}).loopback() })
 	switch {

@@ -22,6 +22,8 @@ type setting struct {
 	// value until it is set, unless it is blank: Kafka describes that one as "".
 	def   string
 	blank bool
+	// sample is a value to propose in place of a refused one, if the default is not.
+	sample string
 	// synonyms name the broker settings that stand in for this one when it is
 	// not set, in order of precedence.
 	synonyms []string
@@ -29,6 +31,12 @@ type setting struct {
 	// millisecond.
 	millis int64
 	secret bool
+	reach  reach
+	// protects marks a setting that leaves the broker more open than was meant if it
+	// is overlooked, so that a slip in its key stops the start.
+	protects bool
+	// builtIn, for a setting that names a plugin, holds those whose work Firn does itself.
+	builtIn []string
 	// live marks a broker setting that can change while the broker runs. The
 	// default of a topic setting needs no mark.
 	live bool
@@ -70,6 +78,10 @@ func (k kind) parse(value string) (string, error) {
 }
 
 var text = kind{kmsg.ConfigTypeString, "text", func(v string) (string, error) { return v, nil }}
+
+var password = text.as(kmsg.ConfigTypePassword)
+
+var class = text.as(kmsg.ConfigTypeClass)
 
 var boolean = oneOf("true", "false").as(kmsg.ConfigTypeBoolean)
 

@@ -26,9 +26,16 @@ type input struct {
 	layer layer
 	// origin completes "set in ...".
 	origin string
+	// template is the text before its placeholders were filled in, if it had any,
+	// and unfilled why one of them could not be.
+	template string
+	unfilled error
 }
 
 const envPrefix = "FIRN_"
+
+// fromVariable turns a variable's name into a key as Kafka's image does.
+var fromVariable = strings.NewReplacer("___", "-", "__", "_", "_", ".")
 
 // notSettings matches the variables that belong to the tests, and those that
 // Kubernetes injects for a service named firn or firn-something.
@@ -43,8 +50,7 @@ func (l *loader) gather(file string, environ, overrides []string) (whole bool) {
 	for _, variable := range environ {
 		name, text, _ := strings.Cut(variable, "=")
 		if rest, ok := strings.CutPrefix(name, envPrefix); ok && !notSettings.MatchString(name) {
-			key := strings.ToLower(strings.ReplaceAll(rest, "_", "."))
-			l.inputs[key] = input{strings.TrimSpace(text), fromEnvironment, "the variable " + name}
+			l.inputs[strings.ToLower(fromVariable.Replace(rest))] = input{text: strings.TrimSpace(text), layer: fromEnvironment, origin: "the variable " + name}
 		}
 	}
 	for i, override := range overrides {
@@ -53,13 +59,15 @@ func (l *loader) gather(file string, environ, overrides []string) (whole bool) {
 			l.fault("", fmt.Sprintf("override number %d is not a setting; write it as key=value", i+1))
 			continue
 		}
-		l.inputs[key] = input{strings.TrimSpace(text), fromOverride, "an override"}
+		l.inputs[key] = input{text: strings.TrimSpace(text), layer: fromOverride, origin: "an override"}
 	}
+	l.fillIn(environ)
+	l.resolvePrefixes()
 	return len(l.faults) == 0
 }
 
 func (l *loader) gatherFile(file string) {
-	pairs, err := readFile(file)
+	pairs, err := ReadProperties(file)
 	if err != nil {
 		l.fault("", err.Error())
 		return
@@ -67,31 +75,36 @@ func (l *loader) gatherFile(file string) {
 	if pairs.Len() == 0 {
 		l.warnf("%s holds no settings", file)
 	}
-	var last *setting
+	var last string
 	for _, key := range pairs.Keys() {
 		// A secret that has slipped onto the next line would be named as an unknown key.
-		if last != nil && last.secret && !strings.Contains(key, ".") && brokerSettings[key] == nil {
-			l.warnf("the line after %s in %s is no setting, and is ignored; a value belongs on the line of its key", last.broker, file)
+		if s := baseOf(last); s != nil && s.secret && !isKnown(key) && (l.inputs[last].text == "" || !strings.Contains(key, ".")) {
+			l.warnf(`the line after %s in %s is no setting, and is ignored; a value belongs on the line of its key, or on lines that follow a \`, last, file)
 			continue
 		}
 		text, _ := pairs.Get(key)
-		l.inputs[key], last = input{strings.TrimSpace(text), fromFile, file}, brokerSettings[key]
+		l.inputs[key], last = input{text: strings.TrimSpace(text), layer: fromFile, origin: file}, key
 	}
 }
 
-func readFile(file string) (*properties.Properties, error) {
+// readText reads a file as any editor may have saved it. The parser of properties
+// would end a continued line at the LF of a CRLF.
+func readText(file string) (string, error) {
 	data, err := os.ReadFile(file)
 	if err == nil {
 		data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
 	}
+	return strings.ReplaceAll(string(data), "\r\n", "\n"), err
+}
+
+// ReadProperties reads a Java properties file. Its errors quote nothing of it.
+func ReadProperties(file string) (*properties.Properties, error) {
+	content, err := readText(file)
 	if err != nil {
 		return nil, fmt.Errorf("read settings: %w", err)
 	}
-	// The parser would end a continued line at the LF of a CRLF.
-	data = []byte(strings.ReplaceAll(string(data), "\r\n", "\n"))
-
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	parsed, err := loader.LoadBytes(data)
+	parsed, err := loader.LoadBytes([]byte(content))
 	if err != nil {
 		// The parser's message quotes the text at fault, which may be a secret.
 		var line int
@@ -102,5 +115,5 @@ func readFile(file string) (*properties.Properties, error) {
 }
 
 func envName(key string) string {
-	return envPrefix + strings.ToUpper(strings.ReplaceAll(key, ".", "_"))
+	return envPrefix + strings.ToUpper(strings.NewReplacer("-", "___", "_", "__", ".", "_").Replace(key))
 }
