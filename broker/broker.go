@@ -18,7 +18,8 @@ import (
 type Options struct {
 	// File is the path of a properties file.
 	File string
-	// Environ is in the form of [os.Environ]. Only its FIRN_ variables count.
+	// Environ is in the form of [os.Environ]. Its FIRN_ variables count, and those
+	// that a setting names through config.providers.
 	Environ []string
 	// Overrides are settings written as key=value.
 	Overrides []string

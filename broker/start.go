@@ -13,7 +13,6 @@ import (
 	"github.com/firn/firn/broker/internal/api"
 	"github.com/firn/firn/broker/internal/backup"
 	"github.com/firn/firn/broker/internal/cluster"
-	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/console"
 	"github.com/firn/firn/broker/internal/controller"
 	"github.com/firn/firn/broker/internal/coordinator"
@@ -115,7 +114,7 @@ func (s *startup) listen() (err error) {
 	if s.settings.HTTPListener == "" {
 		return nil
 	}
-	if s.web, err = web.Listen(s.settings.HTTPListener, files.HTTP, s.settings.Pprof, s.logger); err != nil {
+	if s.web, err = web.Listen(s.settings, files.HTTP, s.logger); err != nil {
 		return err
 	}
 	s.onClose(s.web.Close)
@@ -249,7 +248,7 @@ func (s *startup) serve() {
 	}))
 	s.onClose(s.server.Close)
 	if s.web != nil {
-		s.showConsole(source)
+		s.showConsole(source, groups)
 		s.web.Ready(web.Sources{
 			Server: s.server.Stats, Engine: s.engine.Stats, Store: s.bucket.Stats, Replicas: s.replicas.Stats, Groups: groups.Stats,
 			Transactions: txns.Stats, Refusals: s.refusals.Counts, Status: source.Report,
@@ -258,13 +257,11 @@ func (s *startup) serve() {
 	}
 }
 
-func (s *startup) showConsole(source status.Source) {
+func (s *startup) showConsole(source status.Source, groups *group.Coordinator) {
 	listener := s.settings.Replication.Listener
-	own := s.server.Addrs()[slices.IndexFunc(s.settings.Listeners, func(l config.Listener) bool { return l.Name == listener })]
 	c := console.New(console.Config{
-		Settings: s.settings, Image: s.replicas.Image, Report: source.Report, Addr: s.web.Addr(),
+		Settings: s.settings, Image: s.replicas.Image, Report: source.Report, Groups: groups, Addr: s.web.Addr(),
 		Peers: peer.Dialer{Self: s.settings.NodeID, Listener: listener, Timeout: s.settings.Replication.SocketTimeout},
-		Own:   meta.Endpoint{Host: own.IP.String(), Port: int32(own.Port)},
 	})
 	s.onClose(c.Close)
 	s.web.Show(c)

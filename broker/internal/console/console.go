@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/firn/firn/broker/internal/config"
+	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/peer"
 	"github.com/firn/firn/broker/internal/status"
@@ -28,10 +29,8 @@ type Config struct {
 	Image    func() *meta.Image
 	// Report is this broker's own, of all topics if none is named.
 	Report func(topics []string) status.Report
+	Groups *group.Coordinator
 	Peers  peer.Dialer
-	// Own is where this broker's inter-broker listener is bound. The address that it
-	// advertises may not lead back to it, as from inside a container.
-	Own meta.Endpoint
 	// Addr is where the HTTP listener is bound.
 	Addr string
 }
@@ -79,7 +78,7 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Referrer-Policy", "no-referrer")
 	h.Set("Cache-Control", "no-cache")
-	if rebound(c.addr, r.Host) {
+	if r.TLS == nil && rebound(c.addr, r.Host) { // Under TLS a foreign name fails the certificate.
 		http.Error(w, "this console listens on loopback, and answers only to localhost or an IP address; "+
 			"have a proxy send one of those as Host, or change http.listener", http.StatusForbidden)
 		return

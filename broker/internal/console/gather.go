@@ -37,7 +37,13 @@ func (cfg Config) gather(ctx context.Context) *snapshot {
 	for i, id := range ids {
 		c := &f.coordinators[i]
 		c.id = id
-		asking.Go(func() { c.err = cfg.call(ctx, im, id, func(conn *peer.Conn) error { return c.ask(ctx, conn) }) })
+		asking.Go(func() {
+			if id == self {
+				c.err = late(ctx, c.read(ctx, cfg.Groups))
+			} else {
+				c.err = cfg.call(ctx, im, id, func(conn *peer.Conn) error { return c.ask(ctx, conn) })
+			}
+		})
 	}
 	report := func(id int32) (status.Report, error) {
 		if id == self {
@@ -63,13 +69,10 @@ func (cfg Config) gather(ctx context.Context) *snapshot {
 	return f.snapshot(time.Now())
 }
 
-// call is the console's one way to a broker. It keeps no connection, as it is
+// call is the console's one way to another broker. It keeps no connection, as it is
 // seldom looked at.
 func (cfg Config) call(ctx context.Context, im *meta.Image, id int32, use func(*peer.Conn) error) error {
 	b := im.Broker(id)
-	if id == cfg.Settings.NodeID {
-		b = &meta.Broker{ID: id, Endpoints: map[string]meta.Endpoint{cfg.Peers.Listener: cfg.Own}}
-	}
 	if b == nil {
 		return fmt.Errorf("broker %d has not heard of it from etcd", cfg.Settings.NodeID)
 	}
@@ -78,6 +81,11 @@ func (cfg Config) call(ctx context.Context, im *meta.Image, id int32, use func(*
 		defer conn.Close()
 		err = use(conn)
 	}
+	return late(ctx, err)
+}
+
+// late words an error that came of running out of patience.
+func late(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() != nil {
 		return fmt.Errorf("no answer in %s", patience)
 	}

@@ -35,6 +35,10 @@ type foundGroup struct {
 	committed map[status.PartitionID]int64
 }
 
+func newGroup(listed kmsg.ListGroupsResponseGroup) *foundGroup {
+	return &foundGroup{ListGroupsResponseGroup: listed, owners: map[status.PartitionID]string{}, committed: map[status.PartitionID]int64{}}
+}
+
 func (c *coordinator) ask(ctx context.Context, conn *peer.Conn) error {
 	var listed kmsg.ListGroupsResponse
 	if err := conn.Do(ctx, &kmsg.ListGroupsRequest{Version: 5}, &listed); err != nil {
@@ -42,7 +46,7 @@ func (c *coordinator) ask(ctx context.Context, conn *peer.Conn) error {
 	}
 	b, size := batch{}, 0
 	for i, g := range listed.Groups {
-		b[g.Group] = &foundGroup{ListGroupsResponseGroup: g, owners: map[status.PartitionID]string{}, committed: map[status.PartitionID]int64{}}
+		b[g.Group] = newGroup(g)
 		if size += len(g.Group); len(b) < groupsPerRequest && size < idBytesPerRequest && i < len(listed.Groups)-1 {
 			continue
 		}
@@ -77,7 +81,7 @@ func (b batch) answered(id string, code int16) (*foundGroup, error) {
 // active returns the ids of the groups of one protocol that have members.
 func (b batch) active(protocol string) (ids []string) {
 	for id, g := range b {
-		if g.GroupType == protocol && g.GroupState != "Empty" {
+		if g.isActive(protocol) {
 			ids = append(ids, id)
 		}
 	}
@@ -100,8 +104,8 @@ func (b batch) fetchOffsets(ctx context.Context, conn *peer.Conn) error {
 		}
 		for _, t := range answer.Topics {
 			for _, p := range t.Partitions {
-				if p.ErrorCode == 0 && p.Offset >= 0 {
-					g.committed[status.PartitionID{Topic: t.Topic, Index: p.Partition}] = p.Offset
+				if p.ErrorCode == 0 {
+					g.commit(t.Topic, p.Partition, p.Offset)
 				}
 			}
 		}
@@ -119,16 +123,7 @@ func (b batch) describeClassic(ctx context.Context, conn *peer.Conn) error {
 		if err != nil {
 			return err
 		}
-		g.assignor = answer.Protocol
-		for _, m := range answer.Members {
-			g.join(m.MemberID, m.InstanceID, m.ClientID, m.ClientHost)
-			var assigned kmsg.ConsumerMemberAssignment
-			if answer.ProtocolType == "consumer" && assigned.ReadFrom(m.MemberAssignment) == nil {
-				for _, t := range assigned.Topics {
-					g.assign(t.Topic, t.Partitions)
-				}
-			}
-		}
+		g.joinClassic(answer.ProtocolType, answer.Protocol, answer.Members)
 	}
 	return nil
 }
@@ -143,15 +138,42 @@ func (b batch) describeConsumer(ctx context.Context, conn *peer.Conn) error {
 		if err != nil {
 			return err
 		}
-		g.assignor = answer.AssignorName
-		for _, m := range answer.Members {
-			g.join(m.MemberID, m.InstanceID, m.ClientID, m.ClientHost)
-			for _, t := range m.Assignment.TopicPartitions {
+		g.joinConsumer(answer)
+	}
+	return nil
+}
+
+func (g *foundGroup) isActive(protocol string) bool {
+	return g.GroupType == protocol && g.GroupState != "Empty"
+}
+
+func (g *foundGroup) commit(topic string, index int32, offset int64) {
+	if offset >= 0 {
+		g.committed[status.PartitionID{Topic: topic, Index: index}] = offset
+	}
+}
+
+func (g *foundGroup) joinClassic(protocolType, assignor string, members []kmsg.DescribeGroupsResponseGroupMember) {
+	g.assignor = assignor
+	for _, m := range members {
+		g.join(m.MemberID, m.InstanceID, m.ClientID, m.ClientHost)
+		var assigned kmsg.ConsumerMemberAssignment
+		if protocolType == "consumer" && assigned.ReadFrom(m.MemberAssignment) == nil {
+			for _, t := range assigned.Topics {
 				g.assign(t.Topic, t.Partitions)
 			}
 		}
 	}
-	return nil
+}
+
+func (g *foundGroup) joinConsumer(described kmsg.ConsumerGroupDescribeResponseGroup) {
+	g.assignor = described.AssignorName
+	for _, m := range described.Members {
+		g.join(m.MemberID, m.InstanceID, m.ClientID, m.ClientHost)
+		for _, t := range m.Assignment.TopicPartitions {
+			g.assign(t.Topic, t.Partitions)
+		}
+	}
 }
 
 func (g *foundGroup) join(id string, instance *string, client, host string) {

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"crypto/tls"
 	"net"
 	"net/http"
 	"slices"
@@ -27,7 +28,12 @@ func (c *crowd) note(conn net.Conn, state http.ConnState) {
 		c.conns = append(c.conns, conn)
 	}
 	if len(c.conns) > c.most {
-		c.conns[0].Close()
+		// A farewell in TLS could wait for a client that does not read.
+		if secured, ok := c.conns[0].(*tls.Conn); ok {
+			secured.NetConn().Close()
+		} else {
+			c.conns[0].Close()
+		}
 		c.conns = slices.Delete(c.conns, 0, 1)
 	}
 }

@@ -3,9 +3,12 @@
 package web
 
 import (
+	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -16,6 +19,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/firn/firn/broker/internal/auth/certs"
+	"github.com/firn/firn/broker/internal/config"
 )
 
 // A client that is slow, or never finishes, must not hold a connection for good.
@@ -34,21 +40,51 @@ type Server struct {
 	http     *http.Server
 	serving  sync.WaitGroup
 
+	certificate *certs.Source // nil for plain HTTP
+	gate        *gate         // nil without a password
+
 	// These are nil until the broker is ready.
 	sources atomic.Pointer[Sources]
 	console atomic.Pointer[http.Handler]
 }
 
-// Listen binds addr and serves at once, so that a probe can tell a broker that
+// Listen binds http.listener and serves at once, so that a probe can tell a broker that
 // is recovering its logs from one that is dead. It keeps at most that many connections.
-func Listen(addr string, connections int, profiles bool, logger *slog.Logger) (*Server, error) {
-	listener, err := net.Listen("tcp", addr)
-	if err != nil {
+func Listen(settings *config.Broker, connections int, logger *slog.Logger) (s *Server, err error) {
+	s = &Server{gate: newGate(settings.HTTP)}
+	if settings.HTTP.TLS != nil {
+		if s.certificate, err = certs.OpenServer(*settings.HTTP.TLS, logger); err != nil {
+			return nil, fmt.Errorf("the HTTP listener: %w", err)
+		}
+	}
+	if s.listener, err = net.Listen("tcp", settings.HTTPListener); err != nil {
 		return nil, fmt.Errorf("cannot open the HTTP listener (stop what holds its address, or change http.listener): %w", err)
 	}
-	s := &Server{listener: listener}
-	faults := slog.NewLogLogger(logger.Handler(), slog.LevelWarn)
+	if s.certificate != nil {
+		s.listener = tls.NewListener(s.listener, s.certificate.Server())
+	}
 
+	faults := log.New(faultLog{logger}, "", 0)
+	s.http = &http.Server{
+		Handler:        s.routes(settings.Pprof, faults),
+		ReadTimeout:    readTimeout,
+		WriteTimeout:   writeTimeout,
+		IdleTimeout:    idleTimeout,
+		MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog:       faults,
+		ConnState:      (&crowd{most: connections}).note,
+	}
+	s.serving.Go(func() {
+		if err := s.http.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
+			logger.Error("the HTTP listener has stopped", "error", err)
+		}
+	})
+	return s, nil
+}
+
+// routes puts all but the probes behind the password. Those say one word, and
+// what sends them seldom can keep a secret.
+func (s *Server) routes(profiles bool, faults *log.Logger) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		collectors.NewGoCollector(),
@@ -62,28 +98,29 @@ func Listen(addr string, connections int, profiles bool, logger *slog.Logger) (*
 		ErrorHandling:       promhttp.ContinueOnError,
 		MaxRequestsInFlight: maxScrapes,
 	}))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", s.serveReady)
 	mux.HandleFunc("/", s.serveConsole)
 	if profiles {
 		routeProfiles(mux)
 	}
 
-	s.http = &http.Server{
-		Handler:        mux,
-		ReadTimeout:    readTimeout,
-		WriteTimeout:   writeTimeout,
-		IdleTimeout:    idleTimeout,
-		MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog:       faults,
-		ConnState:      (&crowd{most: connections}).note,
+	open := http.NewServeMux()
+	open.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	open.HandleFunc("GET /readyz", s.serveReady)
+	open.Handle("/", s.gate.before(mux))
+	return open
+}
+
+// faultLog takes net/http's complaints. Any stranger can fail a handshake as often as
+// it likes, so those are no warnings.
+type faultLog struct{ logger *slog.Logger }
+
+func (f faultLog) Write(line []byte) (int, error) {
+	level := slog.LevelWarn
+	if bytes.HasPrefix(line, []byte("http: TLS handshake error")) {
+		level = slog.LevelDebug
 	}
-	s.serving.Go(func() {
-		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			logger.Error("the HTTP listener has stopped", "error", err)
-		}
-	})
-	return s, nil
+	f.logger.Log(context.Background(), level, string(bytes.TrimSpace(line)))
+	return len(line), nil
 }
 
 // Addr returns the bound address, as host:port.
