@@ -2,7 +2,7 @@ package config
 
 import (
 	"fmt"
-	"strings"
+	"regexp"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -58,7 +58,7 @@ func TestDescribeBroker(t *testing.T) {
 		equal(t, got[name], want)
 	}
 	for _, e := range entries {
-		secret := strings.HasSuffix(e.Name, ".key") || e.Name == "etcd.password"
+		secret := e.Type == kmsg.ConfigTypePassword || regexp.MustCompile(`\.(key|password|secret)$`).MatchString(e.Name)
 		if e.Doc == "" || e.Sensitive != secret {
 			t.Errorf("%+v", e)
 		}

@@ -35,7 +35,7 @@ func TestKafkasShippedFileStarts(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	equal(t, b.Listeners, []Listener{{"PLAINTEXT", ":9092", "localhost", 9092}})
+	equal(t, b.Listeners, []Listener{plaintext("PLAINTEXT", ":9092", "localhost", 9092)})
 	equal(t, b.Etcd.Dir, "/tmp/kraft-combined-logs/_etcd")
 	warned(t, b, "no meaning", "process.roles", "num.io.threads", "controller.quorum.bootstrap.servers", "the CONTROLLER listener",
 		"share groups", "share.coordinator.state.topic.min.isr")
@@ -62,7 +62,7 @@ func TestTableAgreesWithKafka(t *testing.T) {
 		"node.id", "broker.id", "listeners", "listener.security.protocol.map", "log.dir", "log.dirs",
 		"broker.session.timeout.ms", "log.retention.check.interval.ms", "remote.storage.enable",
 		"queued.max.request.bytes", "socket.send.buffer.bytes", "socket.receive.buffer.bytes", "replica.socket.receive.buffer.bytes",
-		"group.coordinator.rebalance.protocols",
+		"group.coordinator.rebalance.protocols", "sasl.server.max.receive.size", "ssl.trustmanager.algorithm",
 	}
 	b := load(t)
 	for _, k := range kafkaSettings(t) {

@@ -51,7 +51,10 @@ func TestWhatIsLiveInKafkaIsLive(t *testing.T) {
 		inKafka[k.name] = inKafka[k.name] || k.scope == "live"
 	}
 	for _, e := range load(t).DescribeBroker() {
-		if live := !e.ReadOnly; (live != inKafka[e.Name]) != slices.Contains(ownWay, e.Name) {
+		// Firn keeps secrets out of etcd, and follows its key stores' files instead.
+		if security := brokerSettings[e.Name].reach != wholeBroker || e.Sensitive || e.Name == providersKey || strings.HasPrefix(e.Name, "sasl."); security {
+			equal(t, e.ReadOnly, true)
+		} else if live := !e.ReadOnly; (live != inKafka[e.Name]) != slices.Contains(ownWay, e.Name) {
 			t.Errorf("%s is live: %t; in Kafka: %t", e.Name, live, inKafka[e.Name])
 		}
 	}

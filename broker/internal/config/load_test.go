@@ -64,10 +64,14 @@ func notWarned(t *testing.T, b *Broker, part string) {
 	}
 }
 
+func plaintext(name, bind, host string, port int32) Listener {
+	return Listener{Name: name, Bind: bind, AdvertisedHost: host, AdvertisedPort: port, Protocol: "PLAINTEXT"}
+}
+
 // exported returns what the settings mean to other packages.
 func exported(b *Broker) Broker {
 	out := *b
-	out.Warnings, out.static, out.derived, out.inherited = nil, nil, nil, nil
+	out.Warnings, out.static, out.derived, out.inherited, out.prefixes = nil, nil, nil, nil, nil
 	return out
 }
 
@@ -77,8 +81,9 @@ func TestDefaults(t *testing.T) {
 	b := load(t)
 	equal(t, exported(b), Broker{
 		NodeID:       1,
-		Listeners:    []Listener{{"PLAINTEXT", "127.0.0.1:9092", "127.0.0.1", 9092}},
+		Listeners:    []Listener{plaintext("PLAINTEXT", "127.0.0.1:9092", "127.0.0.1", 9092)},
 		HTTPListener: "127.0.0.1:9680",
+		Quota:        Quota{Windows: 11, Window: time.Second},
 		Logging:      Logging{Level: slog.LevelInfo},
 		Network: Network{
 			MaxRequestBytes: 100 << 20, MemoryBytes: 128 << 20, ResponseBytes: 256 << 20,
@@ -88,7 +93,7 @@ func TestDefaults(t *testing.T) {
 		Fetch:       Fetch{MaxBytes: 55 << 20, SessionSlots: 1000, SessionPartitions: 100_000},
 		Etcd:        Etcd{Dir: dir + "/_etcd", Prefix: "/firn", SessionTimeout: 3 * time.Second},
 		Tier:        tier.Config{Dirs: []string{dir}, MinFreeBytes: 1 << 30, CacheBytes: 256 << 20, DeleteDelay: time.Minute, ProducerExpiry: 24 * time.Hour, ScrubInterval: time.Hour, UploadRate: math.MaxInt64, ColdReadRate: math.MaxInt64},
-		Store:       store.Config{URL: "file://" + dir + "/_bucket", StallTimeout: 10 * time.Second, MinFreeBytes: 1 << 30},
+		Store:       store.Config{URL: "file://" + dir + "/_bucket", Encryption: "none", StallTimeout: 10 * time.Second, MinFreeBytes: 1 << 30},
 		Retention:   retention.Config{CheckInterval: 10 * time.Second, EvictPercent: 90, Cleaner: retention.Cleaner{Threads: 1, Backoff: 15 * time.Second, KeyBytes: 128 << 20, BytesPerSecond: math.MaxFloat64}},
 		Replication: Replication{
 			Listener: "PLAINTEXT", MaxLag: 30 * time.Second, FetchWait: time.Second / 2, FetchBytes: 1 << 20, ResponseBytes: 10 << 20,
@@ -139,11 +144,12 @@ func TestEverySettingReachesItsField(t *testing.T) {
 		socket.request.read.timeout.ms=75 socket.response.write.timeout.ms=76 queued.max.response.bytes=7700000
 		max.partitions.per.request=78 max.partitions.per.broker=79 group.members.max.bytes=80 log.scrub.interval.ms=81
 		remote.log.manager.copy.max.bytes.per.second=82 remote.log.manager.fetch.max.bytes.per.second=83
+		quota.window.num=84 quota.window.size.seconds=85 remote.storage.encryption=SSE-KMS remote.storage.kms.key.id=k
 		logging.format=JSON logging.level=Warn auto.leader.rebalance.enable=false leader.imbalance.check.interval.seconds=36`)...)
 	const ms = time.Millisecond
 	equal(t, exported(b), Broker{
-		NodeID: 7, Rack: "r1", Logging: Logging{JSON: true, Level: slog.LevelWarn},
-		Listeners: []Listener{{"PLAINTEXT", "h:1", "h", 1}},
+		NodeID: 7, Rack: "r1", Quota: Quota{Windows: 84, Window: 85 * time.Second}, Logging: Logging{JSON: true, Level: slog.LevelWarn},
+		Listeners: []Listener{plaintext("PLAINTEXT", "h:1", "h", 1)},
 		Network: Network{
 			MaxRequestBytes: 11, MemoryBytes: 12, ResponseBytes: 7700000, IdleTimeout: 13 * ms, ReadTimeout: 75 * ms, WriteTimeout: 76 * ms, SendBuffer: 14, ReceiveBuffer: 15,
 		},
@@ -169,7 +175,7 @@ func TestEverySettingReachesItsField(t *testing.T) {
 		Tier: tier.Config{Dirs: []string{"/a", "/ab"}, MinFreeBytes: 19, CacheBytes: 2000000, DeleteDelay: 21 * ms, ProducerExpiry: 22 * ms, ScrubInterval: 81 * ms, UploadRate: 82, ColdReadRate: 83},
 		Store: store.Config{
 			URL: "s3://bucket/p", Endpoint: "http://s:9000", Region: "eu", AccessKey: "id", SecretKey: "a=${b}",
-			PathStyle: true, CreateBucket: true, StallTimeout: 23 * ms, MinFreeBytes: 19,
+			Encryption: "sse-kms", KMSKeyID: "k", PathStyle: true, CreateBucket: true, StallTimeout: 23 * ms, MinFreeBytes: 19,
 		},
 		Retention:    retention.Config{CheckInterval: 24 * ms, EvictPercent: 25, Cleaner: retention.Cleaner{Threads: 51, Backoff: 52 * ms, KeyBytes: 5300, BytesPerSecond: 54.5}},
 		DeleteTopics: true, NumPartitions: 26, ReplicationFactor: 27, MaxDescribedPartitions: 28, MaxRequestPartitions: 78, MaxBrokerPartitions: 79,
@@ -243,8 +249,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			equal(t, fmt.Sprintf("%v %v %v %v %v", b.NodeID, b.Tier.Dirs, b.Topic(nil).Rules.Codec, b.DeleteTopics, b.Listeners),
-				"7 [/a /é] gzip false [{PLAINTEXT h:1 h 1}]")
+			equal(t, fmt.Sprintf("%v %v %v %v", b.NodeID, b.Tier.Dirs, b.Topic(nil).Rules.Codec, b.DeleteTopics), "7 [/a /é] gzip false")
+			equal(t, b.Listeners, []Listener{plaintext("PLAINTEXT", "h:1", "h", 1)})
 			notWarned(t, b, "unknown")
 		})
 	}

@@ -105,12 +105,9 @@ func (sc scope) login(listener Listener) *sasl.Login {
 	}
 	jaas, _ := sc.jaas()
 	login := jaas.Login(sc.mechanism)
-	switch token := &login.Token; {
+	switch {
 	case sc.mechanism == sasl.OAuthBearer:
-		token.URL = sc.text(oauthPrefix + "token.endpoint.url")
-		token.ClientID = cmp.Or(sc.text(oauthPrefix+"client.credentials.client.id"), token.ClientID)
-		token.ClientSecret = cmp.Or(sc.secret(oauthPrefix+"client.credentials.client.secret"), token.ClientSecret)
-		token.Scope = cmp.Or(sc.text(oauthPrefix+"scope"), token.Scope)
+		sc.fillToken(&login.Token)
 		if err := login.Check(); err != nil {
 			sc.reject(err)
 			return nil
@@ -126,4 +123,12 @@ func (sc scope) login(listener Listener) *sasl.Login {
 			sc.own(jaasKey))
 	}
 	return &login
+}
+
+// fillToken lays the settings over what the login module's options say.
+func (sc scope) fillToken(token *sasl.TokenConfig) {
+	token.URL = sc.text(oauthPrefix + "token.endpoint.url")
+	token.ClientID = cmp.Or(sc.text(oauthPrefix+"client.credentials.client.id"), token.ClientID)
+	token.ClientSecret = cmp.Or(sc.secret(oauthPrefix+"client.credentials.client.secret"), token.ClientSecret)
+	token.Scope = cmp.Or(sc.text(oauthPrefix+"scope"), token.Scope)
 }

@@ -73,6 +73,7 @@ func (sc scope) enable(listener *Listener) {
 		}
 	case sasl.OAuthBearer:
 		cfg.OAuth = sc.oauth()
+		cfg.OAuth.TLS = jaas.TLS()
 	default:
 		if len(jaas.Users()) > 0 {
 			sc.loader.warnf("the user_ options of %s have no effect, since SCRAM's users are in etcd; create them with firn user", sc.own(jaasKey))

@@ -66,7 +66,7 @@ var saslSettings = section{"SASL", []setting{
 
 var oauthSettings = section{"OAUTHBEARER", []setting{
 	{broker: "sasl.oauthbearer.jwks.endpoint.url", kind: plainURL, reach: perMechanism,
-		doc: "Where the keys that sign tokens are: `https://`, `http://` or `file://`. The mechanism needs it, since Firn takes no unsigned token."},
+		doc: "Where the keys that sign tokens are: `https://`, `http://` or `file://`. The mechanism needs it, since Firn takes no unsigned token. A private authority goes in the option `ssl.truststore.location` of `sasl.jaas.config`."},
 	{broker: "sasl.oauthbearer.jwks.endpoint.refresh.ms", kind: longFrom(1), def: "3600000", reach: perMechanism,
 		doc: "How often those keys are read again."},
 	{broker: "sasl.oauthbearer.expected.issuer", kind: text, reach: perMechanism, protects: true,
@@ -99,9 +99,9 @@ var accessSettings = section{"ACLs, quotas and secrets", []setting{
 	{broker: "allow.everyone.if.no.acl.found", kind: boolean, def: "false",
 		doc: "Whether a resource without any ACL is open to all, and not only to super users."},
 	{broker: "quota.window.num", kind: intFrom(1), def: "11",
-		doc: "Over how many windows a client's rate is measured against its quota."},
+		doc: "A client that has been idle may produce or fetch one window's worth fewer than this of its quota at once."},
 	{broker: "quota.window.size.seconds", kind: intFrom(1), def: "1",
-		doc: "The length of each."},
+		doc: "The length of such a window. A fetch brings at least this much of the quota, unless it is throttled."},
 	{broker: providersKey, kind: list,
 		doc: "The names of the providers that fill in `${...}`: `file`, `directory`, `env`, or others whose `config.providers.NAME.class` is one of Kafka's three."},
 }}

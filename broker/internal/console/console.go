@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/firn/firn/broker/internal/config"
-	"github.com/firn/firn/broker/internal/group"
+	grouping "github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/peer"
 	"github.com/firn/firn/broker/internal/status"
@@ -29,7 +29,7 @@ type Config struct {
 	Image    func() *meta.Image
 	// Report is this broker's own, of all topics if none is named.
 	Report func(topics []string) status.Report
-	Groups *group.Coordinator
+	Groups *grouping.Coordinator
 	Peers  peer.Dialer
 	// Addr is where the HTTP listener is bound.
 	Addr string

@@ -7,12 +7,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/firn/firn/broker/internal/group"
+	grouping "github.com/firn/firn/broker/internal/group"
 )
 
 // read is ask for this broker's own groups. It takes no connection, since a broker
 // without peers has no login.
-func (c *coordinator) read(ctx context.Context, groups *group.Coordinator) error {
+func (c *coordinator) read(ctx context.Context, groups *grouping.Coordinator) error {
 	listings, incomplete := groups.List(ctx)
 	for _, l := range listings {
 		g := newGroup(kmsg.ListGroupsResponseGroup{Group: l.ID, ProtocolType: l.ProtocolType, GroupState: l.State, GroupType: l.Type})
@@ -24,8 +24,8 @@ func (c *coordinator) read(ctx context.Context, groups *group.Coordinator) error
 	return incomplete
 }
 
-func (g *foundGroup) read(ctx context.Context, groups *group.Coordinator) error {
-	offsets, err := groups.Fetch(ctx, group.Fetch{Group: g.Group, MemberEpoch: -1, All: true})
+func (g *foundGroup) read(ctx context.Context, groups *grouping.Coordinator) error {
+	offsets, err := groups.Fetch(ctx, grouping.Fetch{Group: g.Group, MemberEpoch: -1, All: true})
 	if err != nil {
 		return err
 	}
