@@ -17,6 +17,9 @@ func (c *call) addOffsetsToTxn(ctx context.Context, req *kmsg.AddOffsetsToTxnReq
 }
 
 func (c *call) addOffsets(ctx context.Context, req *kmsg.AddOffsetsToTxnRequest) error {
+	if err := c.checkTxnOffsets(req.TransactionalID, req.Group); err != nil {
+		return err
+	}
 	// A producer adds the group before it looks for the group's coordinator.
 	if c.ensure(ctx, c.internal[group.Topic]) != nil {
 		return kerr.CoordinatorNotAvailable

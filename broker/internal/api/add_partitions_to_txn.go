@@ -3,12 +3,14 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/txn"
 )
@@ -23,6 +25,9 @@ type addedTopic = kmsg.AddPartitionsToTxnResponseTransactionTopic
 
 func (c *call) addPartitionsToTxn(ctx context.Context, req *kmsg.AddPartitionsToTxnRequest, resp *kmsg.AddPartitionsToTxnResponse) {
 	if req.Version >= addFromLeaders {
+		if c.denies(acl.ClusterAction, acl.Cluster, &resp.ErrorCode) {
+			return
+		}
 		for _, in := range req.Transactions {
 			resp.Transactions = append(resp.Transactions, kmsg.AddPartitionsToTxnResponseTransaction{TransactionalID: in.TransactionalID, Topics: c.addPartitions(ctx, in)})
 		}
@@ -46,8 +51,8 @@ func (c *call) addPartitions(ctx context.Context, in kmsg.AddPartitionsToTxnRequ
 	for _, t := range in.Topics {
 		add.Partitions = appendPartitions(add.Partitions, t.Topic, t.Partitions)
 	}
-	errs := c.forbidden(add.Partitions)
-	if errs == nil {
+	errs, refused := c.forbidden(add)
+	if !refused {
 		errs = c.txns.Add(ctx, add)
 	}
 	for _, t := range in.Topics {
@@ -60,25 +65,41 @@ func (c *call) addPartitions(ctx context.Context, in kmsg.AddPartitionsToTxnRequ
 	return topics
 }
 
-// forbidden returns an error for each partition if any is one that the sender may not add,
-// or else nil. No transaction could end that waited for a marker in the coordinators' own log.
-func (c *call) forbidden(partitions []txn.Partition) (errs []error) {
-	barred := func(p txn.Partition) bool {
-		return p.Topic == txn.Topic || meta.Internal(p.Topic) && c.header.Version < addFromLeaders
-	}
-	if !slices.ContainsFunc(partitions, barred) {
-		return nil
-	}
-	im := c.replicas.Image()
-	for _, p := range partitions {
-		switch {
-		case barred(p):
-			errs = append(errs, kerr.TopicAuthorizationFailed)
-		case im.Topic(p.Topic).Partition(p.Index) == nil:
-			errs = append(errs, kerr.UnknownTopicOrPartition)
-		default:
-			errs = append(errs, kerr.OperationNotAttempted)
+// forbidden returns an error for each partition if any is one that the sender may not add.
+func (c *call) forbidden(add txn.Addition) (errs []error, refused bool) {
+	if c.header.Version < addFromLeaders {
+		if err := c.client.Check(acl.Write, acl.TransactionalID(add.ID)); err != nil {
+			return slices.Repeat([]error{err}, len(add.Partitions)), true
 		}
 	}
-	return errs
+	errs = make([]error, len(add.Partitions))
+	for i, p := range add.Partitions {
+		errs[i] = c.checkAddable(p.Topic)
+	}
+	if cmp.Or(errs...) == nil {
+		return nil, false
+	}
+	im := c.replicas.Image()
+	for i, p := range add.Partitions {
+		switch {
+		case errs[i] != nil:
+		case im.Topic(p.Topic).Partition(p.Index) == nil:
+			errs[i] = kerr.UnknownTopicOrPartition
+		default:
+			errs[i] = kerr.OperationNotAttempted
+		}
+	}
+	return errs, true
+}
+
+// checkAddable trusts a leader to have checked its own client. No transaction could end
+// that waited for a marker in the coordinators' own log.
+func (c *call) checkAddable(topic string) error {
+	switch fromLeader := c.header.Version >= addFromLeaders; {
+	case topic == txn.Topic, meta.Internal(topic) && !fromLeader:
+		return kerr.TopicAuthorizationFailed
+	case fromLeader:
+		return nil
+	}
+	return c.client.Check(acl.Write, acl.Topic(topic))
 }

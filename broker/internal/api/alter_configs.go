@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/meta"
 )
@@ -69,6 +70,9 @@ func replacement(configs []kmsg.AlterConfigsRequestResourceConfig) wish {
 
 // alter returns once the edited settings are in force on this broker.
 func (c *call) alter(ctx context.Context, r resource, wanted wish, validateOnly bool) error {
+	if err := c.client.Check(acl.AlterConfigs, r.guard()); err != nil {
+		return err
+	}
 	switch r.kind {
 	case kmsg.ConfigResourceTypeTopic:
 		return c.alterTopic(ctx, r.name, wanted, validateOnly)

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/controller"
 	"github.com/firn/firn/broker/internal/meta"
 )
@@ -37,7 +38,7 @@ func (c *call) alterPartitionReassignments(ctx context.Context, req *kmsg.AlterP
 }
 
 func (c *call) reassign(ctx context.Context, req *kmsg.AlterPartitionAssignmentsRequest) (map[topicPartition]error, error) {
-	im, err := c.currentImage(ctx)
+	im, err := c.imageFor(ctx, acl.Alter, acl.Cluster)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/tier"
 )
@@ -18,6 +20,7 @@ import (
 // refuses to move any. The plan that kafka-reassign-partitions prints for a
 // rollback names each replica's log dir, and cannot be executed without this.
 func (c *call) alterReplicaLogDirs(ctx context.Context, req *kmsg.AlterReplicaLogDirsRequest, resp *kmsg.AlterReplicaLogDirsResponse) {
+	denied := c.client.Check(acl.Alter, acl.Cluster)
 	im, disks := c.recentImage(ctx), c.replicas.Disks()
 	homes := make(map[topicPartition]string)
 	for _, r := range c.replicas.Reports() {
@@ -36,7 +39,7 @@ func (c *call) alterReplicaLogDirs(ctx context.Context, req *kmsg.AlterReplicaLo
 				} else if known {
 					err = checkHome(im, name, homes[name], path)
 				}
-				out.Partitions = append(out.Partitions, kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: index, ErrorCode: c.code(err)})
+				out.Partitions = append(out.Partitions, kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: index, ErrorCode: c.code(cmp.Or(denied, err))})
 			}
 			resp.Topics = append(resp.Topics, out)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/server"
 	"github.com/firn/firn/protocol"
 )
@@ -39,6 +40,7 @@ type call struct {
 	header   protocol.Header
 	listener string
 	host     string // the client's IP address
+	client   acl.Client
 	resp     kmsg.Response
 	failed   atomic.Bool
 	// parting closes the connection after the answer. librdkafka asks its way on
@@ -50,7 +52,10 @@ type call struct {
 }
 
 func (h *Handler) newCall(req server.Request) *call {
-	return &call{Handler: h, header: req.Header, listener: req.Listener, host: req.Host, reserve: req.Hold, resp: req.Body.ResponseKind()}
+	return &call{
+		Handler: h, header: req.Header, listener: req.Listener, host: req.Host, client: h.access.Client(req.Principal, req.Host),
+		reserve: req.Hold, resp: req.Body.ResponseKind(),
+	}
 }
 
 // hold comes before an answer grows far larger than its request, and reports whether

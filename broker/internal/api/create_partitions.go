@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/controller"
 )
 
@@ -25,7 +26,7 @@ func (c *call) createPartitions(ctx context.Context, req *kmsg.CreatePartitionsR
 }
 
 func (c *call) growTopic(ctx context.Context, in kmsg.CreatePartitionsRequestTopic, validateOnly bool) error {
-	im, err := c.currentImage(ctx)
+	im, err := c.imageFor(ctx, acl.Alter, acl.Topic(in.Topic))
 	if err != nil {
 		return err
 	}

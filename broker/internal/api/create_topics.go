@@ -3,11 +3,13 @@
 package api
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/controller"
 	"github.com/firn/firn/broker/internal/meta"
 )
@@ -35,9 +37,9 @@ func (c *call) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest, 
 		out := kmsg.NewCreateTopicsResponseTopic()
 		out.Topic, out.Configs = in.Topic, []kmsg.CreateTopicsResponseTopicConfig{}
 		var t newTopic
-		err := excess
-		if repeated {
-			err = errRepeatedTopic
+		err := errRepeatedTopic
+		if !repeated {
+			err = cmp.Or(c.checkTopicOrCluster(acl.Create, in.Topic), excess)
 		}
 		if err == nil {
 			t, err = c.createTopic(ctx, in, req.ValidateOnly)
@@ -54,6 +56,7 @@ func (c *call) checkTotalPartitions(topics []kmsg.CreateTopicsRequestTopic) erro
 	var total int64
 	for _, t := range topics {
 		switch {
+		case !c.mayTopicOrCluster(acl.Create, t.Topic):
 		case len(t.ReplicaAssignment) > 0:
 			total += int64(len(t.ReplicaAssignment))
 		case t.NumPartitions == useDefault:
@@ -165,7 +168,11 @@ func (c *call) newTopicConfig(configs []kmsg.CreateTopicsRequestTopicConfig) (ma
 }
 
 func (c *call) describeNewTopic(t newTopic, out *kmsg.CreateTopicsResponseTopic) {
-	out.TopicID, out.NumPartitions, out.ReplicationFactor = t.id, int32(len(t.replicas)), int16(len(t.replicas[0]))
+	if out.TopicID = t.id; !c.client.May(acl.DescribeConfigs, acl.Topic(out.Topic)) {
+		out.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
+		return
+	}
+	out.NumPartitions, out.ReplicationFactor = int32(len(t.replicas)), int16(len(t.replicas[0]))
 	for _, e := range c.replicas.Settings().DescribeTopic(t.config) {
 		out.Configs = append(out.Configs, kmsg.CreateTopicsResponseTopicConfig{
 			Name: e.Name, Value: e.Value, ReadOnly: e.ReadOnly, Source: int8(e.Source), IsSensitive: e.Sensitive,

@@ -6,6 +6,8 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/auth/acl"
 )
 
 func (c *call) deleteGroups(ctx context.Context, req *kmsg.DeleteGroupsRequest, resp *kmsg.DeleteGroupsResponse) {
@@ -16,7 +18,9 @@ func (c *call) deleteGroups(ctx context.Context, req *kmsg.DeleteGroupsRequest, 
 	for _, id := range req.Groups {
 		err, repeated := outcomes[id]
 		if !repeated {
-			err = c.groups.Delete(ctx, id)
+			if err = c.client.Check(acl.Delete, acl.Group(id)); err == nil {
+				err = c.groups.Delete(ctx, id)
+			}
 			outcomes[id] = err
 		}
 		out := kmsg.DeleteGroupsResponseGroup{Group: id}

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
@@ -38,6 +39,9 @@ func (c *call) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequest
 }
 
 func (c *call) deleteBefore(ctx context.Context, topic string, in kmsg.DeleteRecordsRequestTopicPartition) (logStart int64, err error) {
+	if err := c.client.Check(acl.Delete, acl.Topic(topic)); err != nil {
+		return 0, err
+	}
 	p, err := c.replicas.Partition(topic, in.Partition)
 	if meta.Internal(topic) && !unknown(err) {
 		return 0, kerr.InvalidTopicException

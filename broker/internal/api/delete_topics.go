@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
@@ -28,12 +29,10 @@ func (c *call) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsRequest, 
 	im, blocked := c.imageForDeletion(ctx)
 	// A topic that is given once by name and once by id is given twice.
 	resolve := func(ref topicRef) topicRef {
-		if blocked == nil {
-			if t, err := ref.find(im); err == nil {
-				return newTopicRef(&t.Name, t.ID)
-			}
+		if blocked != nil {
+			return ref
 		}
-		return ref
+		return c.disclose(im, ref)
 	}
 	for ref, repeated := range distinct(refs, resolve) {
 		err := blocked
@@ -50,6 +49,15 @@ func (c *call) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsRequest, 
 	}
 }
 
+// disclose adds the id to a name, or the name to an id, for a client that may know it.
+func (c *call) disclose(im *meta.Image, ref topicRef) topicRef {
+	t, err := ref.find(im)
+	if err == nil && (c.mayTopicOrCluster(acl.Delete, t.Name) || !ref.named && c.sees(t.Name)) {
+		return newTopicRef(&t.Name, t.ID)
+	}
+	return ref
+}
+
 // imageForDeletion returns the current image, or why no topic can be deleted.
 func (c *call) imageForDeletion(ctx context.Context) (*meta.Image, error) {
 	if c.settings.DeleteTopics {
@@ -62,8 +70,22 @@ func (c *call) imageForDeletion(ctx context.Context) (*meta.Image, error) {
 	return nil, meta.Refuse(kind, "topics cannot be deleted, as delete.topic.enable is false")
 }
 
-func (c *call) deleteTopic(ctx context.Context, im *meta.Image, ref topicRef) error {
+// findDeletable tells those who may describe a topic that it does not exist.
+func (c *call) findDeletable(im *meta.Image, ref topicRef) (*meta.Topic, error) {
+	if ref.named && !ref.hasID() && !c.client.May(acl.Delete, acl.Cluster) {
+		if err := c.client.Check(acl.Describe, acl.Topic(ref.name)); err != nil {
+			return nil, err
+		}
+	}
 	t, err := ref.find(im)
+	if err != nil {
+		return nil, err
+	}
+	return t, c.checkTopicOrCluster(acl.Delete, t.Name)
+}
+
+func (c *call) deleteTopic(ctx context.Context, im *meta.Image, ref topicRef) error {
+	t, err := c.findDeletable(im, ref)
 	if err != nil {
 		return err
 	}

@@ -32,7 +32,7 @@ func (c *call) describeCluster(_ context.Context, req *kmsg.DescribeClusterReque
 		}
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.ClusterAuthorizedOperations = clusterOperations
+		resp.ClusterAuthorizedOperations = c.clusterOperations()
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/meta"
 )
@@ -27,6 +28,18 @@ var errUnnamedGroup = meta.Refuse(kerr.InvalidRequest, "name a group: the defaul
 
 func (r resource) unsupported() error {
 	return meta.Refuse(kerr.InvalidRequest, "Firn has settings for topics, brokers and groups, not for resource type %d (%s)", r.kind, r.kind)
+}
+
+// guard returns the resource whose ACLs cover r's settings.
+func (r resource) guard() acl.Resource {
+	switch r.kind {
+	case kmsg.ConfigResourceTypeTopic:
+		return acl.Topic(r.name)
+	case kmsg.ConfigResourceTypeGroupConfig:
+		return acl.Group(r.name)
+	default:
+		return acl.Cluster
+	}
 }
 
 // describeConfigs answers once for each resource. A few bytes ask for a hundred
@@ -57,6 +70,9 @@ func (c *call) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigsReq
 }
 
 func (c *call) configEntries(im *meta.Image, r resource) ([]config.Entry, error) {
+	if err := c.client.Check(acl.DescribeConfigs, r.guard()); err != nil {
+		return nil, err
+	}
 	switch r.kind {
 	case kmsg.ConfigResourceTypeTopic:
 		t, err := findLegalTopic(im, r.name)

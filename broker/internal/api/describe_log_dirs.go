@@ -9,13 +9,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/replica"
 )
 
 // describeLogDirs gives the size of each partition on disk. As in Kafka, that
 // leaves out what is only in the bucket.
 func (c *call) describeLogDirs(_ context.Context, req *kmsg.DescribeLogDirsRequest, resp *kmsg.DescribeLogDirsResponse) {
-	if !c.hold(describedBytes * c.replicas.Count()) {
+	if c.denies(acl.Describe, acl.Cluster, &resp.ErrorCode) || !c.hold(describedBytes*c.replicas.Count()) {
 		return
 	}
 	wanted := make(map[topicPartition]bool)

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
@@ -39,6 +40,9 @@ func (c *call) describeProducers(_ context.Context, req *kmsg.DescribeProducersR
 
 func (c *call) producersOf(topic string, index int32) (active []kmsg.DescribeProducersResponseTopicPartitionActiveProducer, err error) {
 	if err := meta.CheckName(topic); err != nil {
+		return nil, err
+	}
+	if err := c.client.Check(acl.Read, acl.Topic(topic)); err != nil {
 		return nil, err
 	}
 	partition, err := c.replicas.Partition(topic, index)

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
@@ -21,7 +22,7 @@ func (c *call) describeTopicPartitions(ctx context.Context, req *kmsg.DescribeTo
 		from = *req.Cursor
 	}
 	v := c.view(c.recentImage(ctx), c.listener)
-	names := topicsToDescribe(v.image, req)
+	names := c.topicsToDescribe(v.image, req)
 	first, listed := slices.BinarySearch(names, from.Topic)
 	if from.Partition < 0 || req.Cursor != nil && len(req.Topics) > 0 && !listed {
 		for _, in := range req.Topics {
@@ -32,13 +33,23 @@ func (c *call) describeTopicPartitions(ctx context.Context, req *kmsg.DescribeTo
 		return
 	}
 
+	// Refusals take no room, and are all on each page: a cursor must not lead to one.
+	names = slices.DeleteFunc(names[first:], func(name string) bool {
+		err := c.client.Check(acl.Describe, acl.Topic(name))
+		if err != nil {
+			out := kmsg.NewDescribeTopicPartitionsResponseTopic()
+			out.Topic, out.ErrorCode = &name, c.code(err)
+			resp.Topics = append(resp.Topics, out)
+		}
+		return err != nil
+	})
 	room := max(min(int(req.ResponsePartitionLimit), c.settings.MaxDescribedPartitions), 1)
-	for _, name := range names[first:] {
+	for _, name := range names {
 		if room == 0 {
 			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			return
 		}
-		out := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, IsInternal: meta.Internal(name), AuthorizedOperations: topicOperations}
+		out := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, IsInternal: meta.Internal(name), AuthorizedOperations: c.client.Operations(acl.Topic(name))}
 		t, err := findLegalTopic(v.image, name)
 		if err := cmp.Or(v.vouch(), err); err != nil {
 			out.ErrorCode = c.code(err)
@@ -61,10 +72,11 @@ func (c *call) describeTopicPartitions(ctx context.Context, req *kmsg.DescribeTo
 	}
 }
 
-// topicsToDescribe returns distinct names in order. A request that has none means all.
-func topicsToDescribe(im *meta.Image, req *kmsg.DescribeTopicPartitionsRequest) (names []string) {
+// topicsToDescribe returns distinct names in order. A request that has none means all
+// that the client sees.
+func (c *call) topicsToDescribe(im *meta.Image, req *kmsg.DescribeTopicPartitionsRequest) (names []string) {
 	if len(req.Topics) == 0 {
-		for _, t := range im.Topics() {
+		for _, t := range c.visibleTopics(im) {
 			names = append(names, t.Name)
 		}
 		return names

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
@@ -27,7 +28,7 @@ func (c *call) electLeaders(ctx context.Context, req *kmsg.ElectLeadersRequest, 
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout(req.TimeoutMillis))
 	defer cancel()
 	topics := req.Topics
-	im, err := c.currentImage(ctx)
+	im, err := c.imageFor(ctx, acl.Alter, acl.Cluster)
 	var outcomes map[topicPartition]error
 	if err == nil {
 		if topics == nil && knownElection(req.ElectionType) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/txn"
 )
 
@@ -17,6 +18,9 @@ const (
 )
 
 func (c *call) endTxn(ctx context.Context, req *kmsg.EndTxnRequest, resp *kmsg.EndTxnResponse) {
+	if c.denies(acl.Write, acl.TransactionalID(req.TransactionalID), &resp.ErrorCode) {
+		return
+	}
 	next, err := c.txns.End(ctx, txn.End{
 		ID: req.TransactionalID, Producer: txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, Commit: req.Commit, Bump: req.Version >= endBumps,
 	})

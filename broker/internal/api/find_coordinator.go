@@ -3,11 +3,14 @@
 package api
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/coordinator"
 	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/meta"
@@ -32,11 +35,19 @@ func (c *call) findCoordinator(ctx context.Context, req *kmsg.FindCoordinatorReq
 	if len(keys) == 0 {
 		return
 	}
-	topic, unavailable := c.coordinatorTopic(ctx, req)
+	denials := make([]error, len(keys))
+	for i, key := range keys {
+		denials[i] = c.checkCoordinatorKey(req, key)
+	}
+	var topic string
+	var unavailable error
+	if slices.Contains(denials, nil) { // A client that is refused creates no topic.
+		topic, unavailable = c.coordinatorTopic(ctx, req)
+	}
 	v := c.view(c.replicas.Image(), c.listener)
 	c.parting = v.isolated
-	for _, key := range keys {
-		out, err := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: meta.NoBroker, Port: -1}, unavailable
+	for i, key := range keys {
+		out, err := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: meta.NoBroker, Port: -1}, cmp.Or(denials[i], unavailable)
 		if err == nil {
 			err = v.locateCoordinator(topic, &out)
 		}
@@ -45,6 +56,18 @@ func (c *call) findCoordinator(ctx context.Context, req *kmsg.FindCoordinatorReq
 	}
 	first := resp.Coordinators[0]
 	resp.NodeID, resp.Host, resp.Port, resp.ErrorCode, resp.ErrorMessage = first.NodeID, first.Host, first.Port, first.ErrorCode, first.ErrorMessage
+}
+
+func (c *call) checkCoordinatorKey(req *kmsg.FindCoordinatorRequest, key string) error {
+	switch kind := req.CoordinatorType; {
+	case kind == groupCoordinator:
+		return c.client.Check(acl.Describe, acl.Group(key))
+	case kind == transactionCoordinator:
+		return c.client.Check(acl.Describe, acl.TransactionalID(key))
+	case kind == shareCoordinator && req.Version >= 6:
+		return c.client.Check(acl.ClusterAction, acl.Cluster)
+	}
+	return nil // coordinatorTopic refuses it
 }
 
 // coordinatorTopic returns the topic of the kind of coordinator that the request seeks,

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/forecast"
 	"github.com/firn/firn/protocol"
 )
@@ -23,6 +24,12 @@ var forecastAPI = protocol.API{
 
 // forecast refuses the changes that IncrementalAlterConfigs would, in the same words.
 func (c *call) forecast(ctx context.Context, req *forecast.Request, resp *forecast.Response) {
+	// The report has the topic's offsets and its settings. It changes nothing.
+	topic := acl.Topic(req.Topic)
+	if c.denies(acl.Describe, topic, &resp.ErrorCode) || c.denies(acl.DescribeConfigs, topic, &resp.ErrorCode) {
+		resp.ErrorMessage = new("a forecast needs the operations Describe and DescribeConfigs on the topic")
+		return
+	}
 	im := c.recentImage(ctx)
 	t, err := findLegalTopic(im, req.Topic)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/cluster"
 	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/controller"
@@ -40,6 +41,8 @@ type Config struct {
 	// Status reports on the named topics, or on all if there are none.
 	Status   func(topics []string) status.Report
 	Refusals *limit.Refusals
+	// Access is nil without an authorizer.
+	Access *acl.Authorizer
 	// Logger receives changes to topics, and faults that have no Kafka error
 	// code. Nil discards them.
 	Logger *slog.Logger
@@ -57,6 +60,7 @@ type Handler struct {
 	quotas     *quota.Quotas
 	report     func(topics []string) status.Report
 	refusals   *limit.Refusals
+	access     *acl.Authorizer
 	logger     *slog.Logger
 
 	placing  controller.Placing
@@ -77,6 +81,7 @@ func New(cfg Config) *Handler {
 		quotas:     cfg.Quotas,
 		report:     cfg.Status,
 		refusals:   cfg.Refusals,
+		access:     cfg.Access,
 		logger:     cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 		internal:   internalTopics(cfg.Settings),
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
@@ -18,6 +19,14 @@ func (h *Handler) currentImage(ctx context.Context) (*meta.Image, error) {
 		return nil, errIsolated
 	}
 	return h.cluster.Sync(ctx)
+}
+
+// imageFor is currentImage for a client that may do op to r. One that may not costs etcd nothing.
+func (c *call) imageFor(ctx context.Context, op acl.Operation, r acl.Resource) (*meta.Image, error) {
+	if err := c.client.Check(op, r); err != nil {
+		return nil, err
+	}
+	return c.currentImage(ctx)
 }
 
 // catchUpTimeout is how long a description waits for an etcd that seems well.

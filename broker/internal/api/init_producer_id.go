@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/txn"
 )
 
@@ -27,10 +28,22 @@ func (c *call) initProducerID(ctx context.Context, req *kmsg.InitProducerIDReque
 	resp.ProducerID, resp.ProducerEpoch, resp.ErrorCode = producer.ID, producer.Epoch, c.txnCode(err, initFenced)
 }
 
+func (c *call) checkProducer(transactionalID *string) error {
+	switch {
+	case transactionalID != nil:
+		return c.client.Check(acl.Write, acl.TransactionalID(*transactionalID))
+	case c.client.MayWriteSomeTopic():
+		return nil
+	}
+	return c.client.Check(acl.IdempotentWrite, acl.Cluster)
+}
+
 // newProducer gives a fresh id even to a producer that has one, as Kafka does for any
 // without a transactional id.
 func (c *call) newProducer(ctx context.Context, req *kmsg.InitProducerIDRequest) (p txn.Producer, err error) {
-	switch {
+	switch err := c.checkProducer(req.TransactionalID); {
+	case err != nil:
+		return p, err
 	case (req.ProducerID == -1) != (req.ProducerEpoch == -1):
 		return p, kerr.InvalidRequest
 	case req.TransactionalID != nil:

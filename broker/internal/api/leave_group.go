@@ -6,9 +6,14 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/auth/acl"
 )
 
 func (c *call) leaveGroup(ctx context.Context, req *kmsg.LeaveGroupRequest, resp *kmsg.LeaveGroupResponse) {
+	if c.denies(acl.Read, acl.Group(req.Group), &resp.ErrorCode) {
+		return
+	}
 	leavers, single := req.Members, req.Version < 3
 	if single {
 		leavers = []kmsg.LeaveGroupRequestMember{{MemberID: req.MemberID}}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/auth/acl"
 )
 
 // listedKinds are the types of resource that a client may ask for. Firn has no
@@ -19,7 +21,7 @@ var listedKinds = []kmsg.ConfigResourceType{
 }
 
 func (c *call) listConfigResources(ctx context.Context, req *kmsg.ListConfigResourcesRequest, resp *kmsg.ListConfigResourcesResponse) {
-	if req.Version == 0 {
+	if c.denies(acl.DescribeConfigs, acl.Cluster, &resp.ErrorCode) || req.Version == 0 {
 		return
 	}
 	if slices.ContainsFunc(req.ResourceTypes, func(kind int8) bool { return !slices.Contains(listedKinds, kmsg.ConfigResourceType(kind)) }) {

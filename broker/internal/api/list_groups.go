@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/auth/acl"
 )
 
 func (c *call) listGroups(ctx context.Context, req *kmsg.ListGroupsRequest, resp *kmsg.ListGroupsResponse) {
@@ -16,8 +18,9 @@ func (c *call) listGroups(ctx context.Context, req *kmsg.ListGroupsRequest, resp
 	groups, err := c.groups.List(ctx)
 	resp.ErrorCode = c.code(err)
 	wantsState, wantsType := filter(req.StatesFilter), filter(req.TypesFilter)
+	seesAll := c.client.May(acl.Describe, acl.Cluster)
 	for _, g := range groups {
-		if wantsState(g.State) && wantsType(g.Type) {
+		if wantsState(g.State) && wantsType(g.Type) && (seesAll || c.client.May(acl.Describe, acl.Group(g.ID))) {
 			if !c.hold(len(g.ID) + len(g.ProtocolType)) {
 				return
 			}

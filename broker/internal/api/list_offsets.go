@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/fetch"
 	"github.com/firn/firn/broker/internal/replica"
 )
@@ -41,10 +42,18 @@ func (c *call) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest, re
 			mentions[topicPartition{t.Topic, p.Partition}]++
 		}
 	}
-	asker := replica.Asker{ID: req.ReplicaID, Stable: req.IsolationLevel == fetch.ReadCommitted}
+	// What is not yet committed is for brokers to know. Others who ask for it count as consumers.
+	asker := replica.Asker{ID: replica.Consumer, Stable: req.IsolationLevel == fetch.ReadCommitted}
+	if c.isBroker() {
+		asker.ID = req.ReplicaID
+	}
 	var searches errgroup.Group
 	searches.SetLimit(maxSearches)
 	for _, t := range req.Topics {
+		var denied error
+		if asker.ID == replica.Consumer {
+			denied = c.client.Check(acl.Describe, acl.Topic(t.Topic))
+		}
 		// Searches hold pointers into outs, which therefore must not grow past its capacity.
 		outs := make([]kmsg.ListOffsetsResponseTopicPartition, 0, len(t.Partitions))
 		for in := range distinct(t.Partitions, func(p kmsg.ListOffsetsRequestTopicPartition) int32 { return p.Partition }) {
@@ -52,6 +61,8 @@ func (c *call) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest, re
 			out := &outs[len(outs)-1]
 			out.Partition = in.Partition
 			switch {
+			case denied != nil:
+				out.ErrorCode = c.code(denied)
 			case mentions[topicPartition{t.Topic, in.Partition}] > 1:
 				out.ErrorCode = c.code(kerr.InvalidRequest)
 			case in.Timestamp >= 0 || in.Timestamp == replica.Newest:

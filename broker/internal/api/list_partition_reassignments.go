@@ -6,6 +6,8 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/auth/acl"
 )
 
 // listPartitionReassignments fails rather than answer from an old image: those
@@ -14,7 +16,7 @@ import (
 func (c *call) listPartitionReassignments(ctx context.Context, req *kmsg.ListPartitionReassignmentsRequest, resp *kmsg.ListPartitionReassignmentsResponse) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout(req.TimeoutMillis))
 	defer cancel()
-	im, err := c.currentImage(ctx)
+	im, err := c.imageFor(ctx, acl.Describe, acl.Cluster)
 	if err == nil {
 		err = c.replicas.Await(ctx, im.Revision) // so that Metadata agrees
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/txn"
 )
 
@@ -23,6 +24,9 @@ func (c *call) listTransactions(ctx context.Context, req *kmsg.ListTransactionsR
 	}
 	resp.ErrorCode = c.code(err)
 	for _, l := range all {
+		if !c.client.May(acl.Describe, acl.TransactionalID(l.ID)) {
+			continue
+		}
 		if !c.hold(len(l.ID)) {
 			return
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/meta"
 )
 
@@ -50,7 +51,7 @@ func (c *call) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *km
 	}
 	var all []*meta.Topic
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
-		all = v.image.Topics()
+		all = c.visibleTopics(v.image)
 	}
 	if !c.hold(describedBytes * described(v.image, all, wanted)) {
 		return
@@ -63,12 +64,12 @@ func (c *call) metadata(ctx context.Context, req *kmsg.MetadataRequest, resp *km
 	}
 
 	if req.IncludeClusterAuthorizedOperations {
-		resp.AuthorizedOperations = clusterOperations
+		resp.AuthorizedOperations = c.clusterOperations()
 	}
 	if req.IncludeTopicAuthorizedOperations {
 		for i := range resp.Topics {
-			if t := &resp.Topics[i]; t.Topic != nil {
-				t.AuthorizedOperations = topicOperations
+			if t := &resp.Topics[i]; t.Topic != nil && t.ErrorCode != kerr.TopicAuthorizationFailed.Code {
+				t.AuthorizedOperations = c.client.Operations(acl.Topic(*t.Topic))
 			}
 		}
 	}
@@ -119,9 +120,12 @@ func (c *call) autoCreate(ctx context.Context, wanted []topicRef) map[string]err
 	defer cancel()
 	uncreated := make(map[string]error)
 	for _, ref := range wanted {
-		var err error
+		if !ref.named || c.replicas.Image().Topic(ref.name) != nil || !c.sees(ref.name) {
+			continue
+		}
+		err := c.checkTopicOrCluster(acl.Create, ref.name)
 		switch {
-		case meta.CheckName(ref.name) != nil || c.replicas.Image().Topic(ref.name) != nil:
+		case err != nil || meta.CheckName(ref.name) != nil:
 		case c.internal[ref.name] != nil:
 			err = c.ensure(ctx, c.internal[ref.name])
 		case !reserved(ref.name):
@@ -137,7 +141,15 @@ func (c *call) autoCreate(ctx context.Context, wanted []topicRef) map[string]err
 
 func (c *call) wantedMetadata(v view, ref topicRef, uncreated error) kmsg.MetadataResponseTopic {
 	t, err := ref.find(v.image)
+	var denied error
+	if t != nil {
+		denied = c.client.Check(acl.Describe, acl.Topic(t.Name))
+	} else if ref.named {
+		denied = c.client.Check(acl.Describe, acl.Topic(ref.name))
+	}
 	switch {
+	case denied != nil:
+		err = denied
 	case v.isolated:
 		err = v.vouch()
 	case err == nil:
@@ -148,7 +160,7 @@ func (c *call) wantedMetadata(v view, ref topicRef, uncreated error) kmsg.Metada
 		err = kerr.InvalidTopicException
 	}
 	out := kmsg.NewMetadataResponseTopic()
-	out.Topic, out.TopicID, out.IsInternal, out.ErrorCode = ref.nullableName(), ref.id, meta.Internal(ref.name), c.code(err)
+	out.Topic, out.TopicID, out.IsInternal, out.ErrorCode = ref.nullableName(), ref.id, denied == nil && meta.Internal(ref.name), c.code(err)
 	return out
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/meta"
 )
@@ -21,10 +22,13 @@ const offsetsByTopicID = 10
 // offsetCommit leans on the defaults of the fields that a version lacks. Version 0
 // thus commits as a client that is no member, to the same store as the others.
 func (c *call) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse) {
+	if c.refuse(req, c.client.Check(acl.Read, acl.Group(req.Group))) {
+		return
+	}
 	var offsets offsetList
 	im := c.replicas.Image()
 	for _, in := range req.Topics {
-		t, missing := findOffsetTopic(im, in.Topic, in.TopicID, req.Version >= offsetsByTopicID)
+		t, missing := c.findOffsetTopic(acl.Read, im, in.Topic, in.TopicID, req.Version >= offsetsByTopicID)
 		out := make([]kmsg.OffsetCommitResponseTopicPartition, len(in.Partitions))
 		for i, p := range in.Partitions {
 			out[i].Partition = p.Partition
@@ -73,15 +77,20 @@ func (c *call) settle(list offsetList, commit func([]group.Offset) error) {
 	}
 }
 
-// findOffsetTopic goes by name or by id, as the request's version does.
-func findOffsetTopic(im *meta.Image, name string, id meta.TopicID, byID bool) (*meta.Topic, error) {
-	if !byID {
-		return findTopic(im, name)
+// findOffsetTopic goes by name or by id, as the request's version does, for a client that
+// may do op to the topic.
+func (c *call) findOffsetTopic(op acl.Operation, im *meta.Image, name string, id meta.TopicID, byID bool) (*meta.Topic, error) {
+	if byID {
+		t := im.TopicByID(id)
+		if t == nil {
+			return nil, kerr.UnknownTopicID
+		}
+		name = t.Name
 	}
-	if t := im.TopicByID(id); t != nil {
-		return t, nil
+	if err := c.client.Check(op, acl.Topic(name)); err != nil {
+		return nil, err
 	}
-	return nil, kerr.UnknownTopicID
+	return findTopic(im, name)
 }
 
 func committed(t *meta.Topic, p kmsg.OffsetCommitRequestTopicPartition) group.Offset {

@@ -3,19 +3,26 @@
 package api
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/group"
 )
 
 func (c *call) offsetDelete(ctx context.Context, req *kmsg.OffsetDeleteRequest, resp *kmsg.OffsetDeleteResponse) {
+	if c.denies(acl.Delete, acl.Group(req.Group), &resp.ErrorCode) {
+		return
+	}
 	im, known := c.replicas.Image(), map[group.Partition]bool{}
-	for _, t := range req.Topics {
+	denials := make([]error, len(req.Topics))
+	for i, t := range req.Topics {
+		denials[i] = c.client.Check(acl.Read, acl.Topic(t.Topic))
 		for _, p := range t.Partitions {
-			if im.Topic(t.Topic).Partition(p.Partition) != nil {
+			if denials[i] == nil && im.Topic(t.Topic).Partition(p.Partition) != nil {
 				known[group.Partition{Topic: t.Topic, Index: p.Partition}] = true
 			}
 		}
@@ -24,7 +31,7 @@ func (c *call) offsetDelete(ctx context.Context, req *kmsg.OffsetDeleteRequest, 
 	if resp.ErrorCode = c.code(err); err != nil {
 		return
 	}
-	for _, t := range req.Topics {
+	for i, t := range req.Topics {
 		out := kmsg.OffsetDeleteResponseTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {
 			var err error
@@ -33,7 +40,7 @@ func (c *call) offsetDelete(ctx context.Context, req *kmsg.OffsetDeleteRequest, 
 			} else if spared[t.Topic] {
 				err = kerr.GroupSubscribedToTopic
 			}
-			out.Partitions = append(out.Partitions, kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition, ErrorCode: c.code(err)})
+			out.Partitions = append(out.Partitions, kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition, ErrorCode: c.code(cmp.Or(denials[i], err))})
 		}
 		resp.Topics = append(resp.Topics, out)
 	}

@@ -4,10 +4,13 @@ package api
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/group"
 )
 
@@ -73,17 +76,19 @@ func (c *call) fetchOffsets(ctx context.Context, in kmsg.OffsetFetchRequestGroup
 	if *room < 0 || c.evicted != nil {
 		return nil, kerr.InvalidRequest
 	}
+	if err := c.client.Check(acl.Describe, acl.Group(in.Group)); err != nil {
+		return nil, err
+	}
 	fetch := group.Fetch{Group: in.Group, MemberID: in.MemberID, MemberEpoch: in.MemberEpoch, All: in.Topics == nil, Stable: stable}
 	var known []kmsg.OffsetFetchRequestGroupTopic
-	var unknown []fetchedTopic
+	var refused []fetchedTopic
 	for _, t := range in.Topics {
-		if c.header.Version >= offsetsByTopicID {
-			found, err := findOffsetTopic(c.replicas.Image(), "", t.TopicID, true)
-			if err != nil {
-				unknown = append(unknown, unfetched(t, c.code(err)))
-				continue
-			}
+		switch found, err := c.findOffsetTopic(acl.Describe, c.replicas.Image(), t.Topic, t.TopicID, c.header.Version >= offsetsByTopicID); {
+		case err == nil:
 			t.Topic = found.Name
+		case !errors.Is(err, kerr.UnknownTopicOrPartition): // A name that is no topic's merely has no offsets.
+			refused = append(refused, unfetched(t, c.code(err)))
+			continue
 		}
 		known = append(known, t)
 		for _, index := range t.Partitions {
@@ -102,7 +107,7 @@ func (c *call) fetchOffsets(ctx context.Context, in kmsg.OffsetFetchRequestGroup
 	case *room < 0 || !c.hold(bytes):
 		return nil, kerr.InvalidRequest
 	case fetch.All:
-		return byTopic(offsets), nil
+		return slices.DeleteFunc(byTopic(offsets), func(t fetchedTopic) bool { return !c.sees(t.Topic) }), nil
 	}
 	for _, t := range known {
 		out := fetchedTopic{Topic: t.Topic, TopicID: t.TopicID}
@@ -111,7 +116,7 @@ func (c *call) fetchOffsets(ctx context.Context, in kmsg.OffsetFetchRequestGroup
 		}
 		topics, offsets = append(topics, out), offsets[len(t.Partitions):]
 	}
-	return append(topics, unknown...), nil
+	return append(topics, refused...), nil
 }
 
 // byTopic takes offsets that are in order.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/replica"
 )
 
@@ -27,6 +28,11 @@ func (c *call) offsetForLeaderEpoch(_ context.Context, req *kmsg.OffsetForLeader
 }
 
 func (c *call) epochEnd(topic string, in kmsg.OffsetForLeaderEpochRequestTopicPartition) (replica.EpochEnd, error) {
+	if !c.isBroker() {
+		if err := c.client.Check(acl.Describe, acl.Topic(topic)); err != nil {
+			return replica.EpochEnd{}, err
+		}
+	}
 	p, err := c.replicas.Partition(topic, in.Partition)
 	if err != nil {
 		return replica.EpochEnd{}, err

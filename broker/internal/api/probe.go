@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/peer"
 	"github.com/firn/firn/protocol"
 )
@@ -18,5 +19,7 @@ var probeAPI = protocol.API{
 }
 
 func (c *call) probe(_ context.Context, req *peer.ProbeRequest, resp *peer.ProbeResponse) {
-	resp.Sight = c.replicas.Sight(req.Topics)
+	if !c.denies(acl.ClusterAction, acl.Cluster, &resp.Sight.ErrorCode) {
+		resp.Sight = c.replicas.Sight(req.Topics)
+	}
 }

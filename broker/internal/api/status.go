@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/status"
 	"github.com/firn/firn/protocol"
 )
@@ -22,6 +23,11 @@ var statusAPI = protocol.API{
 }
 
 func (c *call) status(_ context.Context, req *status.Request, resp *status.Response) {
+	// The report is whole or refused: a broker is drained and removed on what it leaves
+	// out. DescribeLogDirs names every topic for the same ACL.
+	if !c.isBroker() && c.denies(acl.Describe, acl.Cluster, &resp.ErrorCode) {
+		return
+	}
 	im := c.cluster.Image()
 	topics := im.Topics()
 	if len(req.Topics) > 0 {

@@ -8,11 +8,16 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/auth/acl"
 )
 
 func (c *call) syncGroup(ctx context.Context, req *kmsg.SyncGroupRequest, resp *kmsg.SyncGroupResponse) {
 	if req.Version >= 5 && (req.ProtocolType == nil || req.Protocol == nil) {
 		resp.ErrorCode = c.code(kerr.InconsistentGroupProtocol)
+		return
+	}
+	if c.denies(acl.Read, acl.Group(req.Group), &resp.ErrorCode) {
 		return
 	}
 	assigned, err := c.groups.Sync(ctx, req)

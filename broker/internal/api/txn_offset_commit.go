@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/coordinator"
 	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/txn"
@@ -25,10 +26,13 @@ const (
 )
 
 func (c *call) txnOffsetCommit(ctx context.Context, req *kmsg.TxnOffsetCommitRequest, resp *kmsg.TxnOffsetCommitResponse) {
+	if c.refuse(req, c.checkTxnOffsets(req.TransactionalID, req.Group)) {
+		return
+	}
 	var offsets offsetList
 	im := c.replicas.Image()
 	for _, in := range req.Topics {
-		t, missing := findOffsetTopic(im, in.Topic, in.TopicID, req.Version >= txnCommitByTopicID)
+		t, missing := c.findOffsetTopic(acl.Read, im, in.Topic, in.TopicID, req.Version >= txnCommitByTopicID)
 		out := make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(in.Partitions))
 		for i, p := range in.Partitions {
 			out[i].Partition = p.Partition

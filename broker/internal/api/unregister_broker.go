@@ -6,6 +6,8 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/auth/acl"
 )
 
 func (c *call) unregisterBroker(ctx context.Context, req *kmsg.UnregisterBrokerRequest, resp *kmsg.UnregisterBrokerResponse) {
@@ -15,6 +17,9 @@ func (c *call) unregisterBroker(ctx context.Context, req *kmsg.UnregisterBrokerR
 }
 
 func (c *call) unregister(ctx context.Context, id int32) error {
+	if err := c.client.Check(acl.Alter, acl.Cluster); err != nil {
+		return err
+	}
 	if c.replicas.Isolated() {
 		return errIsolated
 	}

@@ -30,6 +30,14 @@ func (h *Handler) refuseWide(req server.Request) (server.Answer, error) {
 	return c, nil
 }
 
+// refuse gives each item of req the error, if there is one, and reports whether there is.
+func (c *call) refuse(req kmsg.Request, err error) bool {
+	if err != nil {
+		refuseAll(req, c.resp, c.code(err), message(err))
+	}
+	return err != nil
+}
+
 // refuseAll gives each item of req the error in resp, and reports whether the client
 // will hear of it.
 func refuseAll(req kmsg.Request, resp kmsg.Response, code int16, message *string) bool {

@@ -9,12 +9,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/txn"
 	"github.com/firn/firn/protocol"
 	"github.com/firn/firn/protocol/record"
 )
 
 func (c *call) writeTxnMarkers(ctx context.Context, req *kmsg.WriteTxnMarkersRequest, resp *kmsg.WriteTxnMarkersResponse) {
+	if !c.client.May(acl.Alter, acl.Cluster) && c.refuse(req, c.client.Check(acl.ClusterAction, acl.Cluster)) {
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
 	for _, in := range req.Markers {

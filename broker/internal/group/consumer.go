@@ -35,7 +35,7 @@ func newConsumerConfig(cfg Config) *consumer.Config {
 }
 
 // ConsumerHeartbeat joins, keeps or leaves a group under the consumer protocol.
-func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client consumer.Client, req *kmsg.ConsumerGroupHeartbeatRequest) (none kmsg.ConsumerGroupHeartbeatResponse, err error) {
+func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client consumer.Client, sight consumer.Sight, req *kmsg.ConsumerGroupHeartbeatRequest) (none kmsg.ConsumerGroupHeartbeatResponse, err error) {
 	if !c.Settings.Consumer.Enabled {
 		return none, errConsumerOff
 	}
@@ -60,7 +60,7 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, client consumer.Cli
 		if err != nil {
 			return none, err
 		}
-		return members.Heartbeat(s, client, req)
+		return members.Heartbeat(s, client, sight, req)
 	})
 }
 

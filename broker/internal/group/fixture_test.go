@@ -202,7 +202,7 @@ func (r *rig) consumerMember(id string, topics ...string) (Commit, error) {
 	req.SubscribedTopicNames, req.Topics = topics, []kmsg.ConsumerGroupHeartbeatRequestTopic{}
 	err := r.do(func(s *coordinator.Step) error {
 		members, _ := claim[*consumer.Group](r.machine, s, id, consumerKind)
-		resp, err := members.Heartbeat(s, consumer.Client{}, req)
+		resp, err := members.Heartbeat(s, consumer.Client{}, nil, req)
 		who.MemberID, who.Generation = req.MemberID, resp.MemberEpoch
 		return err
 	})
@@ -214,7 +214,7 @@ func (r *rig) leave(who Commit) {
 		if members, ok := membersOf[*classic.Group](r.machine, who.Group); ok {
 			members.Leave(s, []kmsg.LeaveGroupRequestMember{{MemberID: who.MemberID}})
 		} else if members, ok := membersOf[*consumer.Group](r.machine, who.Group); ok {
-			_, err := members.Heartbeat(s, consumer.Client{}, &kmsg.ConsumerGroupHeartbeatRequest{Version: 1, MemberID: who.MemberID, MemberEpoch: -1})
+			_, err := members.Heartbeat(s, consumer.Client{}, nil, &kmsg.ConsumerGroupHeartbeatRequest{Version: 1, MemberID: who.MemberID, MemberEpoch: -1})
 			expect(r.t, "a leave", err, nil)
 		}
 	})

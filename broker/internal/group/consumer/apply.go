@@ -62,7 +62,7 @@ func (g *Group) applyMember(recordType int16, id string, value *kbin.Reader) {
 	m := g.members[id]
 	if m == nil {
 		m = newMember(id)
-		g.members[id] = m
+		g.members[id], m.sight = m, g.sight
 		g.renew(m, g.cfg.Timing(g.id))
 	}
 	switch recordType {

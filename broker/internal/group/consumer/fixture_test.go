@@ -80,12 +80,20 @@ type rig struct {
 	timing  Timing
 	clock   time.Time
 	log     []coordinator.Record
-	refusal error // of every write, while it is set
+	refusal error             // of every write, while it is set
+	blind   map[string]string // by member id, the initials of the topics that it does not see
 }
+
+// blindTo is a Sight of all topics but those with one of these initials.
+type blindTo string
+
+func (b blindTo) Sees(topic string) bool { return !strings.Contains(string(b), topic[:1]) }
+
+func (r *rig) sightOf(id string) Sight { return blindTo(r.blind[id]) }
 
 func newRig(t testingT) *rig {
 	r := &rig{
-		t: t, cluster: &cluster{topics: map[string]Topic{}},
+		t: t, blind: map[string]string{}, cluster: &cluster{topics: map[string]Topic{}},
 		timing: Timing{Session: session, Heartbeat: 5 * time.Second}, clock: time.UnixMilli(1_700_000_000_000),
 	}
 	r.cluster.set("a", 4)
@@ -115,7 +123,9 @@ func (r *rig) send(req *request) (resp response, err error) {
 	if err := r.cfg.Validate(req); err != nil {
 		return resp, err
 	}
-	if refusal := r.step(func(s *coordinator.Step) { resp, err = r.Heartbeat(s, Client{"client", "/127.0.0.1"}, req) }); refusal != nil {
+	if refusal := r.step(func(s *coordinator.Step) {
+		resp, err = r.Heartbeat(s, Client{"client", "/127.0.0.1"}, r.sightOf(req.MemberID), req)
+	}); refusal != nil {
 		return response{}, refusal
 	}
 	return resp, err

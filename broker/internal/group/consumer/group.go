@@ -59,6 +59,7 @@ type Group struct {
 
 	checked  int64     // a version of the topics that current's hash was found to match
 	now      time.Time // of the last heartbeat, for the timers that its records begin
+	sight    Sight     // of the last heartbeat, for the member that its records create
 	deadline time.Time
 }
 

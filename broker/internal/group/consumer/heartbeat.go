@@ -13,8 +13,8 @@ import (
 
 // Heartbeat serves a request that has passed Validate. One that changes nothing
 // writes nothing, and looks at no other member.
-func (g *Group) Heartbeat(s *coordinator.Step, client Client, req *kmsg.ConsumerGroupHeartbeatRequest) (resp kmsg.ConsumerGroupHeartbeatResponse, err error) {
-	g.now = s.Now
+func (g *Group) Heartbeat(s *coordinator.Step, client Client, sight Sight, req *kmsg.ConsumerGroupHeartbeatRequest) (resp kmsg.ConsumerGroupHeartbeatResponse, err error) {
+	g.now, g.sight = s.Now, sight
 	if req.MemberEpoch < joinEpoch {
 		if err := g.leave(s, req); err != nil {
 			return resp, err
@@ -30,6 +30,7 @@ func (g *Group) Heartbeat(s *coordinator.Step, client Client, req *kmsg.Consumer
 	if err != nil {
 		return resp, err
 	}
+	g.look(old, sight)
 	m := *old
 	m.profile = old.updated(client, req)
 	if err := g.checkRoomFor(m.pattern); err != nil {

@@ -203,7 +203,7 @@ func BenchmarkSteadyHeartbeat(b *testing.B) {
 			r := crowd(b, members)
 			req, s := beat("0", r.current.epoch), &coordinator.Step{Now: r.clock}
 			for b.Loop() {
-				if _, err := r.Heartbeat(s, r.members["0"].client, req); err != nil {
+				if _, err := r.Heartbeat(s, r.members["0"].client, r.sightOf("0"), req); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -33,6 +33,7 @@ type member struct {
 	// stored has a bit for each type of record that it has. Compaction leaves them
 	// in any order.
 	stored      uint16
+	sight       Sight // of its last heartbeat; nil if that was to another coordinator
 	sessionEnds time.Time
 	revokeBy    time.Time // zero unless it has something to give up
 }

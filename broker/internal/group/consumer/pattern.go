@@ -18,10 +18,11 @@ const (
 
 // A pattern is a regular expression that a topic's whole name must match.
 type pattern struct {
-	matches []string // sorted; as stored
+	matches []string // those that one of its members sees; sorted; as stored
 
 	compiled *regexp.Regexp // nil until it is needed
-	checked  int64          // a version of the topics for which matches was found right
+	found    []string       // all that match, seen or not
+	checked  int64          // the version of the topics that found is of
 }
 
 func checkPattern(text string) error {
@@ -61,7 +62,7 @@ func (g *Group) checkRoomFor(text string) error {
 // match returns the names that match now. Only those of new topics are tried.
 func (p *pattern) match(text string, topics Topics) []string {
 	if p.checked == topics.Version() {
-		return p.matches
+		return p.found
 	}
 	if p.compiled == nil {
 		var err error
@@ -72,7 +73,7 @@ func (p *pattern) match(text string, topics Topics) []string {
 	}
 	var names []string
 	for t := range topics.All() {
-		_, matches := slices.BinarySearch(p.matches, t.Name)
+		_, matches := slices.BinarySearch(p.found, t.Name)
 		if t.Created > p.checked {
 			matches = p.compiled.FindString(t.Name) == t.Name
 		}
@@ -80,8 +81,6 @@ func (p *pattern) match(text string, topics Topics) []string {
 			names = append(names, t.Name)
 		}
 	}
-	if slices.Equal(names, p.matches) {
-		p.checked = topics.Version()
-	}
+	p.found, p.checked = names, topics.Version()
 	return names
 }

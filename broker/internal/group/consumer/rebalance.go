@@ -52,44 +52,63 @@ func (g *Group) retarget(s *coordinator.Step, old, m *member, timing Timing) aim
 
 // A draft is the members that a step will leave, and the topics that they ask for.
 type draft struct {
-	members  []*member
-	matches  map[string][]string // by pattern
-	resolved map[subscription][]assign.Topic
-	hash     int64
+	members []*member
+	topics  [][]assign.Topic    // for each of members
+	matches map[string][]string // by pattern
+	hash    int64
 }
 
 // draft also writes the records that bring the stored patterns up to date.
 func (g *Group) draft(s *coordinator.Step, topics Topics, members []*member) draft {
-	d := draft{members: members, matches: map[string][]string{}, resolved: map[subscription][]assign.Topic{}}
+	d := draft{members: members}
+	var seen map[viewpoint][]string
+	d.matches, seen = g.matchPatterns(s, topics, members)
+	resolved := map[interest][]assign.Topic{}
 	for _, m := range members {
-		if _, done := d.matches[m.pattern]; !done && m.pattern != "" {
-			p, stored := g.patterns[m.pattern]
-			if !stored {
-				p = &pattern{}
-			}
-			d.matches[m.pattern] = p.match(m.pattern, topics)
-			if !stored || !slices.Equal(d.matches[m.pattern], p.matches) {
-				s.Write(g.patternRecord(m.pattern, d.matches[m.pattern], topics.Version(), s.Now))
-			}
+		own := seen[viewpoint{m.pattern, m.sight}]
+		wants := interest{m.subscription, hiddenOf(d.matches[m.pattern], own)}
+		if _, done := resolved[wants]; !done {
+			resolved[wants] = m.resolve(topics, own)
 		}
-		if _, done := d.resolved[m.subscription]; !done {
-			d.resolved[m.subscription] = m.resolve(topics, d.matches[m.pattern])
-		}
+		d.topics = append(d.topics, resolved[wants])
+		d.hash ^= wants.hashHidden(m.id)
 	}
-	for _, text := range slices.Sorted(maps.Keys(g.patterns)) {
-		if _, used := d.matches[text]; !used {
-			s.Write(g.tombstone(patternRecord, text))
-		}
-	}
-	d.hash = hashTopics(d.resolved)
+	d.hash ^= hashTopics(resolved)
 	return d
+}
+
+// matchPatterns returns what each pattern gives to all its members together, and to each
+// sight. It stores the former.
+func (g *Group) matchPatterns(s *coordinator.Step, topics Topics, members []*member) (matches map[string][]string, seen map[viewpoint][]string) {
+	matches, seen = map[string][]string{}, map[viewpoint][]string{}
+	patterns := maps.Clone(g.patterns)
+	for _, m := range members {
+		from := viewpoint{m.pattern, m.sight}
+		if _, done := seen[from]; done || m.pattern == "" {
+			continue
+		}
+		if patterns[m.pattern] == nil {
+			patterns[m.pattern] = &pattern{}
+		}
+		seen[from] = patterns[m.pattern].seen(m.pattern, topics, m.sight)
+		matches[m.pattern] = union(matches[m.pattern], seen[from])
+	}
+	for _, text := range slices.Sorted(maps.Keys(patterns)) {
+		switch names, used := matches[text]; {
+		case !used:
+			s.Write(g.tombstone(patternRecord, text))
+		case g.patterns[text] == nil || !slices.Equal(names, g.patterns[text].matches):
+			s.Write(g.patternRecord(text, names, topics.Version(), s.Now))
+		}
+	}
+	return matches, seen
 }
 
 // assign returns the targets of the draft's members, and writes those that are new.
 func (g *Group) assign(s *coordinator.Step, d draft) [][]partition {
 	members := make([]assign.Member, len(d.members))
 	for i, m := range d.members {
-		members[i] = assign.Member{ID: m.id, Instance: m.instance, Topics: d.resolved[m.subscription], Previous: m.target}
+		members[i] = assign.Member{ID: m.id, Instance: m.instance, Topics: d.topics[i], Previous: m.target}
 	}
 	targets := assign.Named(g.elect(d.members))(members)
 	for i, m := range d.members {

@@ -16,9 +16,10 @@ func (g *Group) reconcile(m *member, to aim, owned ownership, resubscribed bool)
 	if revoking && !resubscribed {
 		return m.holding
 	}
-	// The target may be older than the member's subscription, or than the topics.
+	// The target may be older than the member's subscription, its sight, or the topics.
+	matches := slices.DeleteFunc(slices.Clone(to.matches), func(name string) bool { return !m.sight.Sees(name) })
 	subscribed := map[[16]byte]bool{}
-	for _, t := range m.resolve(g.cfg.Topics(), to.matches) {
+	for _, t := range m.resolve(g.cfg.Topics(), matches) {
 		subscribed[t.ID] = true
 	}
 	next := holding{epoch: m.epoch, previousEpoch: m.epoch, assigned: grants{}, revoking: grants{}}

@@ -14,7 +14,8 @@ import (
 
 // Topics is the cluster's topics at one moment.
 type Topics interface {
-	// Version is above zero, and rises when a topic is created, deleted or grown.
+	// Version is above zero, and rises when a topic is created, deleted or grown, and
+	// when a Sight may have changed.
 	Version() int64
 	Named(name string) (Topic, bool)
 	WithID(id [16]byte) (Topic, bool)
@@ -48,10 +49,8 @@ func (s subscription) names() []string {
 
 // resolve returns those of the topics that exist, given the names that match the pattern.
 func (s subscription) resolve(topics Topics, matches []string) []assign.Topic {
-	names := append(s.names(), matches...)
-	slices.Sort(names)
 	var found []assign.Topic
-	for _, name := range slices.Compact(names) {
+	for _, name := range union(s.names(), matches) {
 		if t, ok := topics.Named(name); ok {
 			found = append(found, t.Topic)
 		}
@@ -59,20 +58,34 @@ func (s subscription) resolve(topics Topics, matches []string) []assign.Topic {
 	return found
 }
 
+// union merges two sorted lists of names. The result may be either of them.
+func union(a, b []string) []string {
+	if len(a) == 0 || slices.Equal(a, b) {
+		return b
+	}
+	names := slices.Concat(a, b)
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 // hashTopics changes with anything about the subscribed topics that an assignor would
 // notice. It is zero if there are none.
-func hashTopics(resolved map[subscription][]assign.Topic) (hash int64) {
+func hashTopics(resolved map[interest][]assign.Topic) (hash int64) {
 	seen := map[assign.Topic]bool{}
 	for _, topics := range resolved {
 		for _, t := range topics {
 			if !seen[t] {
 				seen[t] = true
-				sum := sha256.Sum256(kbin.AppendInt32(t.ID[:], t.Partitions))
-				hash ^= int64(binary.BigEndian.Uint64(sum[:]))
+				hash ^= hashOf(kbin.AppendInt32(t.ID[:], t.Partitions))
 			}
 		}
 	}
 	return hash
+}
+
+func hashOf(data []byte) int64 {
+	sum := sha256.Sum256(data)
+	return int64(binary.BigEndian.Uint64(sum[:]))
 }
 
 // byTopic cuts sorted partitions into one run for each topic, and yields its indexes.
