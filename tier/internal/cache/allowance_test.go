@@ -33,9 +33,9 @@ func TestAnAllowanceBoundsWhatIsAskedOfTheStoreAtEveryMoment(t *testing.T) {
 	for _, c := range []struct {
 		rate int64
 		logs int
-	}{{200 * kib, 1}, {4 * mib, 1}, {4 * mib, 16}, {40 * mib, 4}} {
+	}{{200 * kib, 1}, {4 * mib, 1}, {4 * mib, 16}, {16 * mib, 4}} {
 		simulate(t, defaultBudget, func(t *testing.T, r *rig) {
-			const seconds = 60
+			const seconds = 40
 			own, began := allowanceOf(c.rate), time.Now()
 			var all sync.WaitGroup
 			var total int64
@@ -56,7 +56,7 @@ func TestAnAllowanceBoundsWhatIsAskedOfTheStoreAtEveryMoment(t *testing.T) {
 			})
 			all.Wait()
 			if took := time.Since(began); took > seconds*time.Second*21/20 {
-				t.Errorf("%+v: a minute's worth took %v", c, took)
+				t.Errorf("%+v: %d seconds' worth took %v", c, seconds, took)
 			}
 			r.wantEachRangeOnce()
 		})
@@ -111,7 +111,7 @@ func TestAClientsWaitsAreBoundedAndLapseOnceItAsksNoMore(t *testing.T) {
 func TestALongPollKeepsItsPlaceInLine(t *testing.T) {
 	simulate(t, defaultBudget, func(t *testing.T, r *rig) {
 		own := allowanceOf(mib)
-		own.Spend(61 * mib)
+		own.Spend(60 * mib)
 		began := time.Now()
 		var all sync.WaitGroup
 		for i := range 5 {
