@@ -20,6 +20,9 @@ type description struct {
 	Revision   int64       `json:"revision"`
 	Topics     []topic     `json:"topics"`
 	Tombstones []tombstone `json:"tombstones"`
+	// Users are left out: whoever reads the bucket must not get to guess at passwords.
+	ACLs   []meta.ACLText `json:"acls,omitempty"`
+	Quotas []quota        `json:"quotas,omitempty"`
 }
 
 type topic struct {
@@ -34,6 +37,12 @@ type tombstone struct {
 	ID       meta.TopicID `json:"id"`
 	Name     string       `json:"name"`
 	Revision int64        `json:"revision"`
+}
+
+type quota struct {
+	User     meta.QuotaName `json:"user,omitzero"`
+	ClientID meta.QuotaName `json:"client_id,omitzero"`
+	Limits   meta.Quota     `json:"limits"`
 }
 
 func encodeDescription(im *meta.Image) ([]byte, error) {
@@ -54,6 +63,12 @@ func encodeDescription(im *meta.Image) ([]byte, error) {
 	}
 	for _, t := range im.Tombstones() {
 		d.Tombstones = append(d.Tombstones, tombstone(t))
+	}
+	for a := range im.ACLs().All() {
+		d.ACLs = append(d.ACLs, a.Text())
+	}
+	for e, limits := range im.Quotas().All() {
+		d.Quotas = append(d.Quotas, quota{User: e.User, ClientID: e.ClientID, Limits: limits})
 	}
 	return json.Marshal(d)
 }

@@ -134,7 +134,7 @@ func batchLength(kvs []*mvccpb.KeyValue) (n int) {
 	for size := 0; n < len(kvs); {
 		group := kvs[n:][:sameRevision(kvs[n:])]
 		for _, kv := range group {
-			size += len(kv.Value)
+			size += len(kv.Key) + len(kv.Value)
 		}
 		if n > 0 && (n+len(group) > meta.MaxOperations || size > batchBytes) {
 			break

@@ -7,7 +7,6 @@ import (
 	"iter"
 	"net/netip"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -90,7 +89,7 @@ func (a ACL) Text() ACLText {
 func (a ACL) Check() error {
 	invalid := func(format string, args ...any) error { return Refuse(kerr.InvalidRequest, format, args...) }
 	_, badRange := netip.ParsePrefix(a.Host)
-	switch text, size := a.Text(), len(a.Name)+len(a.Principal)+len(a.Host); {
+	switch text := a.Text(); {
 	case text.Resource == "":
 		return invalid("an ACL cannot have the resource type %s", a.Resource)
 	case text.Pattern == "":
@@ -99,20 +98,18 @@ func (a ACL) Check() error {
 		return invalid("an ACL cannot have the operation %s; ALL stands for every one", a.Operation)
 	case text.Permission == "":
 		return invalid("an ACL's permission is ALLOW or DENY, not %s", a.Permission)
-	case size > maxTextBytes:
-		return invalid("an ACL's resource name, principal and host may have %d bytes together, not %d", maxTextBytes, size)
-	case !utf8.ValidString(a.Name) || !utf8.ValidString(a.Principal) || !utf8.ValidString(a.Host):
-		return invalid("an ACL's resource name, principal and host must be UTF-8")
 	case a.Resource == kmsg.ACLResourceTypeCluster && a.Name != ClusterResource:
 		return invalid("the cluster's name in an ACL is %s, not %q", ClusterResource, a.Name)
 	case a.Name == "":
 		return invalid("an ACL's resource name must not be empty; %s stands for every name", Wildcard)
 	case !strings.Contains(a.Principal, ":"):
 		return invalid("principal %q lacks its type: write User:%s", a.Principal, a.Principal)
+	case a.Host == "":
+		return invalid("an ACL's host must not be empty; %s stands for every host", Wildcard)
 	case strings.Contains(a.Host, "/") && badRange != nil:
 		return invalid("host %q is not a range such as 10.0.0.0/8", a.Host)
 	}
-	return nil
+	return checkText(kerr.InvalidRequest, "an ACL's resource name, principal and host", a.Name, a.Principal, a.Host)
 }
 
 func (a ACL) compare(b ACL) int {
@@ -169,32 +166,20 @@ func (s *ACLs) Since(last *ACLs) iter.Seq2[ACL, bool] {
 
 // AddACLs stores those of at most SetBatch ACLs, distinct and checked, that im lacks.
 func (im *Image) AddACLs(acls []ACL) (Change, error) {
-	c, size := im.acls.change(aclsDir), im.acls.size
+	c := im.acls.edit()
 	for _, a := range acls {
-		if !im.acls.has(a) {
-			c.put(a.key(), struct{}{})
-			size++
+		if !c.has(a) {
+			c.put(a, struct{}{})
 		}
 	}
-	switch {
-	case size == im.acls.size:
-		return Change{}, nil
-	case size > maxSetSize:
-		return Change{}, Refuse(kerr.PolicyViolation, "a cluster may have %d ACLs: remove some, or cover many names with one prefix", maxSetSize)
-	}
-	return c, nil
+	return c.finish(aclsDir, "ACLs")
 }
 
-// RemoveACLs deletes those of at most SetBatch ACLs that im has.
-func (im *Image) RemoveACLs(acls []ACL) Change {
-	c, found := im.acls.change(aclsDir), false
+// RemoveACLs deletes those of at most SetBatch distinct ACLs that im has.
+func (im *Image) RemoveACLs(acls []ACL) (Change, error) {
+	c := im.acls.edit()
 	for _, a := range acls {
-		if im.acls.has(a) {
-			c.Writes, found = append(c.Writes, Write{Op: Delete, Key: a.key()}), true
-		}
+		c.remove(a)
 	}
-	if !found {
-		return Change{}
-	}
-	return c
+	return c.finish(aclsDir, "ACLs")
 }

@@ -4,14 +4,17 @@ import (
 	"cmp"
 	"errors"
 	"iter"
+	"maps"
 	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 // QuotaName is the user or the client id of an entity. The zero value says that
 // the entity has none.
 type QuotaName struct {
-	Name    string
-	Default bool // it stands for each one that has no quota of its own; Name is then empty
+	Name    string `json:"name,omitempty"`
+	Default bool   `json:"default,omitempty"` // it stands for each one that has no quota of its own; Name is then empty
 }
 
 // Entity is whom a quota is for: a user, a client id, or a user's client id.
@@ -52,6 +55,14 @@ func (n QuotaName) compare(other QuotaName) int {
 	return -1
 }
 
+// Check refuses, with Kafka's error, an entity that cannot have a quota.
+func (e Entity) Check() error {
+	if e == (Entity{}) {
+		return Refuse(kerr.InvalidRequest, "a quota is for a user, a client id or both: name one")
+	}
+	return checkText(kerr.InvalidRequest, "a quota's user and client id", e.User.Name, e.ClientID.Name)
+}
+
 func (e Entity) compare(other Entity) int {
 	return cmp.Or(e.User.compare(other.User), e.ClientID.compare(other.ClientID))
 }
@@ -85,4 +96,31 @@ func (s *Quotas) All() iter.Seq2[Entity, Quota] {
 	return func(yield func(Entity, Quota) bool) {
 		s.entries.walk(func(e Entity, v quotaValue) bool { return yield(e, v.Limits) })
 	}
+}
+
+// QuotaChange sets and removes some of an entity's limits, and leaves the others.
+type QuotaChange struct {
+	Entity Entity
+	Set    Quota
+	Remove []string
+}
+
+// AlterQuotas makes at most SetBatch changes, to entities that are distinct and checked.
+func (im *Image) AlterQuotas(changes []QuotaChange) (Change, error) {
+	c := im.quotas.edit()
+	for _, change := range changes {
+		old, limits := im.quotas.Of(change.Entity), Quota{}
+		maps.Copy(limits, old)
+		maps.Copy(limits, change.Set)
+		for _, key := range change.Remove {
+			delete(limits, key)
+		}
+		switch {
+		case len(limits) == 0:
+			c.remove(change.Entity)
+		case !maps.Equal(limits, old):
+			c.put(change.Entity, quotaValue{Limits: limits})
+		}
+	}
+	return c.finish(quotasDir, "entities with quotas")
 }

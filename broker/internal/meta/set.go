@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"unicode/utf8"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 const (
@@ -22,10 +25,16 @@ const (
 // A set is a directory of keys, one for each entry, and a key with the directory's
 // own name. Every change writes that key and is conditional on it. So changes are
 // serial, and a late copy of one cannot bring back an entry that has been deleted since.
-type set[K ordered[K], V any] struct {
+type set[K entryKey[K], V any] struct {
 	entries  *tree[K, V]
 	size     int
 	revision int64 // of the set's own key; 0 if it has never had an entry
+}
+
+// entryKey names an entry of a set, and gives its key in etcd.
+type entryKey[K any] interface {
+	ordered[K]
+	key() string
 }
 
 // Len counts the entries.
@@ -36,15 +45,46 @@ func (s *set[K, V]) has(key K) bool {
 	return found
 }
 
-// change begins a change to the set in dir. It moves the catalog too, whose
-// revision the log dirs and the bucket remember: an etcd that went back to before
-// a right was withdrawn is then noticed, even by a broker that was down.
-func (s *set[K, V]) change(dir string) Change {
-	var c Change
-	c.require(dir, s.revision)
-	c.put(dir, struct{}{})
-	c.touchCatalog()
-	return c
+// A setChange collects the writes of one change to a set, at most one for an entry.
+type setChange[K entryKey[K], V any] struct {
+	*set[K, V]
+	writes Change
+	growth int
+}
+
+func (s *set[K, V]) edit() *setChange[K, V] { return &setChange[K, V]{set: s} }
+
+func (c *setChange[K, V]) put(entry K, value V) {
+	c.writes.put(entry.key(), value)
+	if !c.has(entry) {
+		c.growth++
+	}
+}
+
+func (c *setChange[K, V]) remove(entry K) {
+	if c.has(entry) {
+		c.writes.Writes = append(c.writes.Writes, Write{Op: Delete, Key: entry.key()})
+		c.growth--
+	}
+}
+
+// finish returns the change to the set in dir, which is empty if nothing was
+// written. A refusal calls the entries what.
+//
+// The change moves the catalog too, whose revision the log dirs and the bucket
+// remember. So an etcd that went back to before a right was withdrawn is noticed,
+// even by a broker that was down meanwhile.
+func (c *setChange[K, V]) finish(dir, what string) (Change, error) {
+	switch {
+	case len(c.writes.Writes) == 0:
+		return Change{}, nil
+	case c.growth > 0 && c.size+c.growth > maxSetSize:
+		return Change{}, Refuse(kerr.PolicyViolation, "a cluster may have %d %s, and this one has %d: remove some first", maxSetSize, what, c.size)
+	}
+	c.writes.require(dir, c.revision)
+	c.writes.put(dir, struct{}{})
+	c.writes.touchCatalog()
+	return c.writes, nil
 }
 
 // apply changes s, which no image shows yet, as an event in its directory says.
@@ -69,6 +109,21 @@ func (s *set[K, V]) apply(e Event, parse func(path string) (K, error)) (err erro
 	_, err = e.decode(&value)
 	s.entries, s.size = s.entries.with(key, value), s.size+1
 	return err
+}
+
+// checkText refuses, with code, the texts of an entry if they cannot be stored.
+// The refusal calls them what.
+func checkText(code *kerr.Error, what string, texts ...string) error {
+	size := 0
+	for _, text := range texts {
+		if size += len(text); !utf8.ValidString(text) {
+			return Refuse(code, "%s must be UTF-8", what)
+		}
+	}
+	if size > maxTextBytes {
+		return Refuse(code, "%s may have %d bytes in all, not %d", what, maxTextBytes, size)
+	}
+	return nil
 }
 
 // escape makes any text into one segment of a key, in printable ASCII.

@@ -34,6 +34,14 @@ func (t *tree[K, V]) walk(yield func(K, V) bool) bool {
 	return t == nil || t.left.walk(yield) && yield(t.key, t.value) && t.right.walk(yield)
 }
 
+// walkFrom is walk over the keys from first on.
+func (t *tree[K, V]) walkFrom(first K, yield func(K, V) bool) bool {
+	for t != nil && t.key.compare(first) < 0 {
+		t = t.right
+	}
+	return t == nil || t.left.walkFrom(first, yield) && yield(t.key, t.value) && t.right.walk(yield)
+}
+
 func (t *tree[K, V]) with(key K, value V) *tree[K, V] {
 	below, _, above := t.split(key)
 	return below.join(&tree[K, V]{key: key, value: value, rank: rand.Uint32()}).join(above)

@@ -1,14 +1,12 @@
 package meta
 
 import (
+	"crypto/hmac"
 	"iter"
+	"maps"
 	"strings"
-)
 
-// The mechanisms that a user can have a credential for.
-const (
-	ScramSHA256 = "SCRAM-SHA-256"
-	ScramSHA512 = "SCRAM-SHA-512"
+	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 // Credential is what SCRAM keeps in place of a password (RFC 5802, section 3).
@@ -17,6 +15,11 @@ type Credential struct {
 	Iterations int    `json:"iterations"`
 	StoredKey  []byte `json:"stored_key"`
 	ServerKey  []byte `json:"server_key"`
+}
+
+func (c Credential) equal(other Credential) bool {
+	return c.Iterations == other.Iterations && hmac.Equal(c.Salt, other.Salt) &&
+		hmac.Equal(c.StoredKey, other.StoredKey) && hmac.Equal(c.ServerKey, other.ServerKey)
 }
 
 type userValue struct {
@@ -32,6 +35,14 @@ func (n userName) key() string { return usersDir + "/" + escape(string(n)) }
 func parseUserName(path string) (userName, error) {
 	name, err := unescape(path)
 	return userName(name), err
+}
+
+// CheckUserName refuses, with Kafka's error, a name that no user may have.
+func CheckUserName(name string) error {
+	if name == "" {
+		return Refuse(kerr.UnacceptableCredential, "a user's name must not be empty")
+	}
+	return checkText(kerr.UnacceptableCredential, "a user's name", name)
 }
 
 // Users is all the SCRAM users of a cluster.
@@ -53,8 +64,48 @@ func (s *Users) Names() iter.Seq[string] {
 	}
 }
 
-// Credential returns what a user has for a mechanism, such as ScramSHA256.
+// Credential returns what a user has for a mechanism, such as SCRAM-SHA-256.
 func (im *Image) Credential(user, mechanism string) (Credential, bool) {
 	c, found := im.users.Of(user)[mechanism]
 	return c, found
+}
+
+// CredentialChange gives a user a credential for one mechanism, or takes it away.
+type CredentialChange struct {
+	User, Mechanism string
+	Credential      *Credential // nil to delete
+}
+
+// AlterCredentials makes at most SetBatch changes, to users that are distinct and
+// checked. A user goes with the last of its credentials.
+func (im *Image) AlterCredentials(changes []CredentialChange) (Change, error) {
+	c := im.users.edit()
+	for _, change := range changes {
+		old, credentials := im.users.Of(change.User), map[string]Credential{}
+		maps.Copy(credentials, old)
+		if delete(credentials, change.Mechanism); change.Credential != nil {
+			credentials[change.Mechanism] = *change.Credential
+		}
+		switch {
+		case len(credentials) == 0:
+			c.remove(userName(change.User))
+		case !maps.EqualFunc(credentials, old, Credential.equal):
+			c.put(userName(change.User), userValue{Credentials: credentials})
+		}
+	}
+	return c.finish(usersDir, "users")
+}
+
+// CreateFirstUser stores a user with these credentials, by mechanism. The change is
+// empty if the cluster has ever had a user, so one that was deleted stays deleted.
+func (im *Image) CreateFirstUser(name string, credentials map[string]Credential) (Change, error) {
+	if im.users.revision != 0 {
+		return Change{}, nil
+	}
+	if err := CheckUserName(name); err != nil {
+		return Change{}, err
+	}
+	c := im.users.edit()
+	c.put(userName(name), userValue{Credentials: credentials})
+	return c.finish(usersDir, "users")
 }

@@ -45,7 +45,10 @@ func (r rig) add(acls ...meta.ACL) {
 	}
 }
 
-func (r rig) remove(a meta.ACL) { r.store.Commit(r.store.Image.RemoveACLs([]meta.ACL{a})) }
+func (r rig) remove(a meta.ACL) {
+	change, _ := r.store.Image.RemoveACLs([]meta.ACL{a}) // only growth is refused
+	r.store.Commit(change)
+}
 
 // onTopic is an ACL for billing, from any host.
 func onTopic(permission kmsg.ACLPermissionType, op Operation, pattern kmsg.ACLResourcePatternType, name string) meta.ACL {
