@@ -24,7 +24,9 @@ import (
 func TestEveryListedRequestHasARoute(t *testing.T) {
 	var listed []kmsg.Key
 	for _, api := range Table().Versions() {
-		listed = append(listed, kmsg.Key(api.ApiKey))
+		if key := kmsg.Key(api.ApiKey); key != kmsg.SASLHandshake && key != kmsg.SASLAuthenticate { // the server's
+			listed = append(listed, key)
+		}
 	}
 	slices.Sort(listed)
 	if routed := slices.Sorted(maps.Keys(routes)); !slices.Equal(routed, listed) {
