@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"slices"
@@ -84,11 +83,10 @@ func (sc scope) tryCertificate(listener Listener) auth.Principal {
 		return auth.Anonymous
 	}
 	opts.KeyUsages = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
-	chains, err := leaf.Verify(opts)
-	if err != nil {
+	if _, err := leaf.Verify(opts); err != nil {
 		return refuse(err, "a broker is a client too, so use one whose extended key usage has clientAuth")
 	}
-	principal, err := source.Principal(tls.ConnectionState{VerifiedChains: chains})
+	principal, err := source.Self()
 	if err != nil {
 		return refuse(err, "add a rule for it, or DEFAULT")
 	}

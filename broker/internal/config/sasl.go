@@ -2,8 +2,10 @@ package config
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"slices"
 	"strings"
@@ -72,8 +74,7 @@ func (sc scope) enable(listener *Listener) {
 			sc.stopJAAS("PLAIN has no users on "+listener.Name, `user_NAME="PASSWORD"`)
 		}
 	case sasl.OAuthBearer:
-		cfg.OAuth = sc.oauth()
-		cfg.OAuth.TLS = jaas.TLS()
+		cfg.OAuth = sc.oauth(jaas)
 	default:
 		if len(jaas.Users()) > 0 {
 			sc.loader.warnf("the user_ options of %s have no effect, since SCRAM's users are in etcd; create them with firn user", sc.own(jaasKey))
@@ -111,10 +112,12 @@ func (sc scope) stopJAAS(problem, options string) {
 	sc.loader.stop(key, problem, fmt.Sprintf("write %s=%s%s required %s;", key, securityPackage, cmp.Or(module, "scram.ScramLoginModule"), options))
 }
 
-func (sc scope) oauth() sasl.OAuthConfig {
+func (sc scope) oauth(jaas sasl.JAAS) sasl.OAuthConfig {
+	const keysKey = oauthPrefix + "jwks.endpoint.url"
 	sc.refusePlugins(oauthPrefix + "jwt.validator.class")
 	cfg := sasl.OAuthConfig{
-		JWKSURL:      sc.text(oauthPrefix + "jwks.endpoint.url"),
+		JWKSURL:      sc.text(keysKey),
+		TLS:          jaas.TLS(),
 		JWKSRefresh:  sc.get(oauthPrefix + "jwks.endpoint.refresh.ms").duration(),
 		Issuer:       sc.text(oauthPrefix + "expected.issuer"),
 		AnyIssuer:    sc.get(oauthPrefix + "allow.unverified.issuer").bool(),
@@ -125,10 +128,18 @@ func (sc scope) oauth() sasl.OAuthConfig {
 	}
 	if err := cfg.Check(); err != nil {
 		sc.reject(err)
+		return cfg
 	}
-	if u, err := url.Parse(cfg.JWKSURL); err == nil && u.Scheme == "http" && !(endpoint{host: u.Hostname()}).loopback() {
-		sc.loader.warnf("%s is http, so whoever can alter that traffic can forge tokens; write an https address",
-			sc.loader.mention(sc.key(oauthPrefix+"jwks.endpoint.url")))
+	switch u, _ := url.Parse(cfg.JWKSURL); {
+	case u.Scheme == "http" && !(endpoint{host: u.Hostname()}).loopback():
+		sc.loader.warnf("%s is http, so whoever can alter that traffic can forge tokens; write an https address", sc.loader.mention(sc.key(keysKey)))
+	case u.Scheme == "file": // Keys at a server are left to the start.
+		server, err := sasl.NewServer(context.Background(), sasl.Config{Mechanisms: []string{sc.mechanism}, OAuth: cfg}, nil, slog.New(slog.DiscardHandler))
+		if err != nil {
+			sc.reject(err)
+			break
+		}
+		server.Close()
 	}
 	return cfg
 }

@@ -82,6 +82,7 @@ func (l *loader) secureHTTP() {
 	}
 
 	bound, _ := parseEndpoint(httpName + "://" + l.HTTPListener)
+	_, blank := l.inputs[passwordKey] // as from a variable that a script has left empty
 	switch user := string(l.get(userKey)); {
 	case l.isSet(passwordKey) && (user == "" || strings.Contains(user, ":")):
 		l.stop(userKey, "basic authentication needs a name, without a colon", "write "+example(brokerSettings[userKey]))
@@ -92,7 +93,7 @@ func (l *loader) secureHTTP() {
 		}
 	case l.isSet(userKey):
 		l.stop(userKey, "without "+passwordKey+" nobody would be asked for it", "write "+passwordKey+"=... too, or remove it")
-	case l.secured() && !bound.loopback() && (l.HTTP.TLS == nil || l.HTTP.TLS.ClientAuth != certs.Required):
+	case (blank || l.secured()) && !bound.loopback() && (l.HTTP.TLS == nil || l.HTTP.TLS.ClientAuth != certs.Required):
 		l.warnf("the console shows every topic and group to anyone who reaches %s; write %s=...", l.HTTPListener, passwordKey)
 	}
 }

@@ -109,6 +109,18 @@ func within(path, dir string) bool {
 // storeKey finds the setting that the store complains of.
 var storeKey = regexp.MustCompile(`remote\.storage(\.\w+)+`)
 
+// checkStore reads the authority's file too, and asks no server.
+func checkStore(cfg store.Config) error {
+	if cfg.CAFile == "" {
+		return cfg.Check()
+	}
+	bucket, err := store.Open(cfg)
+	if err == nil {
+		bucket.Close()
+	}
+	return err
+}
+
 func (l *loader) buildStore() {
 	const key, accessKey, secretKey = "remote.storage.url", "remote.storage.access.key", "remote.storage.secret.key"
 	switch {
@@ -136,7 +148,7 @@ func (l *loader) buildStore() {
 		StallTimeout: l.get("remote.storage.stall.timeout.ms").duration(),
 		MinFreeBytes: l.Tier.MinFreeBytes,
 	}
-	if err := l.Store.Check(); err != nil {
+	if err := checkStore(l.Store); err != nil {
 		for message := range strings.SplitSeq(err.Error(), "\n") {
 			l.fault(storeKey.FindString(message), message)
 		}
