@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/firn/firn/broker/internal/api"
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/backup"
 	"github.com/firn/firn/broker/internal/cluster"
 	"github.com/firn/firn/broker/internal/console"
@@ -21,6 +22,7 @@ import (
 	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/peer"
+	"github.com/firn/firn/broker/internal/quota"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
 	"github.com/firn/firn/broker/internal/status"
@@ -38,15 +40,18 @@ const bucketPatience = 2 * time.Second
 // startup is the parts of a broker, as the steps of its start make them.
 type startup struct {
 	*Broker
-	bucket    *store.Bucket
-	engine    *tier.Engine
-	refusals  *limit.Refusals
-	server    *server.Server
-	web       *web.Server // nil if HTTP is off
-	cluster   *cluster.Cluster
-	replicas  *replica.Manager
-	control   *controller.Controller
-	startedAs int64 // the Start of its registration; 0 before
+	bucket      *store.Bucket
+	engine      *tier.Engine
+	refusals    *limit.Refusals
+	server      *server.Server
+	credentials *peer.Credentials // nil if brokers need none
+	access      *acl.Authorizer   // nil if there is no authorizer
+	quotas      *quota.Quotas
+	web         *web.Server // nil if HTTP is off
+	cluster     *cluster.Cluster
+	replicas    *replica.Manager
+	control     *controller.Controller
+	startedAs   int64 // the Start of its registration; 0 before
 }
 
 func (b *Broker) start(ctx context.Context) error {
@@ -55,9 +60,10 @@ func (b *Broker) start(ctx context.Context) error {
 	s := &startup{Broker: b}
 	for _, step := range []func() error{
 		s.lockDirs,
-		s.listen,
+		func() error { return s.listen(ctx) },
 		func() error { return s.connect(ctx, cancel) },
 		s.openLogs,
+		func() error { return s.govern(ctx) },
 		func() error { return s.register(ctx) },
 	} {
 		if err := step(); err != nil {
@@ -92,16 +98,20 @@ func (s *startup) lockDirs() (err error) {
 	return nil
 }
 
-// listen binds the ports early, so that one in use costs no recovery.
-func (s *startup) listen() (err error) {
+// listen binds the ports early, and reads the keys, so that a fault there costs no recovery.
+func (s *startup) listen(ctx context.Context) (err error) {
+	if s.credentials, err = peer.NewCredentials(s.settings.Peer.TLS, s.settings.Peer.SASL, s.logger); err != nil {
+		return err
+	}
 	files, err := server.ShareDescriptors(s.engine.FileLimit())
 	if err != nil {
 		return err
 	}
 	s.refusals = limit.NewRefusals(s.logger)
-	s.server, err = server.Listen(server.Config{
+	s.server, err = server.Listen(ctx, server.Config{
 		Listeners: s.settings.Listeners, Network: s.settings.Network, Table: api.Table(), Descriptors: files,
 		BrokerListener: s.settings.Replication.Listener, Alone: len(s.settings.Etcd.Endpoints) == 0,
+		MayBeBroker: s.mayBeBroker, Credentials: s.scramCredential,
 		CacheStarved: s.engine.CacheStarved, Refusals: s.refusals, Logger: s.logger,
 	})
 	if err != nil {
@@ -175,7 +185,7 @@ func (s *startup) openLogs() (err error) {
 	s.onClose(scheduler.Close)
 
 	s.replicas, err = replica.Open(replica.Config{
-		Settings: s.settings, Cluster: s.cluster, Engine: s.engine, Retention: scheduler, Logger: s.logger,
+		Settings: s.settings, Cluster: s.cluster, Engine: s.engine, Retention: scheduler, Credentials: s.credentials, Logger: s.logger,
 	})
 	return err
 }
@@ -238,13 +248,14 @@ func (s *startup) serve() {
 	s.onClose(groups.Close)
 	txns := txn.Start(txn.Config{
 		Settings: s.settings, Replicas: s.replicas, Groups: groups, Terms: s.terms(txn.Topic),
-		CurrentImage: s.cluster.Sync, ProducerID: s.cluster.SpareProducerID, Logger: s.logger,
+		CurrentImage: s.cluster.Sync, ProducerID: s.cluster.SpareProducerID, Credentials: s.credentials, Logger: s.logger,
 	})
 	s.onClose(txns.Close)
 	s.limitConnections()
 	s.server.Serve(api.New(api.Config{
 		Settings: s.settings, Cluster: s.cluster, Controller: s.control, Replicas: s.replicas, Fetcher: fetcher,
-		Groups: groups, Transactions: txns, Status: source.Report, Refusals: s.refusals, Logger: s.logger,
+		Groups: groups, Transactions: txns, Status: source.Report, Access: s.access, Quotas: s.quotas,
+		Refusals: s.refusals, Logger: s.logger,
 	}))
 	s.onClose(s.server.Close)
 	if s.web != nil {
@@ -261,7 +272,7 @@ func (s *startup) showConsole(source status.Source, groups *group.Coordinator) {
 	listener := s.settings.Replication.Listener
 	c := console.New(console.Config{
 		Settings: s.settings, Image: s.replicas.Image, Report: source.Report, Groups: groups, Addr: s.web.Addr(),
-		Peers: peer.Dialer{Self: s.settings.NodeID, Listener: listener, Timeout: s.settings.Replication.SocketTimeout},
+		Peers: peer.Dialer{Self: s.settings.NodeID, Listener: listener, Timeout: s.settings.Replication.SocketTimeout, Credentials: s.credentials},
 	})
 	s.onClose(c.Close)
 	s.web.Show(c)

@@ -26,7 +26,8 @@ type Stall struct {
 }
 
 // Watch has stalled called, from within a flush, for as long as that lasts. An error ends the
-// flush. The connection must be able to go on after a write has timed out, which TLS cannot.
+// flush. The connection must be able to go on after a write has timed out. TLS can only
+// as a BufferedConn.
 func (w *Writer) Watch(stalled func(Stall) error) { w.stalled = stalled }
 
 // pace is how far a flush has come.
@@ -69,6 +70,9 @@ func (w *Writer) stall(now time.Time) Stall {
 	s := Stall{
 		Bytes: cap(out.buf) + cap(out.scratch) + out.partitions*int(unsafe.Sizeof(FetchPartition{})),
 		Pins:  slices.ContainsFunc(out.splices, func(s splice) bool { return s.span.Chunks() != nil }),
+	}
+	if w.buffer != nil {
+		s.Bytes += w.buffer.Buffered()
 	}
 	if !w.pace.checked.IsZero() {
 		due := float64(len(out.buf)+out.spliced) * now.Sub(w.pace.checked).Seconds() / w.timeout.Seconds()

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/protocol/record"
@@ -23,7 +24,22 @@ const (
 	minSendfile = 16 << 10
 
 	scratchBytes = 256 << 10
+
+	// MaxBuffered is the most that a Writer gives a BufferedConn between two flushes. It has
+	// room for a full scratch and the few pieces around that, which so make one system call.
+	MaxBuffered = scratchBytes + 8<<10
+	// pieceOverhead is counted against that for each write, which TLS makes a record of its own.
+	pieceOverhead = 64
 )
+
+// A BufferedConn is a connection whose Write only fills a buffer, as it may in order to encrypt.
+type BufferedConn interface {
+	net.Conn
+	// Flush sends the buffer, under the write deadline. After a timeout it can be called again.
+	Flush() (sent int, err error)
+	// Buffered returns the memory that the buffer takes.
+	Buffered() int
+}
 
 // Traffic counts bytes of records by their way to the socket. Writers may share one.
 type Traffic struct {
@@ -37,7 +53,8 @@ type Traffic struct {
 // too, and the connection must be closed.
 type Writer struct {
 	conn    net.Conn
-	socket  *socket // nil unless conn is plain TCP
+	socket  *socket      // nil unless conn is plain TCP
+	buffer  BufferedConn // nil unless conn is one
 	timeout time.Duration
 	traffic *Traffic
 	stalled func(Stall) error // nil unless someone watches
@@ -49,7 +66,8 @@ type Writer struct {
 // NewWriter returns a Writer that gives conn the timeout to take each flush, so that a client that
 // stops reading cannot hold spans for good. Only a *net.TCPConn itself gets sendfile.
 func NewWriter(conn net.Conn, timeout time.Duration, traffic *Traffic) *Writer {
-	return &Writer{conn: conn, socket: socketOf(conn), timeout: timeout, traffic: traffic}
+	buffer, _ := conn.(BufferedConn)
+	return &Writer{conn: conn, socket: socketOf(conn), buffer: buffer, timeout: timeout, traffic: traffic}
 }
 
 // Write encodes the answer to the request with header h, in the version that resp has. It goes out
@@ -69,6 +87,15 @@ func (w *Writer) Write(h Header, resp kmsg.Response) error {
 		return nil
 	}
 	return w.Flush()
+}
+
+// WriteToken is Write for a bare SASL token, as they go after version 0 of SaslHandshake.
+func (w *Writer) WriteToken(token []byte) error {
+	if w.err == nil {
+		out := w.outbox()
+		out.buf = kbin.AppendBytes(out.buf, token)
+	}
+	return w.err
 }
 
 // WriteFetch sends whatever is waiting and then resp, and releases resp whatever happens.
@@ -186,6 +213,9 @@ func (w *Writer) gather(p []byte) {
 func (w *Writer) drain() (err error) {
 	out := w.out
 	all := out.vector
+	if w.buffer != nil {
+		out.vector, err = nil, w.writeBuffered(all)
+	}
 	for len(out.vector) > 0 && err == nil {
 		step, failed := out.vector.WriteTo(w.conn) // consumes the slice that it is called on
 		err = w.resume(int(step), failed)
@@ -194,4 +224,30 @@ func (w *Writer) drain() (err error) {
 	out.vector = all[:0]
 	out.returnScratch()
 	return err
+}
+
+// writeBuffered stands in for writev: any number of pieces share a system call.
+func (w *Writer) writeBuffered(pieces net.Buffers) error {
+	room := MaxBuffered
+	for _, p := range pieces {
+		for len(p) > 0 {
+			n, err := w.buffer.Write(p[:min(len(p), room)])
+			if p, room = p[n:], room-n-pieceOverhead; err == nil && room <= 0 {
+				room, err = MaxBuffered, w.flushBuffer()
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return w.flushBuffer()
+}
+
+func (w *Writer) flushBuffer() error {
+	for {
+		sent, failed := w.buffer.Flush()
+		if err := w.resume(sent, failed); err != nil || failed == nil {
+			return err
+		}
+	}
 }

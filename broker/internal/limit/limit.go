@@ -14,12 +14,15 @@ import (
 // A Limit goes by the name of the setting that an operator would change.
 type Limit string
 
-// The limits. All are settings but Descriptors, which is ulimit -n, and Shape, which
-// is how long each kind of request may be and how much it may list.
+// The limits. All are settings but Descriptors, which is ulimit -n; PendingLogins, which is
+// fixed; and Shape, which is how long each kind of request may be and how much it may list.
 const (
 	Connections        Limit = "max.connections"
 	ConnectionsPerIP   Limit = "max.connections.per.ip"
 	Descriptors        Limit = "file.descriptors"
+	PendingLogins      Limit = "pending.logins"
+	LoginTimeout       Limit = "connection.authentication.timeout.ms"
+	LoginSize          Limit = "sasl.server.max.receive.size"
 	Frame              Limit = "socket.request.max.bytes"
 	Shape              Limit = "request.shape"
 	ReadTimeout        Limit = "socket.request.read.timeout.ms"
@@ -39,6 +42,7 @@ const (
 var all = []Limit{
 	Connections, ConnectionsPerIP, Descriptors, Frame, Shape, ReadTimeout, WriteTimeout, RequestMemory, ResponseMemory, ColdCache,
 	RequestPartitions, BrokerPartitions, DecompressedBatch, DecompressedRecord, ClassicGroupSize, ConsumerGroupSize, GroupMemory,
+	PendingLogins, LoginTimeout, LoginSize,
 }
 
 // Exceeded marks err as a refusal by l. The result reads as err does, and wraps it.

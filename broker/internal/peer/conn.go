@@ -42,14 +42,21 @@ type Dialer struct {
 	Timeout time.Duration
 	// ReceiveBuffer is -1 to leave the size to the kernel.
 	ReceiveBuffer int
+	// Credentials is nil if the listener has neither TLS nor SASL.
+	Credentials *Credentials
 }
 
 // Conn carries one request at a time. After an error it must be closed.
 type Conn struct {
-	conn    net.Conn
+	broker  int32
+	socket  net.Conn // closing this never waits, as closing TLS may
+	conn    net.Conn // the socket, or TLS on top of it
 	in      *bufio.Reader
 	timeout time.Duration
 	unbind  func() bool
+
+	credentials *Credentials
+	renewAt     time.Time // zero if the session has no end
 
 	formatter   *kmsg.RequestFormatter
 	correlation int32
@@ -57,35 +64,55 @@ type Conn struct {
 	frame       *[]byte // holds the last response, if that did not fit in
 }
 
-// Dial connects to b. The connection breaks when ctx ends.
+// Dial connects to b, and logs in. The connection breaks when ctx ends.
 func (d Dialer) Dial(ctx context.Context, b *meta.Broker) (*Conn, error) {
-	return d.dial(ctx, b, window)
+	return d.dial(ctx, ctx, b, window)
 }
 
-func (d Dialer) dial(ctx context.Context, b *meta.Broker, window int) (*Conn, error) {
+// dial gives up when ctx ends, and its connection lasts until life does.
+func (d Dialer) dial(ctx, life context.Context, b *meta.Broker, window int) (*Conn, error) {
 	endpoint, ok := b.Endpoints[d.Listener]
 	if !ok {
 		return nil, fmt.Errorf("broker %d has no listener named %s: give every broker the same inter.broker.listener.name", b.ID, d.Listener)
 	}
 	dialer := net.Dialer{Timeout: dialTimeout}
-	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(endpoint.Host, strconv.Itoa(int(endpoint.Port))))
+	socket, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(endpoint.Host, strconv.Itoa(int(endpoint.Port))))
 	if err != nil {
 		return nil, err
 	}
-	if tcp, ok := conn.(*net.TCPConn); ok && d.ReceiveBuffer > 0 {
+	if tcp, ok := socket.(*net.TCPConn); ok && d.ReceiveBuffer > 0 {
 		_ = tcp.SetReadBuffer(d.ReceiveBuffer) // A dead socket fails its first request too.
 	}
-	return &Conn{
-		conn: conn, in: bufio.NewReaderSize(conn, window), timeout: d.Timeout,
-		unbind:    context.AfterFunc(ctx, func() { conn.Close() }),
+	conn := d.Credentials.secure(socket, endpoint.Host)
+	c := &Conn{
+		broker: b.ID, socket: socket, conn: conn, in: bufio.NewReaderSize(conn, window), timeout: d.Timeout, credentials: d.Credentials,
+		unbind:    context.AfterFunc(life, func() { socket.Close() }),
 		formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(fmt.Sprint(clientIDPrefix, d.Self))),
-	}, nil
+	}
+	if d.Credentials != nil {
+		if err := c.logIn(ctx); err != nil {
+			c.Close()
+			return nil, err
+		}
+	}
+	return c, nil
 }
 
 // Do sends req and decodes its answer into resp, whose byte fields are valid
 // until the next call. Ctx ends the wait only until the answer begins to arrive,
 // so giving up on a long poll never wastes a transfer.
 func (c *Conn) Do(ctx context.Context, req kmsg.Request, resp kmsg.Response) error {
+	if err := c.renew(ctx); err != nil {
+		return err
+	}
+	err := c.exchange(ctx, req, resp)
+	if alerted(err) {
+		c.complain(fmt.Errorf("%w; it must trust this broker's certificate", err))
+	}
+	return err
+}
+
+func (c *Conn) exchange(ctx context.Context, req kmsg.Request, resp kmsg.Response) error {
 	c.release()
 	c.correlation++
 	c.out = c.formatter.AppendRequest(c.out[:0], req, c.correlation)
@@ -96,7 +123,7 @@ func (c *Conn) Do(ctx context.Context, req kmsg.Request, resp kmsg.Response) err
 		return err
 	}
 
-	unbind := context.AfterFunc(ctx, func() { c.conn.Close() })
+	unbind := context.AfterFunc(ctx, func() { c.socket.Close() })
 	head, err := c.in.Peek(headBytes)
 	if !unbind() {
 		return ctx.Err()
@@ -152,6 +179,6 @@ func (c *Conn) release() {
 // Close ends the connection, and with it the last response.
 func (c *Conn) Close() {
 	c.unbind()
-	c.conn.Close()
+	c.socket.Close()
 	c.release()
 }

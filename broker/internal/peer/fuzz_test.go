@@ -28,7 +28,7 @@ func FuzzFetchResponse(f *testing.F) {
 		near, far := net.Pipe()
 		go func() { _, _ = io.Copy(io.Discard, far) }()
 		c := Conn{
-			conn: near, in: bufio.NewReaderSize(bytes.NewReader(reply), 100), timeout: time.Minute,
+			socket: near, conn: near, in: bufio.NewReaderSize(bytes.NewReader(reply), 100), timeout: time.Minute,
 			unbind: func() bool { return true }, formatter: kmsg.NewRequestFormatter(),
 		}
 		defer c.Close()

@@ -57,13 +57,14 @@ func (p *Pool) Do(ctx context.Context, b *meta.Broker, req kmsg.Request, resp km
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	// A kept connection may have been closed by the other end for being idle.
+	// A kept connection may have been closed by the other end for being idle, or fail to
+	// renew its session.
 	if c := p.take(l, b); c != nil {
 		if err := p.use(ctx, l, b, c, req, resp); err == nil || ctx.Err() != nil || errors.Is(err, os.ErrDeadlineExceeded) {
 			return err
 		}
 	}
-	c, err := p.dialer.dial(p.ctx, b, poolWindow)
+	c, err := p.dialer.dial(ctx, p.ctx, b, poolWindow)
 	if err != nil {
 		return err
 	}

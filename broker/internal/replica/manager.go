@@ -31,7 +31,9 @@ type Config struct {
 	Cluster   Cluster
 	Engine    *tier.Engine
 	Retention *retention.Scheduler
-	Logger    *slog.Logger
+	// Credentials are for the other brokers.
+	Credentials *peer.Credentials
+	Logger      *slog.Logger
 }
 
 // Manager holds the partitions that have a replica on this broker. It is safe
@@ -81,7 +83,10 @@ func Open(cfg Config) (*Manager, error) {
 	settings := cfg.Settings.Replication
 	m := &Manager{
 		cfg: cfg, reapply: make(chan struct{}, 1),
-		peers:   peer.Dialer{Self: cfg.Settings.NodeID, Listener: settings.Listener, Timeout: settings.SocketTimeout, ReceiveBuffer: settings.ReceiveBuffer},
+		peers: peer.Dialer{
+			Self: cfg.Settings.NodeID, Listener: settings.Listener, Credentials: cfg.Credentials,
+			Timeout: settings.SocketTimeout, ReceiveBuffer: settings.ReceiveBuffer,
+		},
 		pullers: pullers{byLeader: map[int32]*puller{}}, proposer: proposer{woken: make(chan struct{}, 1)},
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())

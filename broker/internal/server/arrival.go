@@ -38,16 +38,26 @@ func plainIP(ip netip.Addr) netip.Addr { return ip.Unmap().WithZone("") }
 // welcome serves a new connection, has it wait for a place, or closes it.
 func (s *Server) welcome(c *connection) {
 	s.counters.accepted.Add(1)
-	if c.refusal = s.door.enter(c); c.refusal != nil {
-		if c.hopeless() {
-			c.end(c.refusal)
-			return
-		}
-		if eldest := s.door.queue(c); eldest != nil {
-			eldest.evict(c.refusal)
-		}
+	admit := s.admit
+	if c.guard != nil {
+		admit = s.receive
+	}
+	if err := admit(c); err != nil {
+		c.end(err)
+		return
 	}
 	s.goroutines.Go(c.serve)
+}
+
+// admit gives c a place or has it wait in the lobby, unless that is hopeless.
+func (s *Server) admit(c *connection) error {
+	if c.refusal = s.door.enter(c); c.refusal == nil || c.hopeless() {
+		return c.refusal
+	}
+	if eldest := s.door.queue(c); eldest != nil {
+		eldest.evict(c.refusal)
+	}
+	return nil
 }
 
 // hopeless reports that c's refusal is not worth a wait. As in Kafka, a client waits for
@@ -91,8 +101,17 @@ func (c *connection) quiet() time.Duration {
 
 func (c *connection) touch(now time.Time) { c.used.Store(int64(now.Sub(c.server.started))) }
 
-// arrive returns once c has a place and, if it may be a broker's, has shown whether it is.
+// arrive returns once c has logged in, has a place and, if it may be a broker's, has shown
+// whether it is.
 func (c *connection) arrive() error {
+	if c.guard != nil {
+		if err := c.logIn(); err != nil {
+			return err
+		}
+		if err := c.server.admit(c); err != nil {
+			return err
+		}
+	}
 	if c.refusal != nil {
 		if err := c.awaitPlace(); err != nil {
 			return err
@@ -112,15 +131,12 @@ func (c *connection) awaitPlace() error {
 		if c.refusal = c.server.door.enter(c); c.refusal == nil || c.hopeless() || ctx.Err() != nil {
 			return c.refusal
 		}
-		select {
-		case <-time.After(lobbyCheck):
-		case <-ctx.Done():
-		}
+		sleep(ctx, lobbyCheck)
 	}
 	return c.reading.Err()
 }
 
-// identify looks at the start of the first request, which stays unread.
+// identify looks at the start of the first request after the login, which stays unread.
 func (c *connection) identify(ctx context.Context) error {
 	if !c.unknown {
 		return nil
@@ -129,9 +145,17 @@ func (c *connection) identify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if c.unknown = false; peer.Sent(opening) {
-		c.server.door.recognize(c)
-		c.in.trusted, c.in.budget, c.held.ledger = true, &c.server.brokersBudget, c.server.brokersHold
+	if c.unknown = false; !peer.Sent(opening) {
+		return nil
 	}
+	if s := c.server; s.mayBeBroker != nil && !s.mayBeBroker(c.session.principal, c.host) {
+		s.pretenderLog.Do(func() {
+			s.logger.Warn("a client says that it is a broker, but its principal lacks ClusterAction; if it is one, add the principal to super.users",
+				"client", c.conn.RemoteAddr(), "principal", c.session.principal)
+		})
+		return nil
+	}
+	c.server.door.recognize(c)
+	c.in.trusted, c.in.budget, c.held.ledger = true, &c.server.brokersBudget, c.server.brokersHold
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/auth"
+	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/protocol"
 )
 
@@ -35,7 +36,10 @@ var errRefused = errors.New("refused a request")
 // A connection carries out one client's requests, in order.
 type connection struct {
 	server   *Server
-	conn     net.Conn
+	conn     net.Conn // the socket
+	tls      *tlsConn // on top of that; nil without TLS
+	guard    *guard   // nil unless the listener is secured
+	session  session
 	listener string
 	host     string
 	ip       netip.Addr
@@ -47,6 +51,8 @@ type connection struct {
 	unknown   bool  // it may yet turn out to be another broker's
 	broker    bool  // it has; set under the door's lock
 	refusal   error // why it has no place yet
+
+	approached time.Time // when it came onto the porch; set under the door's lock
 
 	used  atomic.Int64 // when it was accepted or last answered, since the server started
 	asked atomic.Int64 // requests so far; it is busy until the outbox has answered as many
@@ -62,7 +68,14 @@ type connection struct {
 }
 
 func newConnection(s *Server, conn net.Conn, l listener, h Handler) *connection {
-	c := &connection{server: s, conn: conn, listener: l.name, handler: h, protected: l.protected, unknown: l.brokers}
+	c := &connection{server: s, conn: conn, guard: l.guard, listener: l.name, handler: h, protected: l.protected, unknown: l.brokers}
+	switch {
+	case l.guard == nil:
+		c.session.principal = auth.Anonymous
+	case l.guard.tls != nil:
+		c.tls = newTLSConn(conn, l.guard.tls)
+		conn = c.tls
+	}
 	c.host, _, _ = net.SplitHostPort(conn.RemoteAddr().String())
 	c.ip, _ = netip.ParseAddr(c.host)
 	c.ip = plainIP(c.ip)
@@ -126,13 +139,34 @@ func (c *connection) serveRequest() error {
 		return err
 	}
 	r, err := c.handleFrame()
+	var pause time.Duration
+	if t, ok := r.Answer.(Throttler); ok {
+		pause = t.Throttle()
+	}
+	if c.send(r); pause > 0 {
+		c.mute(pause)
+	}
+	return err
+}
+
+// send passes on what has been held for a request, with its reply. One that has no Answer
+// gives it back.
+func (c *connection) send(r reply) {
 	r.bytes, c.holding = c.holding, 0
-	if err != nil {
+	if r.Answer == nil {
 		c.held.give(r.bytes)
-		return err
+		return
 	}
 	c.out.add(c.working, r)
-	return nil
+}
+
+// mute holds a client to its quota. As in Kafka its answers go out at once, and tell it why
+// nothing more is read for a while.
+func (c *connection) mute(pause time.Duration) {
+	until := time.Now().Add(pause)
+	c.out.flush()
+	c.in.rest()
+	sleep(c.reading, time.Until(until))
 }
 
 // handleFrame reads and carries out one request. It holds the frame's memory
@@ -147,6 +181,10 @@ func (c *connection) handleFrame() (reply, error) {
 	began := time.Now()
 	c.asked.Add(1)
 	key := kmsg.Key(keyOf(frame))
+	renews := key == kmsg.SASLHandshake && c.session.renewable(began)
+	if !renews && c.session.expired(began) {
+		return reply{}, errExpired
+	}
 	if key != kmsg.Produce {
 		if err := c.hold(len(frame)); err != nil {
 			return reply{}, err
@@ -164,6 +202,11 @@ func (c *connection) handleFrame() (reply, error) {
 	switch key {
 	case kmsg.Fetch, kmsg.ListOffsets, kmsg.JoinGroup, kmsg.SyncGroup:
 		answer, err = c.poll(req, began)
+	case kmsg.SASLHandshake, kmsg.SASLAuthenticate:
+		if renews {
+			return c.renew(received{req, began})
+		}
+		answer = outOfPlace(req)
 	default:
 		answer, err = c.handler.Handle(c.working, req)
 	}
@@ -187,11 +230,16 @@ func (c *connection) decode(frame []byte) (req Request, err error) {
 		extra = brokerItems
 	}
 	e, err := c.server.table.Open(frame, extra)
-	req = Request{Header: e.Header, Listener: c.listener, Host: c.host, Principal: auth.Anonymous, Broker: c.broker, Size: len(frame), Partitions: e.Partitions, Hold: c.hold, Flush: c.in.beforeWait}
+	req = Request{
+		Header: e.Header, Listener: c.listener, Host: c.host, Principal: c.session.principal, Broker: c.broker,
+		Size: len(frame), Partitions: e.Partitions, Hold: c.hold, Flush: c.in.beforeWait,
+	}
 	switch {
 	case errors.Is(err, protocol.ErrVersion) && e.Key == kmsg.ApiVersions.Int16():
 		// The answer tells the client which version to try instead.
 		req.Body, err = kmsg.NewPtrApiVersionsRequest(), nil
+	case err == nil && req.Principal == "" && e.Items > loginItems:
+		err = limit.Shape.Exceeded(fmt.Errorf("%w: before its login it sent more than a few tagged fields", protocol.ErrMalformed))
 	case err == nil:
 		// A fetch takes all in one step, or a crowd of them would fill the ledger with halves.
 		bytes := e.Items * itemBytes

@@ -16,6 +16,9 @@ func (c *connection) end(err error) {
 	c.report(err)
 	c.out.drain()
 	c.server.door.leave(c) // first, so that a client that sees the close finds its place free
+	if c.tls != nil {
+		c.tls.farewell()
+	}
 	c.close()
 	c.abort(nil)
 }
@@ -71,7 +74,7 @@ func (c *connection) report(err error) {
 	c.server.counters.dropped[reason].Add(1)
 	// A Handler notes the limits that it applies.
 	noted := reason != dropRefused && c.server.refusals.Note(err, c.host)
-	if reason != dropIdle && !noted {
+	if _, logged := errors.AsType[*denial](err); reason != dropIdle && !noted && !logged {
 		c.server.dropLog.Do(func() {
 			c.server.logger.Warn("dropped a connection", "client", c.conn.RemoteAddr(), "listener", c.listener, "error", err)
 		})

@@ -5,7 +5,8 @@ import "golang.org/x/sys/unix"
 // Descriptors is how many of the process's file descriptors may go to sockets that
 // others open, so that no number of them keeps the logs from their files.
 type Descriptors struct {
-	// Connections have a place, and those in the Lobby wait for one.
+	// Connections have a place, and those in the Lobby wait for one. As many again
+	// may be logging in while every place is taken.
 	Connections, Lobby int
 	HTTP               int
 }

@@ -41,6 +41,7 @@ type door struct {
 	inside map[*connection]struct{}
 	byIP   map[netip.Addr]int // of those inside, but for brokers; never zero
 	lobby  []*connection      // by arrival
+	porch  []*connection      // by arrival
 }
 
 // A quota is config.Connections with its hosts looked up.
@@ -70,6 +71,9 @@ func (d *door) enter(c *connection) error {
 	if d.inside[c] = struct{}{}; !c.broker {
 		d.byIP[c.ip]++
 	}
+	if evicted == nil {
+		evicted, reason = d.trimPorch(), errPorchFull
+	}
 	d.mu.Unlock()
 	if evicted != nil {
 		evicted.evict(reason)
@@ -79,14 +83,11 @@ func (d *door) enter(c *connection) error {
 
 // room returns the limit in c's way, if any, and a connection whose end would lift it.
 func (d *door) room(c *connection) (*connection, error) {
-	most, overridden := d.quota.overrides[c.ip]
-	if !overridden {
-		most = d.quota.perIP
+	if err := d.addressLimit(c); err != nil {
+		return nil, err
 	}
 	full := len(d.inside) >= d.quota.total
 	switch {
-	case d.byIP[c.ip] >= most && !c.broker:
-		return nil, limit.ConnectionsPerIP.Exceeded(fmt.Errorf("its address may have %d connections, by max.connections.per.ip and its overrides", most))
 	case full && !c.privileged():
 		return nil, limit.Connections.Exceeded(fmt.Errorf("the broker may have %d connections, by max.connections", d.quota.total))
 	case full:
@@ -102,6 +103,17 @@ func (d *door) room(c *connection) (*connection, error) {
 		other = nil
 	}
 	return other, errNoDescriptor
+}
+
+func (d *door) addressLimit(c *connection) error {
+	most, overridden := d.quota.overrides[c.ip]
+	if !overridden {
+		most = d.quota.perIP
+	}
+	if d.byIP[c.ip] < most || c.broker {
+		return nil
+	}
+	return limit.ConnectionsPerIP.Exceeded(fmt.Errorf("its address may have %d connections, by max.connections.per.ip and its overrides", most))
 }
 
 // stalest returns the connection that has the least to lose, of a sample of those
@@ -127,6 +139,7 @@ func (d *door) stalest(spared func(*connection) bool) (stalest *connection) {
 func (d *door) queue(c *connection) (eldest *connection) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.remove(c)
 	if len(d.lobby) >= d.lobbySize {
 		eldest = d.lobby[0]
 		d.remove(eldest)
@@ -154,14 +167,19 @@ func (d *door) leave(c *connection) {
 // remove forgets c, wherever it is or is not.
 func (d *door) remove(c *connection) {
 	if _, ok := d.inside[c]; !ok {
-		if i := slices.Index(d.lobby, c); i >= 0 {
-			d.lobby = slices.Delete(d.lobby, i, i+1)
-		}
+		d.lobby, d.porch = without(d.lobby, c), without(d.porch, c)
 		return
 	}
 	if delete(d.inside, c); !c.broker {
 		d.uncount(c.ip)
 	}
+}
+
+func without(line []*connection, c *connection) []*connection {
+	if i := slices.Index(line, c); i >= 0 {
+		return slices.Delete(line, i, i+1)
+	}
+	return line
 }
 
 func (d *door) uncount(ip netip.Addr) {
@@ -188,9 +206,9 @@ func (d *door) setQuota(q quota) {
 	}
 }
 
-// load returns the number of connections that have a place.
-func (d *door) load() int {
+// load returns the number of connections that have a place, and of those on the porch.
+func (d *door) load() (inside, porch int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return len(d.inside)
+	return len(d.inside), len(d.porch)
 }

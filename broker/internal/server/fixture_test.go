@@ -122,7 +122,7 @@ type fixture struct {
 // newFixture returns a server with the given listeners, not yet served.
 func newFixture(t testing.TB, listeners ...config.Listener) *fixture {
 	table := protocol.NewTable(protocol.API{Key: brittleKey, New: func() kmsg.Request { return new(brittle) }})
-	s, err := Listen(Config{
+	s, err := Listen(t.Context(), Config{
 		Listeners: listeners, Network: testNetwork, Table: table, Descriptors: Descriptors{Connections: 1000, Lobby: 4},
 		CacheStarved: func() bool { return false }, Refusals: limit.NewRefusals(slog.New(slog.DiscardHandler)),
 	})

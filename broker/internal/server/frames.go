@@ -90,6 +90,36 @@ func (r *frameReader) next(ctx context.Context) ([]byte, error) {
 	return r.buf[r.start-size : r.start : r.start], nil
 }
 
+// nextOfLogin is next for a login, whose frames need not be requests. It borrows no window
+// and asks no budget: the frame is the caller's own, and grows only as its bytes arrive.
+func (r *frameReader) nextOfLogin(ctx context.Context, most int) (frame []byte, err error) {
+	size, err := r.claim(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if size < 0 || size > most {
+		return nil, limit.LoginSize.Exceeded(fmt.Errorf("%w: a frame of a login claims %d bytes, and sasl.server.max.receive.size is %d%s",
+			protocol.ErrMalformed, size, most, tlsHint(size)))
+	}
+	for r.start += sizeLen; len(frame) < size; {
+		if err := r.fill(ctx, 1); err != nil {
+			return nil, err
+		}
+		n := min(size-len(frame), r.end-r.start)
+		frame = append(frame, r.buf[r.start:][:n]...)
+		r.start += n
+	}
+	return frame, nil
+}
+
+// tlsHint explains a size that is really the start of a TLS handshake.
+func tlsHint(size int) string {
+	if size>>16 == 0x1603 {
+		return "; the client speaks TLS, and this listener does not"
+	}
+	return ""
+}
+
 // peek returns up to n bytes of the next frame, and leaves them unread.
 func (r *frameReader) peek(ctx context.Context, n int) ([]byte, error) {
 	size, err := r.size(ctx)
@@ -132,8 +162,8 @@ func (r *frameReader) uncapped(key int16) bool {
 	}
 }
 
-// size waits for the next frame to begin, and returns the size that it claims.
-func (r *frameReader) size(ctx context.Context) (int, error) {
+// claim waits for the next frame to begin, and returns the size that it claims.
+func (r *frameReader) claim(ctx context.Context) (int, error) {
 	if r.start == r.end {
 		if err := r.awaitFrame(ctx); err != nil {
 			return 0, err
@@ -142,13 +172,20 @@ func (r *frameReader) size(ctx context.Context) (int, error) {
 	if err := r.fill(ctx, sizeLen); err != nil {
 		return 0, err
 	}
-	size := int(int32(binary.BigEndian.Uint32(r.buf[r.start:])))
+	return int(int32(binary.BigEndian.Uint32(r.buf[r.start:]))), nil
+}
+
+// size is claim, if any request may be that large.
+func (r *frameReader) size(ctx context.Context) (int, error) {
+	size, err := r.claim(ctx)
 	switch {
+	case err != nil:
+		return 0, err
 	case size < keyLen:
 		return 0, fmt.Errorf("%w: a frame claims %d bytes", protocol.ErrMalformed, size)
 	case size > r.network.MaxRequestBytes:
-		return 0, limit.Frame.Exceeded(fmt.Errorf("%w: a frame claims %d bytes, and socket.request.max.bytes is %d",
-			protocol.ErrMalformed, size, r.network.MaxRequestBytes))
+		return 0, limit.Frame.Exceeded(fmt.Errorf("%w: a frame claims %d bytes, and socket.request.max.bytes is %d%s",
+			protocol.ErrMalformed, size, r.network.MaxRequestBytes, tlsHint(size)))
 	}
 	return size, nil
 }

@@ -30,7 +30,8 @@ type Request struct {
 	Listener string
 	// Host is the client's IP address.
 	Host string
-	// Principal is who the client has shown itself to be, or else [auth.Anonymous].
+	// Principal is who the client has shown itself to be, or else [auth.Anonymous]. It is
+	// empty for an ApiVersions before the login, the only request that comes so early.
 	Principal auth.Principal
 	// Broker is set if the client says that it is another broker, on the inter-broker
 	// listener, and its principal may be one.

@@ -173,7 +173,7 @@ func TestListenerIsBoundBeforeItIsServed(t *testing.T) {
 	f.Serve(f.script)
 	c.expect(1)
 
-	_, err = Listen(Config{Listeners: []config.Listener{{Name: "B", Bind: addr}}, Table: f.table})
+	_, err = Listen(t.Context(), Config{Listeners: []config.Listener{{Name: "B", Bind: addr}}, Table: f.table})
 	if err == nil || !strings.Contains(err.Error(), addr) || !strings.Contains(err.Error(), "listeners") {
 		t.Errorf("a taken port gives %v, want the address and the setting named", err)
 	}

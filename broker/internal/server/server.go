@@ -4,6 +4,9 @@
 // A request is handled on its connection's goroutine. Only an answer that must
 // wait, for a flush or for replicas, is passed to a second one, so that the
 // produce requests behind it are appended meanwhile.
+//
+// On a listener with TLS or SASL a connection first logs in. Until then it reaches the
+// Handler only with ApiVersions, and has no share in what the other connections may use.
 package server
 
 import (
@@ -18,6 +21,8 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/firn/firn/broker/internal/auth"
+	"github.com/firn/firn/broker/internal/auth/sasl"
 	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/protocol"
@@ -46,6 +51,10 @@ type Config struct {
 	// other broker.
 	BrokerListener string
 	Alone          bool
+	// MayBeBroker judges a client of that listener which says that it is one. Nil believes all.
+	MayBeBroker func(p auth.Principal, host string) bool
+	// Credentials finds SCRAM's users.
+	Credentials sasl.Lookup
 	// CacheStarved reports whether cold reads wait for memory that answers hold.
 	CacheStarved func() bool
 	Refusals     *limit.Refusals
@@ -66,7 +75,9 @@ type Server struct {
 	cacheStarved             func() bool
 	refusals                 *limit.Refusals
 	counters                 *counters
-	dropLog                  rate.Sometimes // a client that reconnects at once must not flood the log
+	mayBeBroker              func(auth.Principal, string) bool
+	// A client that reconnects at once must not flood the log.
+	dropLog, denialLog, pretenderLog rate.Sometimes
 
 	// Close ends serving at once, which stops reads and long polls, and working
 	// after a grace period, which stops all else.
@@ -77,15 +88,16 @@ type Server struct {
 
 type listener struct {
 	net.Listener
-	name string
+	name  string
+	guard *guard // nil unless it has TLS or SASL
 	// protected is Kafka's word for the inter-broker listener of a broker that has
 	// several. Brokers is set if other brokers may connect to it.
 	protected, brokers bool
 }
 
 // Listen binds every listener. Clients can connect from then on, but get no
-// answer until Serve.
-func Listen(cfg Config) (*Server, error) {
+// answer until Serve. Ctx bounds the first reading of OAUTHBEARER's keys.
+func Listen(ctx context.Context, cfg Config) (*Server, error) {
 	s := &Server{
 		network:       cfg.Network,
 		table:         cfg.Table,
@@ -100,17 +112,26 @@ func Listen(cfg Config) (*Server, error) {
 		refusals:      cfg.Refusals,
 		counters:      newCounters(cfg.Table),
 		dropLog:       rate.Sometimes{First: 10, Interval: time.Second},
+		denialLog:     rate.Sometimes{First: 100, Interval: time.Second},
+		pretenderLog:  rate.Sometimes{First: 3, Interval: 10 * time.Second},
+		mayBeBroker:   cfg.MayBeBroker,
 	}
 	s.working, s.stopWorking = context.WithCancel(context.Background())
 	s.serving, s.stopServing = context.WithCancel(s.working)
 	for _, want := range cfg.Listeners {
+		g, err := newGuard(ctx, want, cfg.Credentials, s.logger)
+		if err != nil {
+			s.Close()
+			return nil, err
+		}
 		l, err := net.Listen("tcp", want.Bind)
 		if err != nil {
+			g.close()
 			s.Close()
 			return nil, fmt.Errorf("cannot open listener %s: %w; free that address, or set listeners to another", want.Name, err)
 		}
 		inter := want.Name == cfg.BrokerListener
-		s.listeners = append(s.listeners, listener{Listener: l, name: want.Name, protected: inter && len(cfg.Listeners) > 1, brokers: inter && !cfg.Alone})
+		s.listeners = append(s.listeners, listener{Listener: l, name: want.Name, guard: g, protected: inter && len(cfg.Listeners) > 1, brokers: inter && !cfg.Alone})
 	}
 	return s, nil
 }
@@ -162,4 +183,7 @@ func (s *Server) Close() {
 	s.goroutines.Wait()
 	grace.Stop()
 	s.stopWorking()
+	for _, l := range s.listeners {
+		l.guard.close()
+	}
 }

@@ -12,7 +12,8 @@ import (
 
 // Stats is what a Server has done since it started.
 type Stats struct {
-	Connections int64 // open now
+	Connections int64 // open now, apart from those that are
+	LoggingIn   int64
 	Accepted    int64
 	// Dropped counts the connections that the server closed, by reason.
 	Dropped map[string]int64
@@ -23,7 +24,8 @@ type Stats struct {
 	// Bytes of fetched records, by their way to the socket.
 	SendfileBytes, CopyBytes, MemoryBytes int64
 
-	Requests []RequestStats // one for each key in the table, in its order
+	Requests  []RequestStats  // one for each key in the table, in its order
+	Listeners []ListenerStats // the secured ones
 }
 
 // RequestStats counts the requests of one kind. Each is timed from its last
@@ -54,14 +56,23 @@ const (
 	dropRefused
 	dropSlow
 	dropCrowded
+	dropUnauthenticated
+	dropExpired
 )
 
-var dropNames = [...]string{dropIdle: "idle", dropMalformed: "malformed", dropRefused: "refused", dropSlow: "slow", dropCrowded: "crowded"}
+var dropNames = [...]string{
+	dropIdle: "idle", dropMalformed: "malformed", dropRefused: "refused", dropSlow: "slow", dropCrowded: "crowded",
+	dropUnauthenticated: "unauthenticated", dropExpired: "expired",
+}
 
 // reasonFor sorts the error that ended a connection. It reports false if the
 // client left or the server is closing.
 func reasonFor(err error) (dropReason, bool) {
-	switch {
+	switch _, denied := errors.AsType[*denial](err); {
+	case denied:
+		return dropUnauthenticated, true
+	case errors.Is(err, errExpired):
+		return dropExpired, true
 	case errors.Is(err, errIdle):
 		return dropIdle, true
 	case errors.Is(err, protocol.ErrMalformed), errors.Is(err, protocol.ErrVersion):
@@ -70,8 +81,10 @@ func reasonFor(err error) (dropReason, bool) {
 		return dropRefused, true
 	}
 	switch by, ok := limit.Of(err); by {
-	case limit.Connections, limit.ConnectionsPerIP, limit.Descriptors:
+	case limit.Connections, limit.ConnectionsPerIP, limit.Descriptors, limit.PendingLogins:
 		return dropCrowded, true
+	case limit.LoginTimeout, limit.LoginSize:
+		return dropUnauthenticated, true
 	default:
 		return dropSlow, ok
 	}
@@ -114,8 +127,10 @@ func (c *counters) answered(key int16, took time.Duration, failed bool) {
 // Stats returns the server's counters.
 func (s *Server) Stats() Stats {
 	c := s.counters
+	inside, porch := s.door.load()
 	stats := Stats{
-		Connections:   int64(s.door.load()),
+		Connections:   int64(inside),
+		LoggingIn:     int64(porch),
 		HeldBytes:     s.clientsHold.used.Load() + s.brokersHold.used.Load(),
 		Accepted:      c.accepted.Load(),
 		Dropped:       make(map[string]int64),
@@ -131,6 +146,11 @@ func (s *Server) Stats() Stats {
 	}
 	for i, key := range c.keys {
 		stats.Requests = append(stats.Requests, c.requests[i].stats(key))
+	}
+	for _, l := range s.listeners {
+		if l.guard != nil {
+			stats.Listeners = append(stats.Listeners, l.guard.stats())
+		}
 	}
 	return stats
 }

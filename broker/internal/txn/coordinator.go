@@ -56,7 +56,9 @@ type Config struct {
 	CurrentImage func(context.Context) (*meta.Image, error)
 	// ProducerID returns an id that nobody has had, if one is at hand.
 	ProducerID func() (int64, bool)
-	Logger     *slog.Logger
+	// Credentials are for the other brokers.
+	Credentials *peer.Credentials
+	Logger      *slog.Logger
 }
 
 // Coordinator serves the transactional ids of the partitions that this broker leads, and
@@ -83,7 +85,7 @@ type shared struct {
 
 // Start follows the leadership of Topic until Close.
 func Start(cfg Config) *Coordinator {
-	dialer := peer.Dialer{Self: cfg.Settings.NodeID, Listener: cfg.Settings.Replication.Listener, Timeout: peerTimeout}
+	dialer := peer.Dialer{Self: cfg.Settings.NodeID, Listener: cfg.Settings.Replication.Listener, Timeout: peerTimeout, Credentials: cfg.Credentials}
 	c := &Coordinator{Config: cfg, markers: peer.NewPool(dialer), checks: peer.NewPool(dialer)}
 	c.shared = shared{Transactions: cfg.Settings.Transactions, producerID: cfg.ProducerID, deliver: c.deliver}
 	c.runtime = coordinator.Start(coordinator.Config[*machine]{
