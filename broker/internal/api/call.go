@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth"
 	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/server"
 	"github.com/firn/firn/protocol"
@@ -37,12 +38,13 @@ const (
 type call struct {
 	*Handler
 	complete
-	header   protocol.Header
-	listener string
-	host     string // the client's IP address
-	client   acl.Client
-	resp     kmsg.Response
-	failed   atomic.Bool
+	header    protocol.Header
+	listener  string
+	host      string // the client's IP address
+	principal auth.Principal
+	client    acl.Client
+	resp      kmsg.Response
+	failed    atomic.Bool
 	// parting closes the connection after the answer. librdkafka asks its way on
 	// whatever connection it has, and would never leave an isolated broker.
 	parting bool
@@ -53,7 +55,8 @@ type call struct {
 
 func (h *Handler) newCall(req server.Request) *call {
 	return &call{
-		Handler: h, header: req.Header, listener: req.Listener, host: req.Host, client: h.access.Client(req.Principal, req.Host),
+		Handler: h, header: req.Header, listener: req.Listener, host: req.Host,
+		principal: req.Principal, client: h.access.Client(req.Principal, req.Host),
 		reserve: req.Hold, resp: req.Body.ResponseKind(),
 	}
 }

@@ -32,7 +32,7 @@ func (c *call) checkProducer(transactionalID *string) error {
 	switch {
 	case transactionalID != nil:
 		return c.client.Check(acl.Write, acl.TransactionalID(*transactionalID))
-	case c.client.MayWriteSomeTopic():
+	case c.client.May(acl.IdempotentWrite, acl.Cluster), c.client.MayWriteSomeTopic():
 		return nil
 	}
 	return c.client.Check(acl.IdempotentWrite, acl.Cluster)

@@ -47,23 +47,32 @@ func New(cfg Config) *Authorizer {
 		image: cfg.Image, superUsers: map[auth.Principal]bool{}, allowIfNoACL: cfg.AllowIfNoACL,
 		denials: newDenials(cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))),
 	}
+	a.index.Store(&index{source: meta.Empty().ACLs()})
 	for _, principal := range cfg.SuperUsers {
 		a.superUsers[auth.Principal(principal)] = true
 	}
 	return a
 }
 
+// rights returns all that a verdict leaves a client free to do.
+func (a *Authorizer) rights(v verdict) operations {
+	if a.allowIfNoACL && !v.governed {
+		return allOperations
+	}
+	return v.allow &^ v.deny
+}
+
 // current returns an index no older than the call. A check would rather wait for
 // one than honour an ACL whose deletion this broker has acknowledged.
 func (a *Authorizer) current() *index {
-	if x := a.index.Load(); x != nil && x.source == a.image().ACLs() {
+	if x := a.index.Load(); x.source == a.image().ACLs() {
 		return x
 	}
 	a.indexing.Lock()
 	defer a.indexing.Unlock()
 	x, source := a.index.Load(), a.image().ACLs()
-	if x == nil || x.source != source {
-		x = newIndex(source, a.allowIfNoACL)
+	if x.source != source {
+		x = x.following(source)
 		a.index.Store(x)
 	}
 	return x

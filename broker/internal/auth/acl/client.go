@@ -26,7 +26,7 @@ func (c Client) rights(r Resource) operations {
 	if c.judge == nil {
 		return allOperations
 	}
-	return c.judge.current().rights(c.principal, c.addr, r)
+	return c.judge.rights(c.judge.current().on(&c, r))
 }
 
 // May reports whether the client may do op to r, and records nothing. It is for what
@@ -44,8 +44,14 @@ func (c Client) Check(op Operation, r Resource) error {
 }
 
 // MayWriteSomeTopic reports whether there could be a topic that the client may write to.
+// Unlike the other checks, it may read every ACL of a topic.
 func (c Client) MayWriteSomeTopic() bool {
-	return c.judge == nil || c.judge.current().somewhere(c.principal, c.addr, Write, topicKind)
+	if c.judge == nil {
+		return true
+	}
+	topics := &c.judge.current().kinds[topicKind]
+	all := topics.wildcard.on(&c)
+	return c.judge.rights(all).has(Write) || topics.names.allowsSome(&c, Write, all)
 }
 
 // Operations returns what the client may do to r, as the bit set that responses carry.

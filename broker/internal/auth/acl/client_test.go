@@ -121,11 +121,17 @@ func BenchmarkCheck(b *testing.B) {
 	}
 }
 
-// BenchmarkIndex is what the first check after a change of ACLs waits for.
+// BenchmarkIndex is what the first check waits for after a start, and after a change.
 func BenchmarkIndex(b *testing.B) {
-	source := crowded(30_000).store.Image.ACLs()
-	b.ReportAllocs()
-	for b.Loop() {
-		newIndex(source, true)
+	r := crowded(30_000)
+	before := r.current()
+	r.add(onTopic(allow, Read, literal, "team-3.orders"))
+	for name, from := range map[string]*index{"all": {source: meta.Empty().ACLs()}, "one more": before} {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				from.following(r.store.Image.ACLs())
+			}
+		})
 	}
 }

@@ -27,6 +27,7 @@ var covered = map[string][]string{
 	"0.0.0.0/0":       {"10.0.0.1", "10.0.0.2", "10.0.1.1"},
 	"0:0:0:0:0:0:0:1": {"::1"},
 	"fe80::/10":       {"fe80::1%eth0"},
+	"::1":             {"::1"},
 	"localhost":       nil,
 }
 
@@ -96,10 +97,31 @@ func TestTheIndexAgreesWithAScanOfEveryACL(t *testing.T) {
 			resources = append(resources, Topic(name), Topic(name+"a"), Group(name), TransactionalID(name))
 		}
 		m.compare(t, r, resources)
-		if len(m.acls) > 0 {
-			r.remove(m.acls[0])
-			m.acls = m.acls[1:]
-			m.compare(t, r, resources)
+
+		// The index follows changes, and leaves the old one as it was for the checks under way.
+		old, first := r.current(), m
+		gone := rapid.IntRange(0, len(m.acls)).Draw(t, "gone")
+		for _, a := range m.acls[:gone] {
+			r.remove(a)
+		}
+		more := rapid.SliceOfNDistinct(acls, 0, 5, rapid.ID).Draw(t, "more")
+		r.add(more...)
+		m.acls = slices.Concat(m.acls[gone:], more)
+		m.compare(t, r, resources)
+		for _, resource := range resources {
+			c := r.Client(billing, host)
+			if r.rights(old.on(&c, resource)).has(Write) != first.may(billing, host, Write, resource) {
+				t.Fatalf("the old index has changed its mind on %v", resource)
+			}
+		}
+
+		for _, a := range m.acls {
+			r.remove(a)
+		}
+		for _, of := range r.current().kinds {
+			if of.names != nil || len(of.wildcard) > 0 {
+				t.Fatalf("with no ACL left, the index holds %+v", of)
+			}
 		}
 	})
 }

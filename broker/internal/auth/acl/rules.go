@@ -1,0 +1,97 @@
+package acl
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"sort"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/broker/internal/auth"
+	"github.com/firn/firn/broker/internal/meta"
+)
+
+// everyone is the principal that stands for all.
+const everyone auth.Principal = "User:*"
+
+// A verdict is what some ACLs say to a client.
+type verdict struct {
+	allow, deny operations
+	// governed is set if there was any ACL, even one for other clients.
+	governed bool
+}
+
+func (v verdict) and(w verdict) verdict {
+	return verdict{v.allow | w.allow, v.deny | w.deny, v.governed || w.governed}
+}
+
+// A rule is an ACL without its pattern.
+type rule struct {
+	principal   auth.Principal
+	anyHost     bool
+	hosts       netip.Prefix
+	allow, deny operations
+}
+
+// newRule takes the wildcard, an address or a range as the host. Anything else matches
+// no client, as in Kafka, which looks up no names.
+func newRule(a meta.ACL) rule {
+	r := rule{principal: auth.Principal(a.Principal), anyHost: a.Host == meta.Wildcard}
+	if addr := parseAddr(a.Host); addr.IsValid() {
+		r.hosts = netip.PrefixFrom(addr, addr.BitLen())
+	} else {
+		r.hosts, _ = netip.ParsePrefix(a.Host)
+	}
+	if a.Permission == kmsg.ACLPermissionTypeAllow {
+		r.allow = named(a.Operation) | implied(a.Operation)
+	} else {
+		r.deny = named(a.Operation)
+	}
+	return r
+}
+
+// parseAddr gives the same value for every spelling of an address, and zero for other text.
+func parseAddr(text string) netip.Addr {
+	addr, _ := netip.ParseAddr(text)
+	return addr.Unmap().WithZone("")
+}
+
+// rules are those of one pattern, in order of principal. Two are equal if their ACLs
+// differ only in how they spell a host.
+type rules []rule
+
+// changed returns a copy that has each rule so many times more, or less. It uses up changes.
+func (rs rules) changed(changes map[rule]int) rules {
+	next := make(rules, 0, len(rs)+len(changes))
+	for _, r := range rs {
+		if changes[r] < 0 {
+			changes[r]++
+		} else {
+			next = append(next, r)
+		}
+	}
+	for r, n := range changes {
+		for range n {
+			next = append(next, r)
+		}
+	}
+	slices.SortFunc(next, func(a, b rule) int { return cmp.Compare(a.principal, b.principal) })
+	return next
+}
+
+func (rs rules) on(c *Client) verdict {
+	if len(rs) == 0 {
+		return verdict{}
+	}
+	v := verdict{governed: true}
+	for _, principal := range [...]auth.Principal{c.principal, everyone} {
+		i := sort.Search(len(rs), func(i int) bool { return rs[i].principal >= principal })
+		for ; i < len(rs) && rs[i].principal == principal; i++ {
+			if r := &rs[i]; r.anyHost || r.hosts.Contains(c.addr) {
+				v.allow, v.deny = v.allow|r.allow, v.deny|r.deny
+			}
+		}
+	}
+	return v
+}
