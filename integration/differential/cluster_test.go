@@ -65,15 +65,19 @@ func (h *history) metadataThatCreates() {
 	req.Topics = []kmsg.MetadataRequestTopic{{Topic: new(h.fresh(placedFreely + "-auto"))}}
 	h.provoke(creatingMetadata)
 	h.send(h.anyBroker(), req)
+	h.awaitCreation(req.Topics)
+	h.send(h.anyBroker(), req)
+}
+
+func (h *history) awaitCreation(one []kmsg.MetadataRequestTopic) {
 	h.await("the topic is created", func(s *side) error {
-		resp, err := query[*kmsg.MetadataResponse](s, 1, &kmsg.MetadataRequest{Version: 12, Topics: req.Topics})
+		resp, err := query[*kmsg.MetadataResponse](s, 1, &kmsg.MetadataRequest{Version: 12, Topics: one})
 		if err != nil {
 			return err
 		}
 		return kerr.ErrorForCode(resp.Topics[0].ErrorCode)
 	})
 	h.settleMetadata()
-	h.send(h.anyBroker(), req)
 }
 
 func (h *history) describeTopicPartitions() {

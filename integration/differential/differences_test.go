@@ -27,6 +27,7 @@ const (
 	collidingNames   = "Creating `a.b` and `a_b` in one request"
 	clusterMinISR    = "The cluster-wide `min.insync.replicas`"
 	twoFaults        = "An illegal name together with a bad setting"
+	replicaOffsets   = "ListOffsets with a replica's id, under an authorizer"
 	letterCase       = "A setting's value in another letter case, such as `GZIP`"
 )
 
@@ -37,6 +38,7 @@ type difference struct {
 	// Patterns for the whole of the mismatch's path and of its two values.
 	path, firn, kafka string
 	provoked          bool // only where the generator has said so
+	guarded           bool // it takes an authorizer to show it
 }
 
 const (
@@ -65,6 +67,8 @@ var differences = []difference{
 	{name: "The requests, versions and features in ApiVersions", keys: on(kmsg.ApiVersions), path: `\.(ApiKeys|\w+Features).*`, firn: anything, kafka: anything},
 	{name: "The size of a tiered or internal partition in DescribeLogDirs", keys: on(kmsg.DescribeLogDirs),
 		path: `.*\[(orders|events|ledger|watched|accounts|__consumer_offsets|__transaction_state)\].*\.Size`, firn: `\d+`, kafka: `\d+`},
+
+	{name: replicaOffsets, provoked: true, guarded: true, keys: on(kmsg.ListOffsets), path: errorCode, firn: anything, kafka: `TOPIC_AUTHORIZATION_FAILED`},
 
 	{name: abortingInit, provoked: true, keys: on(kmsg.InitProducerID), path: errorCode, firn: noErr, kafka: `CONCURRENT_TRANSACTIONS`},
 	{name: staleInit, provoked: true, keys: on(kmsg.InitProducerID), path: errorCode, firn: `PRODUCER_FENCED`, kafka: `CONCURRENT_TRANSACTIONS`},

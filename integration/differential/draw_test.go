@@ -50,7 +50,7 @@ func orNull[T any](h *history, items []T) []T {
 
 func (h *history) oneIn(n int) bool { return h.IntN(n) == 0 }
 
-func (h *history) anyBroker() int32 { return 1 + h.Int32N(brokers) }
+func (h *history) anyBroker() int32 { return 1 + h.Int32N(h.size) }
 
 var illegalNames = []string{"", ".", "..", "no spaces", "naïve", strings.Repeat("n", 250)}
 

@@ -25,6 +25,7 @@ type history struct {
 	decks    map[kmsg.Key][]int16 // the versions still to be dealt
 	cases    []string             // what the generator says of the request that it is making
 	reported map[string]bool
+	asGuest  bool // its requests are those of a user that ACLs bind
 
 	committer *transactor // see commitInTransaction
 }
@@ -90,6 +91,9 @@ func (h *history) postTo(s *side, broker int32, client string, req kmsg.Request)
 	local := h.onTheWire(req)
 	local.SetVersion(max(req.GetVersion(), s.oldest[kmsg.Key(req.Key())]))
 	s.localize(local)
+	if h.asGuest {
+		broker = guestDoor
+	}
 	return s.post(broker, client, local)
 }
 
@@ -158,6 +162,9 @@ func (h *history) compare(x *exchange, firn, kafka *node) {
 	n.all++
 	if failures, successes := firn.outcomes(); failures == 0 || successes > 0 {
 		n.withoutError++
+	}
+	if strings.Contains(firn.String(), "_AUTHORIZATION_FAILED") {
+		n.denied++
 	}
 	h.compared[at] = n
 

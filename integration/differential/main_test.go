@@ -61,7 +61,7 @@ type apiVersion struct {
 }
 
 // A tally counts the comparisons at one version.
-type tally struct{ all, withoutError int }
+type tally struct{ all, withoutError, denied int }
 
 func (w *world) checkCoverage(t *testing.T) {
 	total := 0
@@ -81,7 +81,7 @@ func (w *world) checkCoverage(t *testing.T) {
 		return // which need not come upon each rare case
 	}
 	for i, d := range differences {
-		if !w.met[i] {
+		if !w.met[i] && !d.guarded {
 			t.Errorf("no answer showed difference %d, %q: drop it, or have a generator provoke it", i, d.name)
 		}
 	}

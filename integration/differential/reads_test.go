@@ -111,6 +111,9 @@ func (h *history) listOffsets() {
 		Version: h.version(kmsg.ListOffsets), ReplicaID: mostly[int32](h, -1, debuggingReplica, 0, 2),
 		IsolationLevel: pick[int8](h, 0, 1), TimeoutMillis: patience,
 	}
+	if h.asGuest && req.ReplicaID != -1 {
+		h.provoke(replicaOffsets)
+	}
 	for _, s := range all {
 		t := kmsg.ListOffsetsRequestTopic{Topic: s.name}
 		for _, p := range s.chosen {

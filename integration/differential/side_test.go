@@ -60,6 +60,9 @@ func (s *side) post(broker int32, client string, req kmsg.Request) *call {
 		defer close(c.done)
 		if c.conn == nil {
 			c.conn, c.err = net.Dial("tcp", s.addrs[broker])
+			if c.err == nil && broker == guestDoor {
+				c.err = logInAsGuest(c.conn)
+			}
 		}
 		if c.err == nil {
 			c.resp, c.err = roundTrip(c.conn, client, req)

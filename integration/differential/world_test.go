@@ -66,6 +66,7 @@ var kafkaOnly = harness.Settings{
 type world struct {
 	firn, kafka *side
 	cluster     *harness.Cluster // Firn's
+	size        int32            // how many brokers of each are up
 
 	topics    map[string]*topic
 	deadIDs   [][16]byte      // of deleted topics
@@ -91,11 +92,15 @@ type partition struct {
 	start, end           int64 // end is exclusive
 }
 
-func startWorld(t *testing.T) *world {
-	w := &world{
-		firn: newSide("Firn"), kafka: newSide("Kafka"),
+func newWorld(size int32) *world {
+	return &world{
+		firn: newSide("Firn"), kafka: newSide("Kafka"), size: size,
 		unsettled: map[string]bool{}, compared: map[apiVersion]tally{}, met: map[int]bool{},
 	}
+}
+
+func startWorld(t *testing.T) *world {
+	w := newWorld(brokers)
 	kafka := harness.StartKafkaCluster(t, stoppedBroker, bothSides.With(kafkaOnly))
 	kafka[stoppedBroker-1].Signal(syscall.SIGTERM)
 	w.cluster = harness.StartCluster(t, harness.ClusterSpec{Brokers: stoppedBroker, Settings: bothSides})
@@ -105,6 +110,13 @@ func startWorld(t *testing.T) *world {
 		w.firn.addBroker(b.ID, b.Addr, b.LogDirs()[0])
 		w.kafka.addBroker(b.ID, kafka[i].Addr, kafka[i].LogDir)
 	}
+	w.connect(t)
+	w.begin(t, "setup").populate()
+	return w
+}
+
+// connect learns which versions Kafka has dropped.
+func (w *world) connect(t *testing.T) {
 	t.Cleanup(w.firn.close)
 	t.Cleanup(w.kafka.close)
 
@@ -113,16 +125,19 @@ func startWorld(t *testing.T) *world {
 	for _, api := range versions.ApiKeys {
 		w.kafka.oldest[kmsg.Key(api.ApiKey)] = api.MinVersion
 	}
-	w.begin(t, "setup").populate()
-	return w
 }
 
-func (h *history) populate() {
+// createMark comes before all else.
+func (h *history) createMark() {
 	h.provoke(clusterMinISR)
 	h.create(markTopic, [][]int32{{1}})
 	h.send(1, &kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{
 		{ResourceType: kmsg.ConfigResourceTypeBroker, Configs: []kmsg.AlterConfigsRequestResourceConfig{minISROfOne}},
 	}})
+}
+
+func (h *history) populate() {
+	h.createMark()
 	h.createTransactionsTopic()
 	h.startCoordinators()
 	h.create("empty", [][]int32{{3, 1}}, untiered)
@@ -174,6 +189,10 @@ func (h *history) startCoordinators() {
 			h.settleMetadata()
 		}
 	}
+	h.awaitCoordinators()
+}
+
+func (h *history) awaitCoordinators() {
 	for broker := range eachBroker {
 		h.await("the coordinators have loaded", func(s *side) error {
 			groups, err := query[*kmsg.ListGroupsResponse](s, broker, new(kmsg.ListGroupsRequest))

@@ -35,12 +35,18 @@ func StartKafkaCluster(t T, brokers int, settings Settings, jvm ...string) []*Ka
 		k.Launch(jvm...)
 	}
 	for _, k := range cluster {
-		must(t, "start Kafka", k.awaitReady(func() bool {
-			listed, err := k.Admin().ListBrokers(Context(t))
-			return err == nil && len(listed) == brokers
-		}))
+		k.AwaitBrokers(brokers)
 	}
 	return cluster
+}
+
+// AwaitBrokers waits until a broker that has been launched lists that many at Addr.
+func (k *Kafka) AwaitBrokers(n int) {
+	k.t.Helper()
+	must(k.t, "start Kafka", k.awaitReady(func() bool {
+		listed, err := k.Admin().ListBrokers(Context(k.t))
+		return err == nil && len(listed) == n
+	}))
 }
 
 // NewKafka formats a broker that is its own controller, without starting it.
