@@ -7,26 +7,17 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/firn/firn/broker/internal/config/units"
-	"github.com/firn/firn/broker/internal/forecast"
-	"github.com/firn/firn/broker/internal/status"
 )
-
-// contactTimeout bounds the first exchange with a broker. An address that is
-// silent for this long is far more likely wrong than busy.
-const contactTimeout = 5 * time.Second
 
 var (
 	errInterrupted = errors.New("interrupted")
@@ -35,7 +26,9 @@ var (
 
 // client is a command's connection to a cluster, and its output.
 type client struct {
+	command string // its path, without "firn"
 	servers []string
+	access  access
 	timeout time.Duration
 
 	kafka *kgo.Client
@@ -53,10 +46,16 @@ type action func(ctx context.Context, c *client, args []string) error
 func streaming(cmd *cobra.Command, act action) *cobra.Command {
 	c := &client{timeout: 30 * time.Second}
 	cmd.Flags().SortFlags = false
-	cmd.Flags().StringSliceVarP(&c.servers, "bootstrap-server", "b", []string{"127.0.0.1:9092"}, "`host:port` of a broker, or several with commas")
+	cmd.Flags().StringSliceP("bootstrap-server", "b", []string{"127.0.0.1:9092"}, "`host:port` of a broker, or several with commas")
+	cmd.Flags().String("command-config", "", "a `file` of Kafka's client properties, for TLS and a login")
 	cmd.Flags().Var((*timeoutFlag)(&c.timeout), "timeout", "how long to wait for an answer")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		c.in, c.out, c.log = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
+		c.command = strings.TrimPrefix(cmd.CommandPath(), "firn ")
+		if err := c.configure(cmd); err != nil {
+			return err
+		}
+		writeLines(c.log, marked("Warning: ", c.access.Warnings))
 		if err := c.connect(cmd.Context()); err != nil {
 			return err
 		}
@@ -75,62 +74,15 @@ func brief(cmd *cobra.Command, act action) *cobra.Command {
 	})
 }
 
-// open returns a new Kafka client, which has not yet connected.
-func (c *client) open(opts ...kgo.Opt) (*kgo.Client, error) {
-	versions := kversion.Stable()
-	versions.SetMaxKeyVersion(status.Key, status.MaxVersion)
-	versions.SetMaxKeyVersion(forecast.Key, forecast.MaxVersion)
-	return kgo.NewClient(slices.Concat([]kgo.Opt{
-		kgo.SeedBrokers(c.servers...),
-		kgo.ClientID("firn"),
-		kgo.MaxVersions(versions),
-		kgo.DialTimeout(contactTimeout),
-		kgo.RequestRetries(3),
-		// This is also how long kadm answers from metadata that it has cached.
-		kgo.MetadataMinAge(100 * time.Millisecond),
-		kgo.DisableClientMetrics(),
-	}, opts)...)
-}
-
-func (c *client) connect(ctx context.Context) (err error) {
-	for i, server := range c.servers {
-		// Kafka's tools take an address as the listeners setting has it.
-		c.servers[i] = strings.TrimPrefix(strings.TrimSpace(server), "PLAINTEXT://")
-	}
-	if len(c.servers) == 0 {
-		return usagef("--bootstrap-server takes host:port, and is empty")
-	}
-	// A ping goes past a server that refuses it, but not past a silent one. Those
-	// are dropped, or later requests would wait for them too.
-	given := c.servers
-	for ; len(c.servers) > 0; c.servers = c.servers[1:] {
-		if c.kafka, err = c.open(); err != nil {
-			return usagef("--bootstrap-server takes host:port: %v", err)
-		}
-		if err = c.promptly(ctx, c.kafka.Ping); err == nil {
-			c.admin = kadm.NewClient(c.kafka)
-			c.admin.SetTimeoutMillis(int32(c.timeout.Milliseconds()))
-			return nil
-		}
-		c.kafka.Close()
-	}
-
-	reason := err.Error()
-	switch {
-	case ctx.Err() != nil:
-		return errInterrupted
-	case errors.Is(err, syscall.ECONNREFUSED):
-		reason = "connection refused"
-	}
-	return fmt.Errorf("cannot reach a broker at %s: %s\nStart one with 'firn serve', or give its Kafka listener with --bootstrap-server",
-		strings.Join(given, ", "), reason)
-}
-
 // explain adds what to do to the errors that any request can end in.
 func (c *client) explain(err error) error {
-	switch {
+	switch remedy := c.access.remedy(err); {
 	case errors.Is(err, context.Canceled):
 		return errInterrupted
+	case remedy != "":
+		return fmt.Errorf("%w\n%s", err, remedy)
+	case denied(err):
+		return c.explainDenial(err)
 	case undialled(err):
 		return fmt.Errorf("%w\nThe broker has stopped, or its advertised.listeners setting names an address that cannot be reached from here", err)
 	case errors.Is(err, context.DeadlineExceeded):
@@ -158,7 +110,9 @@ func (c *client) topics(ctx context.Context, names ...string) (topics kadm.Topic
 		return err == nil
 	}
 	err = retry(ctx, tooNew, func() (err error) {
-		if topics, err = c.admin.ListTopicsWithInternal(ctx, names...); err != nil {
+		if topics, err = c.admin.ListTopicsWithInternal(ctx, names...); denied(err) && len(names) == 1 {
+			return refusal("find", names[0], err, "")
+		} else if err != nil {
 			return err
 		}
 		if len(names) == 0 {
@@ -186,7 +140,7 @@ func refusal(verb, topic string, err error, message string) error {
 		message = "it already exists"
 	case errors.Is(err, kerr.InvalidTopicException) && message == "":
 		message = "a name has at most 249 ASCII letters, digits, '.', '_' and '-'"
-	case !errors.As(err, &code):
+	case denied(err) || !errors.As(err, &code):
 		return fmt.Errorf("cannot %s topic %q: %w", verb, topic, err)
 	case message == "":
 		message = code.Description

@@ -34,6 +34,8 @@ var flagCompletions = map[string]cobra.CompletionFunc{
 	"partition":    withCommas(askBroker(partitionNumbers)),
 	"safe-to-stop": askBroker(brokerIDs),
 
+	"command-config": anyFile,
+
 	"from":            oneOf("start", "end", "10m", "1h", "1d"),
 	"to":              oneOf("start", "end", "10m", "1h", "1d"),
 	"acks":            oneOf("all", "1", "0"),
@@ -145,8 +147,7 @@ func askBroker(list func(context.Context, *client, *cobra.Command) ([]string, er
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
 		c := &client{timeout: completionTimeout}
-		c.servers, _ = cmd.Flags().GetStringSlice("bootstrap-server")
-		if c.connect(ctx) != nil {
+		if c.configure(cmd) != nil || c.connect(ctx) != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		defer c.kafka.Close()

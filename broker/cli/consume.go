@@ -140,7 +140,9 @@ func (r *consumer) run(ctx context.Context, c *client, args []string) error {
 	if err != nil || len(unread) == 0 {
 		return err
 	}
+	door := watchDoor()
 	kafka, err := c.open(append(r.assignment(topic.Topic, unread),
+		kgo.WithHooks(door),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset().AtStart()), // where a group has no commit
 		kgo.KeepControlRecords(),                              // a log may end in one
 		kgo.FetchIsolationLevel(r.isolation()),
@@ -152,7 +154,7 @@ func (r *consumer) run(ctx context.Context, c *client, args []string) error {
 
 	file, _ := c.out.(*os.File)
 	r.printer.out, r.printer.escape = bufio.NewWriterSize(c.out, 64<<10), isTerminal(file)
-	f := feed{consumer: r, client: c, fetcher: kafka, topic: topic, unread: unread}
+	f := feed{consumer: r, client: c, fetcher: kafka, door: door, topic: topic, unread: unread}
 	// What reads a pipe may write to the terminal too, as jq does.
 	if info, err := file.Stat(); err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 && !r.printer.escape {
 		stop, _ := c.showProgress(f.tally.line)

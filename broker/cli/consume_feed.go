@@ -21,6 +21,7 @@ type feed struct {
 	*consumer
 	client  *client
 	fetcher *kgo.Client
+	door    *door // the fetcher's
 	topic   kadm.TopicDetail
 
 	// unread holds the partitions still being read. The start of each is the
@@ -41,8 +42,13 @@ func (f *feed) run(ctx context.Context) error {
 	}
 	for !f.finished() {
 		poll, cancel := context.WithTimeout(ctx, quietCheck)
+		unwatch := context.AfterFunc(f.door.shut, cancel)
 		fetches := f.fetcher.PollFetches(poll)
+		unwatch()
 		cancel()
+		if f.door.shut.Err() != nil {
+			return context.Cause(f.door.shut) // what was polled is neither printed nor committed
+		}
 
 		var err error
 		if errors.Is(fetches.Err0(), context.DeadlineExceeded) {
@@ -139,6 +145,9 @@ func (f *feed) checkQuiet(ctx context.Context) error {
 	topics, err := f.client.admin.ListTopicsWithInternal(ask, f.topic.Topic)
 	if ctx.Err() != nil {
 		return ctx.Err()
+	}
+	if denied(err) {
+		return refusal("read", f.topic.Topic, err, "")
 	}
 	if err != nil {
 		if f.untilEnd && time.Since(f.answered) >= f.client.timeout {

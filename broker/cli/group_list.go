@@ -74,6 +74,9 @@ func listGroups(ctx context.Context, c *client, asJSON bool) error {
 func (c *client) checkCoordinators(ctx context.Context) error {
 	const topic = "__consumer_offsets"
 	topics, err := c.admin.ListTopicsWithInternal(ctx, topic)
+	if denied(err) {
+		return nil // few users may describe it
+	}
 	for _, p := range topics[topic].Partitions.Sorted() {
 		if p.Leader < 0 {
 			return fmt.Errorf("groups may be missing, since partition %d of %s has no leader; see 'firn cluster status'", p.Partition, topic)

@@ -8,7 +8,7 @@ import (
 
 const (
 	insteadOfDaemon = "Firn stays in the foreground: run it under systemd or in a container, or as 'nohup firn serve >firn.log 2>&1 &'"
-	insteadOfLogin  = "Firn has no TLS or login, so a command needs only --bootstrap-server"
+	insteadOfLogin  = "the flag is --command-config"
 )
 
 // kafkaHabits says what to write for the flags and commands of Kafka's tools,
@@ -18,7 +18,6 @@ var kafkaHabits = map[string]string{
 		"and a broker keeps its metadata in etcd (etcd.endpoints)",
 	"--broker-list":     "the flag is --bootstrap-server",
 	"--brokers":         "the flag is --bootstrap-server",
-	"--command-config":  insteadOfLogin,
 	"--producer.config": insteadOfLogin,
 	"--consumer.config": insteadOfLogin,
 

@@ -115,9 +115,11 @@ func group(name, short string, subcommands ...*cobra.Command) *cobra.Command {
 			return unknownCommand(cmd, args[0])
 		},
 	}
-	// An alias may put this before any command, and before --help or a mistyped one.
-	cmd.Flags().StringP("bootstrap-server", "b", "", "")
-	cmd.Flags().Lookup("bootstrap-server").Hidden = true
+	// An alias may put these before any command, and before --help or a mistyped one.
+	for name, shorthand := range map[string]string{"bootstrap-server": "b", "command-config": ""} {
+		cmd.Flags().StringP(name, shorthand, "", "")
+		cmd.Flags().Lookup(name).Hidden = true
+	}
 	cmd.AddCommand(subcommands...)
 	return cmd
 }

@@ -3,9 +3,12 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"time"
 )
+
+var errNoAnswer = errors.New("no answer")
 
 // promptly bounds an exchange with one broker, where others may still answer.
 func (c *client) promptly(ctx context.Context, exchange func(context.Context) error) error {
@@ -14,7 +17,7 @@ func (c *client) promptly(ctx context.Context, exchange func(context.Context) er
 	defer cancel()
 	err := exchange(contact)
 	if err != nil && errors.Is(contact.Err(), context.DeadlineExceeded) {
-		return errors.New("no answer in " + formatDuration(patience.Milliseconds()))
+		return fmt.Errorf("%w in %s", errNoAnswer, formatDuration(patience.Milliseconds()))
 	}
 	return err
 }

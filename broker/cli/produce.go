@@ -26,6 +26,8 @@ const (
 	// maxBatch still fits the largest request that a broker takes by default.
 	minBatch = 512
 	maxBatch = 96 << 20
+	// defaultBatch is Kafka's default for max.message.bytes.
+	defaultBatch = 1<<20 + 12
 	// maxBuffered bounds the bytes read ahead of the broker's acknowledgements.
 	maxBuffered = 32 << 20
 )
@@ -125,7 +127,8 @@ func (p *producer) run(ctx context.Context, c *client, args []string) error {
 		return err
 	}
 	batchLimit, remedy := s.batchLimit()
-	kafka, err := c.open(p.options(c, topic, batchLimit)...)
+	door := watchDoor()
+	kafka, err := c.open(append(p.options(c, topic, batchLimit), kgo.WithHooks(door))...)
 	if err != nil {
 		return err
 	}
@@ -133,7 +136,7 @@ func (p *producer) run(ctx context.Context, c *client, args []string) error {
 
 	stop := p.accompany(c)
 	room := max(0, batchLimit-batchOverhead-len(p.key)-headerBytes(p.headers))
-	read, err := p.send(ctx, kafka, &lines{in: c.in, limit: room, remedy: remedy, json: p.json}, c.timeout)
+	read, err := p.send(ctx, kafka, door, &lines{in: c.in, limit: room, remedy: remedy, json: p.json}, c.timeout)
 	stop()
 	stored := p.tally.records.Load()
 	outcome := "acknowledged"
@@ -180,7 +183,7 @@ func whyUnacknowledged(ctx context.Context, c *client, name string, s settings) 
 }
 
 // inspect checks the destination before any input is consumed, and returns its
-// settings.
+// settings, or nil if the ACLs hide them.
 func (p *producer) inspect(ctx context.Context, c *client, name string) (settings, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
@@ -196,7 +199,11 @@ func (p *producer) inspect(ctx context.Context, c *client, name string) (setting
 			return nil, err
 		}
 	}
-	return c.settings(ctx, name)
+	s, err := c.settings(ctx, name)
+	if denied(err) { // Kafka's producers need only Write
+		return nil, nil
+	}
+	return s, err
 }
 
 const raiseSegmentSize = "raise the limit with 'firn topic alter --segment-size SIZE'"
@@ -204,6 +211,9 @@ const raiseSegmentSize = "raise the limit with 'firn topic alter --segment-size 
 // batchLimit returns the size of the largest batch that a topic takes, and how
 // to raise it. A batch never spans two segments.
 func (s settings) batchLimit() (limit int, remedy string) {
+	if s == nil {
+		return defaultBatch, "that is the default limit, and to learn the topic's own takes DescribeConfigs on it"
+	}
 	message, segment := s.number(keyMaxBatch), s.bound(keySegmentSize)
 	remedy = "raise the limit with 'firn topic alter --config " + keyMaxBatch + "=BYTES'"
 	if segment != unlimited && segment < message {
@@ -303,9 +313,10 @@ func (p *partitioner) Partition(r *kgo.Record, partitions int) int {
 
 // send produces the input until it ends, a record fails or ctx ends. In each
 // case it waits for the outcome of every record that it has handed over.
-func (p *producer) send(ctx context.Context, kafka *kgo.Client, input *lines, timeout time.Duration) (read int64, err error) {
+func (p *producer) send(ctx context.Context, kafka *kgo.Client, door *door, input *lines, timeout time.Duration) (read int64, err error) {
 	delivering, fail := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer fail(nil)
+	defer context.AfterFunc(door.shut, func() { fail(context.Cause(door.shut)) })()
 	reading, stop := context.WithCancel(delivering)
 	defer stop()
 	defer context.AfterFunc(ctx, stop)()

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // Kafka's names for the topic settings that commands read or set.
@@ -28,12 +29,16 @@ const (
 	keyMinISR        = "min.insync.replicas"
 )
 
+const unseenSettings = "Note: to show the topic's settings takes DescribeConfigs on it."
+
 // settings are all of a topic's settings by key, as a broker describes them.
 type settings map[string]kadm.Config
 
 func (c *client) settings(ctx context.Context, topic string) (settings, error) {
 	all, err := c.admin.DescribeTopicConfigs(ctx, topic)
-	if err != nil {
+	if denied(err) {
+		return nil, refusal("describe", topic, err, "")
+	} else if err != nil {
 		return nil, err
 	}
 	described, err := all.On(topic, func(r *kadm.ResourceConfig) error { return r.Err })
@@ -41,6 +46,30 @@ func (c *client) settings(ctx context.Context, topic string) (settings, error) {
 		return nil, refusal("describe", topic, err, described.ErrMessage)
 	}
 	return settingsOf(described), nil
+}
+
+// visibleSettings leaves out the topics that are gone, and those whose settings the
+// ACLs hide. One of those would fail kadm's call for all.
+func (c *client) visibleSettings(ctx context.Context, topics []string) (map[string]settings, error) {
+	ask := kmsg.NewPtrDescribeConfigsRequest()
+	for _, topic := range topics {
+		ask.Resources = append(ask.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic})
+	}
+	answer, err := ask.RequestWith(ctx, c.kafka)
+	if err != nil {
+		return nil, err
+	}
+	visible := map[string]settings{}
+	for _, r := range answer.Resources {
+		if r.ErrorCode != 0 {
+			continue
+		}
+		visible[r.ResourceName] = settings{}
+		for _, config := range r.Configs {
+			visible[r.ResourceName][config.Name] = kadm.Config{Key: config.Name, Value: config.Value, Source: config.Source}
+		}
+	}
+	return visible, nil
 }
 
 func settingsOf(described kadm.ResourceConfig) settings {

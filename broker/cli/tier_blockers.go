@@ -57,8 +57,12 @@ func (c *client) blockerNotes(ctx context.Context, s *survey, topics []string) (
 			})
 		}
 	}
+	server := c.servers[0]
+	if c.access.file != "" {
+		server += " --command-config FILE"
+	}
 	for _, b := range blockers {
-		lines = append(lines, known.note(b, failure, c.servers[0]))
+		lines = append(lines, known.note(b, failure, server))
 	}
 	return lines
 }

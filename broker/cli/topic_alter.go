@@ -108,7 +108,10 @@ func (t *topicAlterer) alter(ctx context.Context, c *client, topic kadm.TopicDet
 	}
 
 	s, err := c.settings(ctx, topic.Topic)
-	if err != nil {
+	if denied(err) {
+		fmt.Fprintln(c.log, unseenSettings)
+		return nil
+	} else if err != nil {
 		return err
 	}
 	fmt.Fprintln(c.out)

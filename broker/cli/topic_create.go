@@ -55,6 +55,9 @@ func (t *topicCreator) run(ctx context.Context, c *client, args []string) error 
 	if err != nil {
 		return refusal("create", name, err, created.ErrMessage)
 	}
+	if len(created.Configs) == 0 {
+		return t.reportUnseen(c, name)
+	}
 	s, factor := settings(created.Configs), int(created.ReplicationFactor)
 	defer t.changes.noteIdleLimits(c.log, s.policy())
 	if t.json {
@@ -62,4 +65,15 @@ func (t *topicCreator) run(ctx context.Context, c *client, args []string) error 
 	}
 	fmt.Fprintf(c.out, "Created topic %s with %s and replication factor %d.\n\n", printable(name), count(created.NumPartitions, "partition"), factor)
 	return s.explain(factors{factor, factor}).write(c.out)
+}
+
+// reportUnseen is for a user who may create a topic and not see its settings. The
+// broker then tells nothing of it.
+func (t *topicCreator) reportUnseen(c *client, name string) error {
+	fmt.Fprintln(c.log, unseenSettings)
+	if t.json {
+		return emitJSON(c.out, topicSummaryJSON{name, int(cmp.Or(t.partitions, -1)), int(cmp.Or(t.replicas, -1)), nil})
+	}
+	_, err := fmt.Fprintf(c.out, "Created topic %s.\n", printable(name))
+	return err
 }

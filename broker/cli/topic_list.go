@@ -63,15 +63,9 @@ func listTopics(ctx context.Context, c *client, asJSON bool) error {
 		fmt.Fprintln(c.log, noTopics)
 		return nil
 	}
-	configs, err := c.admin.DescribeTopicConfigs(ctx, topics.Names()...)
+	visible, err := c.visibleSettings(ctx, topics.Names())
 	if err != nil {
 		return err
-	}
-	policies := make(map[string]policy, len(configs))
-	for _, config := range configs {
-		if config.Err == nil {
-			policies[config.Name] = settingsOf(config).policy()
-		}
 	}
 
 	moves := c.reassignments(ctx, topics.Sorted()...)
@@ -79,7 +73,8 @@ func listTopics(ctx context.Context, c *client, asJSON bool) error {
 	for _, topic := range topics.Sorted() {
 		factor := factorsOf(topic, moves)
 		entry, cells := topicSummaryJSON{topic.Topic, len(topic.Partitions), factor.least, nil}, []string{"?", "?", "?"}
-		if p, ok := policies[topic.Topic]; ok { // or else it was deleted just now, or is not ours to see
+		if s, ok := visible[topic.Topic]; ok {
+			p := s.policy()
 			entry.limitsJSON, cells = limitsInJSON(p), []string{string(p.tiering), p.total.String(), "-"}
 			if p.tiering == tieringOn {
 				cells[2] = p.local.String()

@@ -97,3 +97,19 @@ func TestWhatIsCompletedWithoutABroker(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryCommandThatAsksABrokerTakesALoginAndKnowsItsACLs(t *testing.T) {
+	var asking int
+	eachCommand(rootCommand(), func(cmd *cobra.Command) {
+		if cmd.Flags().Lookup("bootstrap-server") == nil {
+			return
+		}
+		asking++
+		if cmd.Flags().Lookup("command-config") == nil || permissions[strings.TrimPrefix(cmd.CommandPath(), "firn ")] == "" {
+			t.Errorf("%s lacks --command-config, or an entry in permissions", cmd.CommandPath())
+		}
+	})
+	if asking != len(permissions) {
+		t.Errorf("%d commands ask a broker, and permissions has %d", asking, len(permissions))
+	}
+}
