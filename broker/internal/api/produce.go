@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
@@ -32,18 +33,24 @@ const (
 )
 
 // produce appends each partition's batch in the order of the request, those of a
-// transaction last.
+// transaction last. A request that exceeds its quota is carried out like any other,
+// and the pause follows.
 func (h *Handler) produce(ctx context.Context, r server.Request) (server.Answer, error) {
 	req := r.Body.(*kmsg.ProduceRequest)
-	refusal := checkProduce(req)
+	client := h.access.Client(r.Principal, r.Host)
+	refusal := checkProduce(client, req)
 	keepLastBatches(req)
 	a := newProduced(req)
 	a.handler, a.listener, a.host = h, r.Listener, r.Host
+	a.resp.ThrottleMillis = int32(h.quotas.Produced(payer(r), r.Size).Milliseconds())
 	var writes []write
 	var held []heldBatch // one for each of writes
 	for i := range req.Topics {
 		topic := &req.Topics[i]
-		topic.Topic = producedTopic(h.replicas.Image(), req, topic)
+		refusal := refusal
+		if refusal == nil {
+			refusal = checkTopic(h.replicas.Image(), client, req, topic)
+		}
 		for j := range topic.Partitions {
 			in, out := &topic.Partitions[j], &a.resp.Topics[i].Partitions[j]
 			if refusal != nil {
@@ -131,14 +138,17 @@ func keepLastBatches(req *kmsg.ProduceRequest) {
 	}
 }
 
-// producedTopic returns a topic's name, even from the versions that give its id.
-func producedTopic(im *meta.Image, req *kmsg.ProduceRequest, topic *kmsg.ProduceRequestTopic) string {
+// checkTopic refuses a topic that the client may not write to, whether it exists or not.
+// It fills in the name in the versions that give an id.
+func checkTopic(im *meta.Image, client acl.Client, req *kmsg.ProduceRequest, topic *kmsg.ProduceRequestTopic) error {
 	if req.Version >= produceTopicIDs {
-		if t := im.TopicByID(topic.TopicID); t != nil {
-			return t.Name
+		t := im.TopicByID(topic.TopicID)
+		if t == nil {
+			return kerr.UnknownTopicID // A later image may have it, but it has not been checked.
 		}
+		topic.Topic = t.Name
 	}
-	return topic.Topic
+	return client.Check(acl.Write, acl.Topic(topic.Topic))
 }
 
 // destination returns the partition for a batch that has a header. It looks for faults
@@ -161,17 +171,24 @@ func unknown(err error) bool {
 }
 
 // checkProduce finds the faults for which Kafka refuses every batch of a request.
-func checkProduce(req *kmsg.ProduceRequest) error {
+func checkProduce(client acl.Client, req *kmsg.ProduceRequest) error {
 	if req.Version < produceBatches {
 		return meta.Refuse(kerr.UnsupportedVersion, "Produce version %d carries a record format older than Kafka 0.11's", req.Version)
 	}
+	authorized := false
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
 			switch batch, err := record.SoleBatch(p.Records); {
 			case batch == nil && errors.Is(err, kerr.CorruptMessage):
 				return err
-			case batch != nil && batch.Transactional() && req.TransactionID == nil:
+			case batch == nil || !batch.Transactional() || authorized:
+			case req.TransactionID == nil:
 				return meta.Refuse(kerr.TransactionalIDAuthorizationFailed, "a transactional batch needs a transactional id")
+			default:
+				if err := client.Check(acl.Write, acl.TransactionalID(*req.TransactionID)); err != nil {
+					return err
+				}
+				authorized = true
 			}
 		}
 	}

@@ -126,6 +126,11 @@ func (a *produced) Await(ctx context.Context) {
 	}
 }
 
+// Throttle implements server.Throttler. With acks=0 the pause is all that the client gets.
+func (a *produced) Throttle() time.Duration {
+	return time.Duration(a.resp.ThrottleMillis) * time.Millisecond
+}
+
 func (a *produced) Failed() bool { return a.err != nil }
 
 func (a *produced) Send(w *protocol.Writer, to protocol.Header) (err error) {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/meta/metatest"
 	"github.com/firn/firn/protocol"
@@ -99,7 +101,8 @@ func TestProduceByIDCannotReachAnInternalTopic(t *testing.T) {
 	batch := (&kmsg.RecordBatch{Length: 49, Magic: 2}).AppendTo(nil)
 	for name, want := range map[string]error{"__consumer_offsets": kerr.InvalidTopicException, "orders": nil} {
 		topic := &kmsg.ProduceRequestTopic{TopicID: s.Create(name, []int32{1}).ID}
-		if err := checkBatch(req, producedTopic(s.Image, req, topic), batch); !errors.Is(err, want) {
+		err := checkTopic(s.Image, acl.Client{}, req, topic)
+		if err = cmp.Or(err, checkBatch(req, topic.Topic, batch)); !errors.Is(err, want) {
 			t.Errorf("%s: got %v, want %v", name, err, want)
 		}
 	}

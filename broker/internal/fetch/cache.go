@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/firn/firn/broker/internal/auth"
 )
 
 const (
@@ -34,7 +36,6 @@ type cache struct {
 type slot struct {
 	session       *session
 	taken         bool  // by a request, which then owns the session and closes it if the slot is gone
-	follows       bool  // as its reader does, which a request may be changing
 	epoch         int32 // that the next request must carry
 	created, used time.Time
 }
@@ -49,7 +50,7 @@ func (c *cache) admit(s *session, now time.Time) int32 {
 	defer c.mu.Unlock()
 	c.evictStale(now)
 	slots := c.maxSlots
-	if s.reader.Follows() {
+	if s.follows {
 		slots += followerSlots
 	}
 	if len(c.slots) >= slots {
@@ -62,14 +63,14 @@ func (c *cache) admit(s *session, now time.Time) int32 {
 	for id == 0 || c.slots[id] != nil {
 		id = rand.Int32()
 	}
-	c.slots[id] = &slot{session: s, follows: s.reader.Follows(), epoch: 1, created: now, used: now}
+	c.slots[id] = &slot{session: s, epoch: 1, created: now, used: now}
 	c.count(s, s.bytes)
 	return id
 }
 
 // share returns the sum that s is a part of.
 func (c *cache) share(s *session) *int {
-	if s.reader.Follows() {
+	if s.follows {
 		return &c.followerBytes
 	}
 	return &c.bytes
@@ -96,7 +97,7 @@ func (c *cache) evictStale(now time.Time) {
 func (c *cache) evictSmaller(s *session, now time.Time) {
 	victim, bytes := int32(0), s.bytes
 	for id, sl := range c.slots {
-		spared := sl.follows && !s.reader.Follows()
+		spared := sl.session.follows && !s.follows
 		if !spared && sl.session.counted < bytes && now.Sub(sl.created) > grace {
 			victim, bytes = id, sl.session.counted
 		}
@@ -104,17 +105,18 @@ func (c *cache) evictSmaller(s *session, now time.Time) {
 	c.remove(victim)
 }
 
-// take lends a session to one request, which must put it back.
-func (c *cache) take(id, epoch int32, byID bool) (*session, *kerr.Error) {
+// take lends a session to one request, which must put it back. To anyone but its owner
+// it does not exist, nor to a consumer if it is a follower's, or the other way round.
+func (c *cache) take(id, epoch int32, t terms) (*session, *kerr.Error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	sl := c.slots[id]
 	switch {
-	case sl == nil:
+	case sl == nil || sl.session.owner != t.owner || sl.session.follows != t.follows:
 		return nil, kerr.FetchSessionIDNotFound
 	case sl.epoch != epoch || sl.taken:
 		return nil, kerr.InvalidFetchSessionEpoch
-	case sl.session.byID != byID:
+	case sl.session.byID != t.byID:
 		return nil, kerr.FetchSessionTopicIDError
 	}
 	sl.taken = true
@@ -138,13 +140,16 @@ func (c *cache) putBack(id int32, s *session, now time.Time) {
 	}
 }
 
-func (c *cache) drop(id int32) {
+// drop ends a session, if it is the owner who asks.
+func (c *cache) drop(id int32, owner auth.Principal) {
 	if id == 0 {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.remove(id)
+	if sl := c.slots[id]; sl != nil && sl.session.owner == owner {
+		c.remove(id)
+	}
 }
 
 func (c *cache) clear() {

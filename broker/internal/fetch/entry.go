@@ -60,7 +60,10 @@ func (e *entry) read(room int, atLeastOne bool) (replica.Fetched, error) {
 		// The partition may have closed, and another may now go by its name.
 		e.detach()
 	}
-	p, err := e.session.find(e.key, e.session.byID)
+	if err := e.session.authorize(e); err != nil {
+		return replica.Fetched{}, err
+	}
+	p, err := e.session.fetcher.find(e.key, e.session.byID)
 	if err != nil {
 		return replica.Fetched{}, err
 	}

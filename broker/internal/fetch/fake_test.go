@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/meta"
+	"github.com/firn/firn/broker/internal/meta/metatest"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/protocol"
 	"github.com/firn/firn/protocol/record"
@@ -107,6 +108,9 @@ type rig struct {
 	t     *testing.T
 	parts []*fakePartition
 	spans atomic.Int64
+
+	store  *metatest.Store // knows the topic
+	caller Caller          // of every fetch
 }
 
 var roomy = Config{MaxBytes: 1 << 20, SessionSlots: 10, SessionPartitions: 10_000}
@@ -124,13 +128,24 @@ func run(t *testing.T, cfg Config, partitions int, test func(*testing.T, *rig)) 
 }
 
 func newRig(t *testing.T, cfg Config, partitions int) *rig {
-	r := &rig{t: t}
+	r := &rig{t: t, store: metatest.New()}
+	r.store.Start(1, true)
+	r.commit(r.store.Image.CreateTopic(topicID, topic, [][]int32{{1}}, nil))
 	for range partitions {
 		r.parts = append(r.parts, r.newPartition())
 	}
 	r.Fetcher = New(cfg, r)
 	return r
 }
+
+func (r *rig) commit(c meta.Change, err error) {
+	r.t.Helper()
+	if err != nil || !r.store.Commit(c) {
+		r.t.Fatalf("the change was not made: %v", err)
+	}
+}
+
+func (r *rig) Image() *meta.Image { return r.store.Image }
 
 func (r *rig) newPartition() *fakePartition {
 	return &fakePartition{spans: &r.spans, watchers: make(map[tier.Watcher]bool)}
@@ -227,7 +242,7 @@ func (r reply) String() string {
 
 func (r *rig) fetch(req *kmsg.FetchRequest) reply {
 	start := time.Now()
-	rep := reply{FetchResponse: r.Fetch(r.t.Context(), req)}
+	rep := reply{FetchResponse: r.Fetch(r.t.Context(), req, r.caller)}
 	rep.waited = time.Since(start)
 	for _, t := range rep.Topics {
 		rep.parts = append(rep.parts, t.Partitions...)

@@ -1,4 +1,4 @@
-// Package fetch answers Fetch requests: sessions, long polls and byte limits.
+// Package fetch answers Fetch requests: sessions, long polls, byte limits and who may read what.
 //
 // Every request runs in a session, which lasts for that request alone unless the client asks to
 // keep it and there is room. A session watches its partitions and reads only those that are due,
@@ -13,7 +13,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth"
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/meta"
+	"github.com/firn/firn/broker/internal/quota"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/protocol"
 	"github.com/firn/firn/tier"
@@ -49,6 +52,18 @@ type Partition interface {
 type Replicas[P Partition] interface {
 	Partition(topic string, index int32) (P, error)
 	PartitionByID(id meta.TopicID, index int32) (P, error)
+	Image() *meta.Image
+}
+
+// Caller is the sender of a request. The zero value may read everything, without limit.
+type Caller struct {
+	Principal auth.Principal
+	Access    acl.Client
+	Grant     quota.Grant
+}
+
+func (c Caller) terms(req *kmsg.FetchRequest) terms {
+	return terms{owner: c.Principal, follows: readerOf(req).Follows(), byID: req.Version >= firstVersionByID}
 }
 
 // Fetcher answers the Fetch requests of one broker. It is safe for concurrent use, and runs no
@@ -56,6 +71,7 @@ type Replicas[P Partition] interface {
 type Fetcher struct {
 	maxBytes, maxEntries int
 	find                 finder
+	image                func() *meta.Image
 	sessions             *cache
 }
 
@@ -70,16 +86,25 @@ func New[P Partition](cfg Config, replicas Replicas[P]) *Fetcher {
 		}
 		return replicas.Partition(k.name, k.index)
 	}
-	return &Fetcher{maxBytes: cfg.MaxBytes, maxEntries: cfg.SessionPartitions, find: find, sessions: newCache(cfg.SessionSlots, maxCacheBytes)}
+	return &Fetcher{
+		maxBytes: cfg.MaxBytes, maxEntries: cfg.SessionPartitions,
+		find: find, image: replicas.Image, sessions: newCache(cfg.SessionSlots, maxCacheBytes),
+	}
 }
 
 // Fetch answers req, after waiting for records as long as req allows and ctx lasts. The caller
 // must write or release the response.
-func (f *Fetcher) Fetch(ctx context.Context, req *kmsg.FetchRequest) *protocol.FetchResponse {
+//
+// A throttled request is answered at once, with no partitions. As in Kafka, a full one then
+// gets no session, and an incremental one changes its session as any other would.
+func (f *Fetcher) Fetch(ctx context.Context, req *kmsg.FetchRequest, c Caller) (resp *protocol.FetchResponse) {
 	if req.SessionEpoch == epochOpen || req.SessionEpoch == epochNone {
-		return f.full(ctx, req)
+		resp = f.full(ctx, req, c)
+	} else {
+		resp = f.incremental(ctx, req, c)
 	}
-	return f.incremental(ctx, req)
+	resp.ThrottleMillis = int32(c.Grant.Throttle.Milliseconds())
+	return resp
 }
 
 // Close ends all sessions. Call it once no fetch is running.
@@ -94,13 +119,19 @@ func readerOf(req *kmsg.FetchRequest) replica.Reader {
 	return r
 }
 
-func (f *Fetcher) full(ctx context.Context, req *kmsg.FetchRequest) *protocol.FetchResponse {
-	f.sessions.drop(req.SessionID)
-	s := newSession(f.find, req.Version >= firstVersionByID, readerOf(req))
+func (f *Fetcher) full(ctx context.Context, req *kmsg.FetchRequest, c Caller) *protocol.FetchResponse {
+	f.sessions.drop(req.SessionID, c.Principal)
+	if c.Grant.Throttle > 0 {
+		return new(protocol.FetchResponse)
+	}
+	s := newSession(f, c.terms(req), readerOf(req))
+	s.clear(clearanceOf(c.Access, req))
 	s.subscribe(req.Topics)
-	resp := f.poll(ctx, s, req)
+	resp := f.poll(ctx, s, req, c.Grant)
 	// One that was only cut short needs its session most: the next would be as wide.
-	if req.SessionEpoch == epochOpen && (ctx.Err() == nil || errors.Is(context.Cause(ctx), context.DeadlineExceeded)) {
+	awaited := ctx.Err() == nil || errors.Is(context.Cause(ctx), context.DeadlineExceeded)
+	// A follower's session has privileges, which the mere claim to be one must not bring.
+	if req.SessionEpoch == epochOpen && awaited && s.follows == Replicates(c.Access, req) {
 		resp.SessionID = f.sessions.admit(s, time.Now())
 	}
 	if resp.SessionID == 0 {
@@ -109,23 +140,29 @@ func (f *Fetcher) full(ctx context.Context, req *kmsg.FetchRequest) *protocol.Fe
 	return resp
 }
 
-func (f *Fetcher) incremental(ctx context.Context, req *kmsg.FetchRequest) *protocol.FetchResponse {
-	s, refusal := f.sessions.take(req.SessionID, req.SessionEpoch, req.Version >= firstVersionByID)
+func (f *Fetcher) incremental(ctx context.Context, req *kmsg.FetchRequest, c Caller) *protocol.FetchResponse {
+	s, refusal := f.sessions.take(req.SessionID, req.SessionEpoch, c.terms(req))
 	if refusal != nil {
 		return &protocol.FetchResponse{ErrorCode: refusal.Code}
 	}
 	s.reader.Rack, s.reader.AnyReplica = req.Rack, req.Version >= firstVersionWithRack
+	s.clear(clearanceOf(c.Access, req))
 	s.isolate(req.IsolationLevel == ReadCommitted)
 	s.subscribe(req.Topics)
 	s.forget(req.ForgottenTopics)
-	if len(s.entries) > f.maxEntries && !s.reader.Follows() {
+	if len(s.entries) > f.maxEntries && !s.follows {
 		// The client then names them all at once, and is refused: with the setting's name if that
 		// has been lowered, and else by a closed connection, as no request may list so many.
-		f.sessions.drop(req.SessionID)
+		f.sessions.drop(req.SessionID, c.Principal)
 		f.sessions.putBack(req.SessionID, s, time.Now())
 		return &protocol.FetchResponse{ErrorCode: kerr.FetchSessionIDNotFound.Code}
 	}
-	resp := f.poll(ctx, s, req)
+	var resp *protocol.FetchResponse
+	if c.Grant.Throttle > 0 {
+		resp = new(protocol.FetchResponse) // What is due stays so.
+	} else {
+		resp = f.poll(ctx, s, req, c.Grant)
+	}
 	if len(s.entries) > 0 {
 		resp.SessionID = req.SessionID
 	}

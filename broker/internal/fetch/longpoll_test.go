@@ -105,7 +105,7 @@ func TestPollEndsWithItsContext(t *testing.T) {
 			ctx, cancel := context.WithCancelCause(t.Context())
 			time.AfterFunc(time.Millisecond, func() { cancel(cause) })
 			start := time.Now()
-			resp := r.Fetch(ctx, inSession(0, epochOpen, at{0, 0}))
+			resp := r.Fetch(ctx, inSession(0, epochOpen, at{0, 0}), Caller{})
 			resp.Release()
 			equal(t, "waited", time.Since(start), time.Millisecond)
 			equal(t, "session kept after "+cause.Error(), resp.SessionID != 0, kept)

@@ -1,11 +1,13 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/quota"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/protocol"
 	"github.com/firn/firn/protocol/record"
@@ -41,8 +43,9 @@ type poll struct {
 
 // poll reads s until there is enough to answer req or the time is up. It holds no records while it
 // waits: they would pin files and cached blocks for as long as a client cares to ask.
-func (f *Fetcher) poll(ctx context.Context, s *session, req *kmsg.FetchRequest) *protocol.FetchResponse {
-	p := poll{maxBytes: min(max(int(req.MaxBytes), 0), f.maxBytes)}
+func (f *Fetcher) poll(ctx context.Context, s *session, req *kmsg.FetchRequest, g quota.Grant) *protocol.FetchResponse {
+	s.reader.Allowance = g.Downloads
+	p := poll{maxBytes: min(max(int(req.MaxBytes), 0), f.maxBytes, cmp.Or(g.MaxBytes, f.maxBytes))}
 	p.minBytes = min(int(req.MinBytes), max(p.maxBytes, 1))
 
 	due := s.takeDue()
@@ -56,6 +59,7 @@ func (f *Fetcher) poll(ctx context.Context, s *session, req *kmsg.FetchRequest) 
 			case <-s.woken:
 			case <-ctx.Done():
 			}
+			s.review()
 			due = s.takeDue()
 			p.read(due)
 		}

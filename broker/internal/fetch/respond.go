@@ -59,8 +59,8 @@ func (e *entry) settle() (news bool) {
 
 func (r *result) answer(index int32, req *kmsg.FetchRequest) protocol.FetchPartition {
 	p := protocol.FetchPartition{Index: index, HighWatermark: -1, Stable: -1, LogStart: -1}
-	// Kafka's list is null unless a log was read for committed records, or there is no such log.
-	if r.err == nil && req.IsolationLevel == ReadCommitted || errors.Is(r.err, kerr.UnknownTopicOrPartition) || errors.Is(r.err, kerr.UnknownTopicID) {
+	// Kafka's list is null unless a log was read for committed records, or none was looked at.
+	if r.err == nil && req.IsolationLevel == ReadCommitted || r.err != nil && turnedAway(r.err) {
 		p.Aborted = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 	}
 	if r.err != nil {
@@ -76,6 +76,10 @@ func (r *result) answer(index int32, req *kmsg.FetchRequest) protocol.FetchParti
 		p.Diverging = &protocol.EpochEnd{Epoch: d.Epoch, Offset: d.Offset}
 	}
 	return p
+}
+
+func turnedAway(err error) bool {
+	return errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.TopicAuthorizationFailed)
 }
 
 func errorCode(err error, version int16) int16 {

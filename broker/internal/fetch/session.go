@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth"
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/protocol"
@@ -22,24 +23,35 @@ type key struct {
 	index int32
 }
 
+// terms are what every request of a session has in common with its first.
+type terms struct {
+	owner   auth.Principal
+	follows bool
+	byID    bool
+}
+
 // session is the partitions that one client fetches. One request at a time uses it; only the
 // queue of due entries is shared, with the partitions that wake them.
 type session struct {
-	find     finder
-	byID     bool
+	fetcher *Fetcher
+	terms
 	reader   replica.Reader
 	entries  map[key]*entry
 	bytes    int
 	lastTurn uint64
 	counted  int // bytes, as the cache last saw them; its lock guards this
 
+	// Invariant: the clearance allows every entry that is attached.
+	clearance clearance
+	cleared   *entry // the last that it allowed, which spares its topic's other partitions a check
+
 	mu    sync.Mutex
 	due   []*entry      // to be read; each at most once, by entry.queued
 	woken chan struct{} // holds a token if due has grown
 }
 
-func newSession(find finder, byID bool, reader replica.Reader) *session {
-	return &session{find: find, byID: byID, reader: reader, entries: make(map[key]*entry), woken: make(chan struct{}, 1)}
+func newSession(f *Fetcher, t terms, reader replica.Reader) *session {
+	return &session{fetcher: f, terms: t, reader: reader, entries: make(map[key]*entry), woken: make(chan struct{}, 1)}
 }
 
 // subscribe adds partitions, or changes what is asked of those already there.
