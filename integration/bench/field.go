@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/tls"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,13 +18,23 @@ import (
 // A contestant is a server that takes turns under the same load as the others.
 type contestant struct {
 	name string
-	addr string // of the leader of its topics
-	pids []int  // of the processes whose CPU time counts
+	addr string      // of the leader of its topics
+	tls  *tls.Config // for addr, unless nil
+	pids []int       // of the processes whose CPU time counts
 
 	// endpoint is nil for a server that real clients cannot use.
 	endpoint *harness.Endpoint
 	dataDirs []string // one for each broker, in order of id from 1
 	topics   int      // made so far
+}
+
+// dial returns a connection for load, which ends with the scope.
+func (c *contestant) dial(t *scope) *wire {
+	w := dial(t, c.addr)
+	if c.tls != nil {
+		return secure(t, w.Conn, c.tls)
+	}
+	return w
 }
 
 // field is the contestants, which stay up for the whole run.
@@ -151,9 +162,11 @@ func (c *contestant) newTopic(t *scope) string {
 	return topic
 }
 
+const topicPrefix = "bench"
+
 func (c *contestant) nextTopic() string {
 	c.topics++
-	return fmt.Sprintf("bench%04d", c.topics)
+	return fmt.Sprintf("%s%04d", topicPrefix, c.topics)
 }
 
 // createTopic names the replicas, so that the same JVM leads in every turn.

@@ -27,6 +27,8 @@ type load struct {
 	batch record.Batch
 	plain int64 // the batch's size before compression
 	first int64 // the offset at which the topic ended before
+
+	fetchBytes int64 // that a reader asks for, if not the default
 }
 
 // newLoad returns a load of random values, which are not compressed.

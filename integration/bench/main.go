@@ -47,6 +47,8 @@ var scenarios = []scenario{
 	{"seek", (*bench).seek, true},
 	{"contention", (*bench).contention, true},
 	{"peak", (*bench).peak, true},
+	{"tls", (*bench).encrypted, true},
+	{"acl", (*bench).acl, false},
 	{"replicated", (*bench).replicated, true},
 	{"replicated-latency", (*bench).replicatedLatency, true},
 	{"failover", (*bench).failover, false},

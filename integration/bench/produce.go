@@ -45,12 +45,7 @@ func (b *bench) produce(t *scope) {
 		if row.limited {
 			servers = f.all()
 		}
-		for _, c := range servers {
-			entries = append(entries, &entry{load: row.name, server: c, turn: func(t *scope) sample {
-				return b.produceTurn(t, c, b.turn, row.loads(t, c)...)
-			}})
-		}
-		t.within(func(t *scope) { b.produceTurn(t, f.kafka, b.priming, row.loads(t, f.kafka)...) }) // for the JVM to compile
+		entries = append(entries, b.produceEntries(t, row, f.kafka, servers...)...)
 	}
 	b.alternate(t, entries)
 	b.report.figures("Produce", entries, rate, cpuPerGB)
@@ -58,6 +53,17 @@ func (b *bench) produce(t *scope) {
 		b.report.wantRow(row, find(entries, row.name, f.firn), find(entries, row.name, f.kafka))
 	}
 	b.compareMemory(t, "Peak memory under produce", residentPeak, peakTarget)
+}
+
+// produceEntries returns a row's entry for each server, after a turn in which the JVM compiles.
+func (b *bench) produceEntries(t *scope, row produceRow, kafka *contestant, servers ...*contestant) (entries []*entry) {
+	for _, c := range servers {
+		entries = append(entries, &entry{load: row.name, server: c, turn: func(t *scope) sample {
+			return b.produceTurn(t, c, b.turn, row.loads(t, c)...)
+		}})
+	}
+	t.within(func(t *scope) { b.produceTurn(t, kafka, b.priming, row.loads(t, kafka)...) })
+	return entries
 }
 
 func (r *report) wantRow(row produceRow, firn, kafka *entry) {
@@ -71,7 +77,7 @@ func (r *report) wantRow(row produceRow, firn, kafka *entry) {
 func (b *bench) produceTurn(t *scope, c *contestant, span time.Duration, loads ...load) sample {
 	wires, batches := make([]*wire, len(loads)), make([]int64, len(loads))
 	for i := range wires {
-		wires[i] = dial(t, c.addr)
+		wires[i] = c.dial(t)
 	}
 	s := b.timed(t, c, func() (bytes int64, err error) {
 		var all errgroup.Group

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"time"
 
@@ -32,7 +33,7 @@ type reader struct {
 
 func (l load) reader(w *wire, batches int64) *reader {
 	r := &reader{
-		load: l, wire: w, batches: batches, perFetch: max(1, fetchBytes/int64(len(l.batch))),
+		load: l, wire: w, batches: batches, perFetch: max(1, cmp.Or(l.fetchBytes, fetchBytes)/int64(len(l.batch))),
 		req: kmsg.NewPtrFetchRequest(), resp: &kmsg.FetchResponse{Version: fetchVersion},
 	}
 	wanted := kmsg.NewFetchRequestTopicPartition()
