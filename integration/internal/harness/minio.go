@@ -1,8 +1,13 @@
 package harness
 
 import (
+	"crypto/rand"
+	"crypto/tls"
+	"encoding/base64"
+	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -25,9 +30,11 @@ func Drivers() []string { return []string{"s3", "minio"} }
 // MinIO is a real object store whose port and objects outlast its restarts.
 type MinIO struct {
 	Addr string // host:port
-	URL  string // http://host:port
+	URL  string // http://host:port, or https://
 
 	binary, dir string
+	env         []string
+	http        *http.Client
 	client      *minio.Client
 	process     *Process
 	buckets     atomic.Int64
@@ -76,13 +83,43 @@ func StartMinIO(t T) *MinIO {
 	return m
 }
 
+// KMSKey names the one key of a server from StartSecureMinIO.
+const KMSKey = "firn-test-key"
+
+// StartSecureMinIO is StartMinIO with a certificate from ca, and a key to encrypt with.
+func StartSecureMinIO(t T, ca *Authority) *MinIO {
+	t.Helper()
+	m := &MinIO{Addr: FreeAddr(t), binary: Tool(t, "minio"), dir: t.TempDir()}
+	must(t, "make a client for MinIO", m.connect(ca.TLS(nil)))
+	id, certs, key := ca.Issue("store"), filepath.Join(m.dir, "certs"), make([]byte, 32)
+	must(t, "give MinIO its certificate", errors.Join(os.Mkdir(certs, 0o700),
+		os.Link(id.CertFile, filepath.Join(certs, "public.crt")), os.Link(id.KeyFile, filepath.Join(certs, "private.key"))))
+	rand.Read(key)
+	m.env = []string{"MINIO_KMS_SECRET_KEY=" + KMSKey + ":" + base64.StdEncoding.EncodeToString(key)}
+	t.Cleanup(m.Stop)
+	m.Start(t)
+	return m
+}
+
 func newMinIO(binary, dir, addr string) (*MinIO, error) {
-	client, err := minio.New(addr, &minio.Options{
+	m := &MinIO{Addr: addr, binary: binary, dir: dir}
+	return m, m.connect(nil)
+}
+
+// connect makes the clients, which use TLS unless trust is nil.
+func (m *MinIO) connect(trust *tls.Config) (err error) {
+	m.URL, m.http = "http://"+m.Addr, httpClient
+	if trust != nil {
+		m.URL = "https://" + m.Addr
+		m.http = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: trust}, Timeout: Patience}
+	}
+	m.client, err = minio.New(m.Addr, &minio.Options{
 		Creds:     credentials.NewStaticV4(AccessKey, SecretKey, ""),
 		Region:    Region,
-		Transport: httpClient.Transport,
+		Secure:    trust != nil,
+		Transport: m.http.Transport,
 	})
-	return &MinIO{Addr: addr, URL: "http://" + addr, binary: binary, dir: dir, client: client}, err
+	return err
 }
 
 // Start starts a stopped server again and waits until it serves.
@@ -96,12 +133,13 @@ func (m *MinIO) start() (err error) {
 		"--certs-dir", filepath.Join(m.dir, "certs"), filepath.Join(m.dir, "data"))
 	cmd.Env = append(cmd.Env, "HOME="+m.dir, "MINIO_ROOT_USER="+AccessKey, "MINIO_ROOT_PASSWORD="+SecretKey,
 		"MINIO_UPDATE=off", "MINIO_BROWSER=off")
+	cmd.Env = append(cmd.Env, m.env...)
 	if m.process, err = spawn(cmd); err != nil {
 		return err
 	}
 	err = m.process.awaitReady(func() bool {
-		status, _, _ := httpGet(m.URL + "/minio/health/cluster")
-		return status == http.StatusOK
+		resp, err := m.http.Get(m.URL + "/minio/health/cluster")
+		return err == nil && resp.Body.Close() == nil && resp.StatusCode == http.StatusOK
 	})
 	if err != nil {
 		return fmt.Errorf("%w:\n%s%s", err, m.process.Stdout(), m.process.Stderr())

@@ -59,17 +59,28 @@ func (p Policy) Without(action string) Policy {
 // credentials that have a policy for my-bucket, and nothing more.
 func (b *Bucket) Under(p Policy) (Settings, []string) {
 	b.t.Helper()
+	keys, err := b.assume(p)
+	must(b.t, "assume a role", err)
+	return b.Keyless(),
+		[]string{"AWS_ACCESS_KEY_ID=" + keys.AccessKeyID, "AWS_SECRET_ACCESS_KEY=" + keys.SecretAccessKey, "AWS_SESSION_TOKEN=" + keys.SessionToken}
+}
+
+// Keyless returns Settings without the keys.
+func (b *Bucket) Keyless() Settings {
+	return b.Settings().With(Settings{"remote.storage.access.key": "", "remote.storage.secret.key": ""})
+}
+
+func (b *Bucket) assume(p Policy) (credentials.Value, error) {
 	text, err := json.Marshal(p)
-	must(b.t, "write a policy", err)
-	keys, err := credentials.New(&credentials.STSAssumeRole{
-		Client: httpClient, STSEndpoint: b.Server.URL,
+	if err != nil {
+		return credentials.Value{}, err
+	}
+	return credentials.New(&credentials.STSAssumeRole{
+		Client: b.Server.http, STSEndpoint: b.Server.URL,
 		Options: credentials.STSAssumeRoleOptions{
 			AccessKey: AccessKey, SecretKey: SecretKey, Location: Region, Policy: strings.ReplaceAll(string(text), "my-bucket", b.Name),
 		},
 	}).GetWithContext(nil)
-	must(b.t, "assume a role", err)
-	return b.Settings().With(Settings{"remote.storage.access.key": "", "remote.storage.secret.key": ""}),
-		[]string{"AWS_ACCESS_KEY_ID=" + keys.AccessKeyID, "AWS_SECRET_ACCESS_KEY=" + keys.SecretAccessKey, "AWS_SESSION_TOKEN=" + keys.SessionToken}
 }
 
 // Admin returns a client that may do anything to the bucket.

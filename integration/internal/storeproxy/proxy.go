@@ -103,7 +103,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	for _, rule := range x.rules {
 		if refusal := rule.before(r.Context(), x.seen); refusal != (Refusal{}) {
 			x.seen.Status = refusal.Status
-			refusal.write(w)
+			refusal.write(w, x.seen)
 			return
 		}
 		if rule.fault.SpoilSent {

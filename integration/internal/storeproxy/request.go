@@ -38,8 +38,9 @@ type Request struct {
 	To     int64    // exclusive; -1 for the object's end
 	Size   int64    // of the request's body
 
-	MD5     bool // it has a Content-MD5 header
-	Trailer bool // it has a checksum trailer or an aws-chunked body
+	Token   string // the session token, if the credentials are temporary
+	MD5     bool   // it has a Content-MD5 header
+	Trailer bool   // it has a checksum trailer or an aws-chunked body
 
 	Began time.Time
 	// The rest is set when the exchange ends.
@@ -65,6 +66,7 @@ func (r Request) OK() bool { return r.Status/100 == 2 }
 func describe(r *http.Request) Request {
 	d := Request{
 		To: -1, Size: r.ContentLength,
+		Token:   r.Header.Get("X-Amz-Security-Token"),
 		MD5:     r.Header.Get("Content-MD5") != "",
 		Trailer: r.Header.Get("X-Amz-Trailer") != "" || strings.HasPrefix(r.Header.Get("X-Amz-Content-Sha256"), "STREAMING-"),
 	}

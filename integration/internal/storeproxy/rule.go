@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -39,15 +40,17 @@ var (
 	SlowDown       = Refusal{http.StatusServiceUnavailable, "SlowDown"}
 	InternalError  = Refusal{http.StatusInternalServerError, "InternalError"}
 	AccessDenied   = Refusal{http.StatusForbidden, "AccessDenied"}
+	ExpiredToken   = Refusal{http.StatusBadRequest, "ExpiredToken"}
 	NoSuchKey      = Refusal{http.StatusNotFound, "NoSuchKey"}
 	MissingMD5     = Refusal{http.StatusBadRequest, "MissingContentMD5"}
 	NotImplemented = Refusal{http.StatusNotImplemented, "NotImplemented"}
 )
 
-func (r Refusal) write(w http.ResponseWriter) {
+// write repeats the request's session token, as a careless store might.
+func (r Refusal) write(w http.ResponseWriter, request Request) {
 	w.Header().Set("Content-Type", "application/xml")
 	w.WriteHeader(r.Status)
-	fmt.Fprintf(w, "<Error><Code>%s</Code><Message>injected by the proxy</Message></Error>", r.Code)
+	fmt.Fprintf(w, "<Error><Code>%s</Code><Message>%s</Message></Error>", r.Code, strings.TrimSpace("injected by the proxy "+request.Token))
 }
 
 // Rule is a fault in force. Every rule that matches a request applies, the
