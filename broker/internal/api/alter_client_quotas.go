@@ -41,7 +41,7 @@ func (c *call) alterClientQuotas(ctx context.Context, req *kmsg.AlterClientQuota
 		out.ErrorCode, out.ErrorMessage = c.explain(err)
 	}
 	if done > 0 {
-		c.logger.Info("changed quotas", "entities", done, "host", c.host)
+		c.logger.Info("changed quotas", "entities", done, "by", c.principal)
 	}
 }
 

@@ -45,7 +45,7 @@ func (c *call) alterUserScramCredentials(ctx context.Context, req *kmsg.AlterUse
 
 	done, err := inBatches(ctx, c, changes, (*meta.Image).AlterCredentials)
 	for _, change := range changes[:done] {
-		c.logger.Info("changed a SCRAM credential", "user", change.User, "mechanism", change.Mechanism, "deleted", change.Credential == nil, "host", c.host)
+		c.logger.Info("changed a SCRAM credential", "user", change.User, "mechanism", change.Mechanism, "deleted", change.Credential == nil, "by", c.principal)
 	}
 	for _, change := range changes[done:] {
 		outcomes[change.User] = err

@@ -53,6 +53,6 @@ func (c *call) changeACLs(ctx context.Context, did string, acls []meta.ACL, firs
 		outcomes[a] = err
 	}
 	if done > 0 {
-		c.logger.Info(did, "count", done, "host", c.host)
+		c.logger.Info(did, "count", done, "by", c.principal)
 	}
 }

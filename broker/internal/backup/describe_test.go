@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/meta/metatest"
 )
@@ -34,6 +36,35 @@ func TestDescriptionFormat(t *testing.T) {
 	if got, err := encodeDescription(s.Image); err != nil || string(got) != want {
 		t.Fatalf("got %s, %v\nwant %s", got, err, want)
 	}
+}
+
+func TestTheControllerDescribesACLsAndQuotasPromptlyAndNoUser(t *testing.T) {
+	simulate(t, true, func(t *testing.T, w *world) {
+		shows := func(end string) func() bool {
+			return func() bool { return strings.HasSuffix(w.descriptions[w.newest()], `"tombstones":[]`+end) }
+		}
+		const promptly = describeInterval + 2*putTime
+		acls := []meta.ACL{{
+			Resource: kmsg.ACLResourceTypeGroup, Pattern: kmsg.ACLResourcePatternTypePrefixed, Name: `a"`,
+			Principal: "User:billing", Host: "*", Operation: kmsg.ACLOperationDescribeConfigs, Permission: kmsg.ACLPermissionTypeDeny,
+		}}
+		w.do(func() { w.etcd.Commit(must(w.etcd.Image.AddACLs(acls))) })
+		w.after(t, promptly, "it shows the ACL", shows(`,"acls":[{"resource":"group","pattern":"prefixed","name":"a\"",`+
+			`"principal":"User:billing","host":"*","operation":"describe-configs","permission":"deny"}]}`))
+
+		w.do(func() { w.etcd.Commit(must(w.etcd.Image.RemoveACLs(acls))) })
+		w.after(t, promptly, "the ACL is gone", shows(`}`))
+
+		w.do(func() {
+			w.etcd.Commit(must(w.etcd.Image.CreateFirstUser("admin", map[string]meta.Credential{"SCRAM-SHA-256": {Salt: []byte("salt")}})))
+			w.etcd.Commit(must(w.etcd.Image.AlterQuotas([]meta.QuotaChange{
+				{Entity: meta.Entity{ClientID: meta.QuotaName{Name: "till"}}, Set: meta.Quota{"a": 1}},
+				{Entity: meta.Entity{User: meta.QuotaName{Default: true}}, Set: meta.Quota{"b": 2}},
+			})))
+		})
+		w.after(t, promptly, "it shows the quotas alone",
+			shows(`,"quotas":[{"client_id":{"name":"till"},"limits":{"a":1}},{"user":{"default":true},"limits":{"b":2}}]}`))
+	})
 }
 
 func TestWaitersShareOneDescription(t *testing.T) {

@@ -3,9 +3,12 @@ package cluster
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"reflect"
+	"slices"
 	"testing"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -34,6 +37,14 @@ func newOutgrown(t *testing.T) outgrown {
 	_, err := c.DeleteTopic(t.Context(), create(t, c, "gone", 1))
 	check(t, err)
 	o.producer, err = c.NextProducerID(t.Context())
+	check(t, err)
+	for batch := range slices.Chunk(allowances("orders", 3*meta.SetBatch), meta.SetBatch) {
+		check(t, add(t, c, batch))
+	}
+	check(t, c.Apply(t.Context(), func(im *meta.Image) (meta.Change, error) {
+		return im.AlterQuotas([]meta.QuotaChange{{Entity: meta.Entity{User: meta.QuotaName{Default: true}}, Set: meta.Quota{"a": 1}}})
+	}))
+	_, err = c.CreateFirstUser(t.Context(), "admin", "secret")
 	check(t, err)
 	o.last = c.Image()
 	o.seen = tier.Revision{Topics: o.last.CatalogRevision, Latest: o.last.Revision}
@@ -88,7 +99,14 @@ func TestTransferKeepsTheStateAndNoRevisionGoesBack(t *testing.T) {
 		}
 	}
 
+	if !slices.Equal(slices.Collect(im.ACLs().All()), slices.Collect(o.last.ACLs().All())) ||
+		!reflect.DeepEqual(maps.Collect(im.Quotas().All()), maps.Collect(o.last.Quotas().All())) ||
+		!reflect.DeepEqual(im.Users().Of("admin"), o.last.Users().Of("admin")) {
+		t.Error("the ACLs, quotas or users differ")
+	}
+
 	c := broker(t, o.to, registration(1, "a"))
+	check(t, add(t, c, allowances("later", 1)))
 	takeOver(t, c, was.ID)
 	check(t, c.CommitPointer(t.Context(), was.ID, 7, 2, pointer(1), pointer(2)))
 	producer, err := c.NextProducerID(t.Context())

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/broker/internal/meta/metatest"
 )
@@ -65,8 +67,20 @@ func TestStoredFormat(t *testing.T) {
 	s.Commit(must(s.Image.ConfigureBroker(meta.NoBroker, map[string]string{"a": "b"})))
 	s.Commit(must(s.Image.ConfigureBroker(1, nil)))
 	s.Commit(s.Image.Broker(1).Stop())
+	denial := allowance("a/b é")
+	denial.Resource, denial.Pattern = kmsg.ACLResourceTypeTransactionalId, kmsg.ACLResourcePatternTypePrefixed
+	denial.Host, denial.Operation, denial.Permission = "10.0.0.0/8", kmsg.ACLOperationAll, kmsg.ACLPermissionTypeDeny
+	s.Commit(must(s.Image.AddACLs([]meta.ACL{allowance("orders"), denial})))
+	s.Commit(must(s.Image.CreateFirstUser("CN=a,O=b", map[string]meta.Credential{"SCRAM-SHA-256": {Salt: []byte{1}, Iterations: 2, StoredKey: []byte{3}, ServerKey: []byte{4}}})))
+	s.Commit(must(s.Image.AlterQuotas([]meta.QuotaChange{
+		{Entity: meta.Entity{User: meta.QuotaName{Name: "*"}}, Set: meta.Quota{"a": 1}},
+		{Entity: meta.Entity{User: meta.QuotaName{Default: true}, ClientID: meta.QuotaName{Name: "c"}}, Set: meta.Quota{"b": 1 << 40}},
+	})))
 
 	const want = `
+acls {}
+acls/topic/literal/orders/User:billing/%2A/read/allow {}
+acls/transactional-id/prefixed/a%2Fb%20%C3%A9/User:billing/10.0.0.0%2F8/all/deny {}
 brokers/1 {"incarnation":3,"start":3,"rack":"r","endpoints":{"PLAINTEXT":{"host":"h","port":9092}},"directories":["x","y"],"formats":{"manifest":1,"metadata":1}}
 catalog {}
 cluster {"version":1,"id":"c","generation":0}
@@ -79,10 +93,15 @@ partitions/AQAAAAAAAAAAAAAAAAAAAA/start/0 {"offset":9}
 partitions/AQAAAAAAAAAAAAAAAAAAAA/state/0 {"replicas":[1],"leader":{"id":1,"incarnation":3,"start":3},"epoch":1,"isr":[{"id":1,"incarnation":3}]}
 partitions/AQAAAAAAAAAAAAAAAAAAAA/state/1 {"replicas":[2,1],"move":{"from":[1],"to":[2,1]},"leader":{"id":1,"incarnation":3,"start":3},"epoch":0,"isr":[{"id":1,"incarnation":3}],"electable":[{"id":2,"incarnation":1}]}
 producer-ids {"next":1000}
+quotas {}
+quotas/%2A/ {"limits":{"a":1}}
+quotas/*/c {"limits":{"b":1099511627776}}
 settings/1 {}
 settings/default {"config":{"a":"b"}}
 tombstones/AgAAAAAAAAAAAAAAAAAAAA {"name":"gone"}
-topics/a_b {"id":"AQAAAAAAAAAAAAAAAAAAAA","name":"a.b","partitions":3,"config":{"retention.ms":"5"}}`
+topics/a_b {"id":"AQAAAAAAAAAAAAAAAAAAAA","name":"a.b","partitions":3,"config":{"retention.ms":"5"}}
+users {}
+users/CN=a%2CO=b {"credentials":{"SCRAM-SHA-256":{"salt":"AQ==","iterations":2,"stored_key":"Aw==","server_key":"BA=="}}}`
 	var got strings.Builder
 	for _, e := range s.Keys() {
 		fmt.Fprintf(&got, "\n%s %s", e.Key, e.Value)
@@ -97,7 +116,12 @@ func TestUnreadableKeys(t *testing.T) {
 	s.Start(1, false)
 	partitions := "partitions/" + s.Create("a", []int32{1}).ID.String()
 	for _, tc := range []struct{ key, value, want string }{
-		{"acls/x", "later", ""},
+		{"later/x", "later", ""},
+		{"acls/topic/literal/a/User:a/%2A/later/deny", `{}`, "a newer Firn"},
+		{"acls/topic/literal/a/User:a/*/read/deny", `{}`, "not percent-encoded"},
+		{"acls/topic/literal/a", `{}`, "7 parts"},
+		{"quotas/a", `{}`, "a user and a client id"},
+		{"users/a", `{"credentials":7}`, "users/a"},
 		{partitions + "/later/x", "later", ""},
 		{"cluster", `{"version":2,"id":7}`, "run a newer Firn"},
 		{"brokers/x", `{}`, "brokers/x"},

@@ -127,6 +127,9 @@ func TestReloadNoticesARestoreThatRaisedTheRevision(t *testing.T) {
 			return must(im.MovePointer(t.ID, 0, 0, meta.Pointer{}, meta.Pointer{Sequence: 1}))
 		},
 		"log start": func(im *meta.Image, t *meta.Topic) meta.Change { return must(im.RaiseLogStart(t.ID, 0, 0, 1)) },
+		"ACL":       func(im *meta.Image, _ *meta.Topic) meta.Change { return must(im.AddACLs([]meta.ACL{allowance("a")})) },
+		"user":      func(im *meta.Image, _ *meta.Topic) meta.Change { return must(im.CreateFirstUser("admin", nil)) },
+		"quota":     func(im *meta.Image, _ *meta.Topic) meta.Change { return must(im.AlterQuotas(limit("billing", 1))) },
 		"producer ids": func(im *meta.Image, _ *meta.Topic) meta.Change {
 			_, change := im.ReserveProducerIDs()
 			return change
