@@ -263,7 +263,7 @@ func (s *startup) serve() {
 		s.web.Ready(web.Sources{
 			Server: s.server.Stats, Engine: s.engine.Stats, Store: s.bucket.Stats, Replicas: s.replicas.Stats, Groups: groups.Stats,
 			Transactions: txns.Stats, Refusals: s.refusals.Counts, Status: source.Report,
-			Latencies: s.bucket.Latencies, EtcdSize: s.cluster.Size,
+			Latencies: s.bucket.Latencies, EtcdSize: s.cluster.Size, Access: s.access.Stats, Quotas: s.quotas.Stats,
 		})
 	}
 }

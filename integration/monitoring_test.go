@@ -51,7 +51,10 @@ func TestEveryAlertFiresInARuleTestAndIsExplained(t *testing.T) {
 func TestAlertsAndTheDashboardUseOnlyWhatABrokerExports(t *testing.T) {
 	t.Parallel()
 	lint := harness.Command(harness.Tool(t, "promtool"), "check", "metrics")
-	b := harness.StartBroker(t, harness.Settings{"offsets.topic.num.partitions": "1"})
+	ca := harness.NewAuthority(t)
+	b := harness.NewBroker(t, harness.Settings{"offsets.topic.num.partitions": "1"}, ca.Settings(ca.Issue("broker")))
+	b.Listen("SSL") // for the metrics of logins and certificates
+	b.Start()
 	b.NewTopic("orders", 1, harness.SegmentPerBatch()).Produce(t, b.Client(), harness.Load{Batches: 3, Records: 1, Size: 10})
 	var offsets kadm.Offsets
 	offsets.AddOffset("orders", 0, 1, -1)

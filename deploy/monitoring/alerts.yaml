@@ -144,3 +144,21 @@ groups:
         annotations:
           summary: "The etcd of {{ $labels.job }} is at {{ $value | humanizePercentage }} of its quota"
           description: At the quota it refuses writes. Defragment it, and see that its history is compacted.
+
+  - name: firn-security
+    rules:
+      - alert: FirnCertificateExpiring
+        expr: firn_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The certificate of {{ $labels.listener }} on {{ $labels.instance }} has less than two weeks left"
+          description: Once it expires, clients and other brokers refuse it. Replace the key store's file, which needs no restart.
+
+      - alert: FirnCertificateNotReloaded
+        expr: firn_certificate_stale == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A key or trust store of {{ $labels.listener }} on {{ $labels.instance }} cannot be used"
+          description: The broker goes on with the last good one, and may not start again. Its log says what is wrong with the file.

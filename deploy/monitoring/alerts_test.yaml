@@ -356,3 +356,35 @@ tests:
             exp_annotations:
               summary: "The etcd of firn is at 86% of its quota"
               description: At the quota it refuses writes. Defragment it, and see that its history is compacted.
+
+  # The test's clock begins at 0, and two weeks are 1209600 seconds.
+  - name: a certificate comes within two weeks of its end, and is renewed
+    interval: 1m
+    input_series:
+      - { series: 'firn_certificate_expiry_timestamp_seconds{job="firn",instance="a",listener="SSL"}', values: 1209630x9 7776000x5 }
+      - { series: 'firn_certificate_expiry_timestamp_seconds{job="firn",instance="a",listener="http"}', values: 7776000x15 }
+    alert_rule_test:
+      - { alertname: FirnCertificateExpiring, eval_time: 5m, exp_alerts: [] }
+      - alertname: FirnCertificateExpiring
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: firn, instance: a, listener: SSL }
+            exp_annotations:
+              summary: The certificate of SSL on a has less than two weeks left
+              description: Once it expires, clients and other brokers refuse it. Replace the key store's file, which needs no restart.
+      - { alertname: FirnCertificateExpiring, eval_time: 10m, exp_alerts: [] }
+
+  - name: one key store is half written for a moment, and another for good
+    interval: 1m
+    input_series:
+      - { series: 'firn_certificate_stale{job="firn",instance="a",listener="SSL"}', values: 0 1x6 }
+      - { series: 'firn_certificate_stale{job="firn",instance="b",listener="SSL"}', values: 0 1 0x5 }
+    alert_rule_test:
+      - { alertname: FirnCertificateNotReloaded, eval_time: 5m, exp_alerts: [] }
+      - alertname: FirnCertificateNotReloaded
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: firn, instance: a, listener: SSL }
+            exp_annotations:
+              summary: A key or trust store of SSL on a cannot be used
+              description: The broker goes on with the last good one, and may not start again. Its log says what is wrong with the file.

@@ -21,14 +21,7 @@ func TestComposeRunsThreeBrokersThatOffloadAndKeepTheirData(t *testing.T) {
 		cmd.Env = append(cmd.Env, images...)
 		return cmd
 	}
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("the containers' logs:\n%s", harness.Run(t, compose("logs", "--tail", "40")).Stdout)
-		}
-		harness.Output(t, compose("down", "--timeout", "0")) // so that their cgroups go
-	})
-	runUnhurried(t, compose("up", "--wait"))
-	expectHealthyAndOnLoopback(t, harness.Output(t, compose("ps", "--format", "json")))
+	composeUp(t, compose)
 	if user := harness.Output(t, e.docker("inspect", "--format", "{{.Config.User}}", "firn-firn-1-1")); user != "65532:65532\n" {
 		t.Errorf("a broker runs as %q", user)
 	}
@@ -71,6 +64,19 @@ func TestComposeRunsThreeBrokersThatOffloadAndKeepTheirData(t *testing.T) {
 	u.sent = nil
 	u.produce("127.0.0.1:9092")
 	u.expectAll(u.firn)
+}
+
+// composeUp starts the containers, which go when the test ends.
+func composeUp(t *testing.T, compose func(args ...string) *exec.Cmd) {
+	t.Helper()
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the containers' logs:\n%s", harness.Run(t, compose("logs", "--tail", "40")).Stdout)
+		}
+		harness.Output(t, compose("down", "--timeout", "0")) // so that their cgroups go
+	})
+	runUnhurried(t, compose("up", "--wait"))
+	expectHealthyAndOnLoopback(t, harness.Output(t, compose("ps", "--format", "json")))
 }
 
 // expectHealthyAndOnLoopback checks what `docker compose ps` has printed.

@@ -65,7 +65,7 @@ func (sc scope) tryCertificate(listener Listener) auth.Principal {
 		}
 	}
 	refuse := func(err error, remedy string) auth.Principal {
-		key := "ssl.keystore.location"
+		key := keyStoreKey
 		if !sc.isSet(key) {
 			key = "ssl.keystore.certificate.chain"
 		}

@@ -101,6 +101,7 @@ func rowOf(s *setting) referenceRow {
 	case s.topic != "":
 		row.Live = "on a topic"
 	}
+	row.Doc += map[reach]string{perListener: " Also by listener.", perMechanism: " Also by listener and mechanism."}[s.reach]
 	if s.secret {
 		row.Doc += " Never logged or described."
 	}

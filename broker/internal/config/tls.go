@@ -9,6 +9,7 @@ import (
 )
 
 const (
+	keyStoreKey   = "ssl.keystore.location"
 	clientAuthKey = "ssl.client.auth"
 	hostCheckKey  = "ssl.endpoint.identification.algorithm"
 	rulesKey      = "ssl.principal.mapping.rules"
@@ -21,7 +22,7 @@ func (sc scope) tls() *certs.Config {
 	sc.key("ssl.keystore.type")
 	sc.key("ssl.truststore.type")
 	return &certs.Config{
-		KeyStore:          certs.Store{Location: sc.text("ssl.keystore.location"), Password: sc.secret("ssl.keystore.password")},
+		KeyStore:          certs.Store{Location: sc.text(keyStoreKey), Password: sc.secret("ssl.keystore.password")},
 		Key:               sc.secret("ssl.keystore.key"),
 		CertificateChain:  sc.secret("ssl.keystore.certificate.chain"),
 		KeyPassword:       sc.secret("ssl.key.password"),
@@ -48,6 +49,11 @@ func (sc scope) serverTLS(byCertificate bool) *certs.Config {
 			l.mention(clientAuthKey), sc.listener, sc.own(clientAuthKey), asked)
 	}
 
+	if cfg.KeyStore.Location+cfg.Key+cfg.CertificateChain == "" {
+		sc.stop(keyStoreKey, "for SSL, the listener "+sc.listener+" needs a private key and a certificate",
+			"write "+sc.key(keyStoreKey)+"=FILE, or give them as ssl.keystore.key and ssl.keystore.certificate.chain")
+		return cfg
+	}
 	source, err := certs.OpenServer(*cfg, nil)
 	if err != nil {
 		sc.reject(err)

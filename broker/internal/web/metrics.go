@@ -9,11 +9,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/cluster"
 	"github.com/firn/firn/broker/internal/forecast"
 	"github.com/firn/firn/broker/internal/group"
 	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/broker/internal/peer"
+	"github.com/firn/firn/broker/internal/quota"
 	"github.com/firn/firn/broker/internal/replica"
 	"github.com/firn/firn/broker/internal/server"
 	"github.com/firn/firn/broker/internal/status"
@@ -34,10 +36,12 @@ type Sources struct {
 	Status       func(topics []string) status.Report
 	Latencies    func() []store.Latency
 	EtcdSize     func() *cluster.Size
+	Access       func() acl.Stats
+	Quotas       func() quota.Stats
 }
 
 // collector has only the build to show until there are sources.
-type collector struct{ sources func() *Sources }
+type collector struct{ server *Server }
 
 // Describe sends nothing, which makes this an unchecked collector.
 func (collector) Describe(chan<- *prometheus.Desc) {}
@@ -45,8 +49,13 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	m := scrape(out)
 	m.build()
-	if s := c.sources(); s != nil {
-		m.server(s.Server())
+	if s := c.server.sources.Load(); s != nil {
+		served := s.Server()
+		m.server(served)
+		m.logins(served)
+		m.guards(c.server)
+		m.denials(s.Access())
+		m.quotas(s.Quotas())
 		m.refusals(s.Refusals())
 		m.engine(s.Engine())
 		m.store(s.Store())

@@ -89,7 +89,7 @@ func (s *Server) routes(profiles bool, faults *log.Logger) http.Handler {
 	registry.MustRegister(
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		collector{s.sources.Load},
+		collector{s},
 	)
 	// Never http.DefaultServeMux, on which imported packages serve the command line.
 	mux := http.NewServeMux()
