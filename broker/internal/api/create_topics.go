@@ -3,8 +3,8 @@
 package api
 
 import (
-	"cmp"
 	"context"
+	"iter"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -33,13 +33,17 @@ func (c *call) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest, 
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout(req.TimeoutMillis))
 	defer cancel()
 	excess := c.checkTotalPartitions(req.Topics)
-	for in, repeated := range distinct(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {
+	for in, repeated := range distinctTopics(req.Topics) {
 		out := kmsg.NewCreateTopicsResponseTopic()
 		out.Topic, out.Configs = in.Topic, []kmsg.CreateTopicsResponseTopicConfig{}
 		var t newTopic
-		err := errRepeatedTopic
-		if !repeated {
-			err = cmp.Or(c.checkTopicOrCluster(acl.Create, in.Topic), excess)
+		err := excess
+		switch {
+		case err != nil:
+		case repeated:
+			err = errRepeatedTopic
+		case in.Topic != metadataTopic: // which is refused to all alike
+			err = c.checkTopicOrCluster(acl.Create, in.Topic)
 		}
 		if err == nil {
 			t, err = c.createTopic(ctx, in, req.ValidateOnly)
@@ -52,11 +56,16 @@ func (c *call) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest, 
 	}
 }
 
+func distinctTopics(topics []kmsg.CreateTopicsRequestTopic) iter.Seq2[kmsg.CreateTopicsRequestTopic, bool] {
+	return distinct(topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
+}
+
+// checkTotalPartitions counts the topics that would be tried.
 func (c *call) checkTotalPartitions(topics []kmsg.CreateTopicsRequestTopic) error {
 	var total int64
-	for _, t := range topics {
+	for t, repeated := range distinctTopics(topics) {
 		switch {
-		case !c.mayTopicOrCluster(acl.Create, t.Topic):
+		case repeated, !c.mayTopicOrCluster(acl.Create, t.Topic):
 		case len(t.ReplicaAssignment) > 0:
 			total += int64(len(t.ReplicaAssignment))
 		case t.NumPartitions == useDefault:

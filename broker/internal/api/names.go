@@ -26,11 +26,14 @@ func (p topicPartition) find(im *meta.Image) (meta.PartitionID, error) {
 	return meta.PartitionID{Topic: t.ID, Index: p.index}, nil
 }
 
+// metadataTopic is where Kafka keeps what Firn keeps in etcd.
+const metadataTopic = "__cluster_metadata"
+
 // reserved reports whether the name is kept for one of Kafka's own topics. Names
 // that differ only by '.' for '_' collide, so those are reserved as well.
 func reserved(name string) bool {
 	name = strings.ReplaceAll(name, ".", "_")
-	return meta.Internal(name) || name == "__cluster_metadata"
+	return meta.Internal(name) || name == metadataTopic
 }
 
 // findTopic returns the topic of that name, or Kafka's error for its absence.
