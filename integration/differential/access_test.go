@@ -92,10 +92,15 @@ func (h *history) readAsGuest() {
 		h.describeCluster, h.describeLogDirs, h.alterReplicaLogDirs, h.describeProducers)
 }
 
+// fetchOfFollowers is the first version of Fetch that Firn takes from a follower.
+const fetchOfFollowers = 15
+
 // fetchAsReplica is from a broker that has no replica.
 func (h *history) fetchAsReplica() {
-	req := fetchOf(h.version(kmsg.Fetch), h.partitionOf(h.anyTopic()), 0)
-	req.ReplicaID, req.ReplicaState.ID = 2, 2
+	p := h.partitionOf(h.anyTopic())
+	req := fetchOf(max(h.version(kmsg.Fetch), fetchOfFollowers), p, 0)
+	req.Topics[0].Partitions[0].CurrentLeaderEpoch = p.epoch
+	req.ReplicaState.ID, req.ReplicaState.Epoch = 2, 1
 	h.send(1, req)
 }
 
@@ -142,7 +147,7 @@ func (h *history) transactAsGuest(tellers []*transactor) {
 func (h *history) administerAsGuest() {
 	h.subjects = passingTopics
 	h.play(12, h.createTopics, h.createTopics, h.createPartitions, h.deleteTopics, h.metadataThatMayCreate)
-	h.play(6, h.describeConfigs, h.listConfigResources, h.tryConfigs)
+	h.play(4, h.listConfigResources, h.tryConfigs)
 	h.subjects = readTopics
 	h.play(3, h.electLeaders, h.listPartitionReassignments,
 		func() { h.send(1, moveOf(h.partitionOf(h.anyTopic()), []int32{1})) },
@@ -159,13 +164,16 @@ func (h *history) metadataThatMayCreate() {
 	}
 }
 
-// tryConfigs only validates, since the brokers' defaults must stay.
+// tryConfigs only validates its changes, since the brokers' defaults must stay.
 func (h *history) tryConfigs() {
 	r := pick(h,
 		resource{kmsg.ConfigResourceTypeTopic, pick(h, "orders", "absent"), topicSettings},
 		resource{kmsg.ConfigResourceTypeGroupConfig, pick(h, guardedGroups...), groupSettings},
 		resource{kmsg.ConfigResourceTypeBroker, "1", brokerSettings})
 	name, value := r.settings[0].name, &r.settings[0].values[0]
+	h.send(1, &kmsg.DescribeConfigsRequest{Version: h.version(kmsg.DescribeConfigs), Resources: []kmsg.DescribeConfigsRequestResource{
+		{ResourceType: r.kind, ResourceName: r.name, ConfigNames: []string{name}},
+	}})
 	h.send(1, &kmsg.AlterConfigsRequest{Version: h.version(kmsg.AlterConfigs), ValidateOnly: true, Resources: []kmsg.AlterConfigsRequestResource{
 		{ResourceType: r.kind, ResourceName: r.name, Configs: []kmsg.AlterConfigsRequestResourceConfig{{Name: name, Value: value}}},
 	}})

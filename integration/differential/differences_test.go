@@ -69,6 +69,8 @@ var differences = []difference{
 		path: `.*\[(orders|events|ledger|watched|accounts|__consumer_offsets|__transaction_state)\].*\.Size`, firn: `\d+`, kafka: `\d+`},
 
 	{name: replicaOffsets, provoked: true, guarded: true, keys: on(kmsg.ListOffsets), path: errorCode, firn: anything, kafka: `TOPIC_AUTHORIZATION_FAILED`},
+	{name: "Empty entries in an answer of `CLUSTER_AUTHORIZATION_FAILED`", guarded: true, keys: on(kmsg.WriteTxnMarkers, kmsg.ListPartitionReassignments),
+		path: `\.(Markers|Topics)\[[^]]*\]'*`, firn: absent, kafka: `\{ProducerID:\d+\}|.* Replicas:null\}.*`},
 
 	{name: abortingInit, provoked: true, keys: on(kmsg.InitProducerID), path: errorCode, firn: noErr, kafka: `CONCURRENT_TRANSACTIONS`},
 	{name: staleInit, provoked: true, keys: on(kmsg.InitProducerID), path: errorCode, firn: `PRODUCER_FENCED`, kafka: `CONCURRENT_TRANSACTIONS`},
@@ -79,6 +81,8 @@ var differences = []difference{
 	{name: twoFaults, provoked: true, keys: on(kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs), path: errorCode, firn: `INVALID_TOPIC_EXCEPTION|INVALID_REQUEST`, kafka: `INVALID_REQUEST|INVALID_CONFIG`},
 	{name: "The values of brokers' settings for addresses, buffers and timers", keys: on(kmsg.DescribeConfigs), firn: anything, kafka: anything,
 		path: `\.Resources\[BROKER \d\]\.Configs\[(broker.id|broker.session.timeout.ms|log.dir|listeners|listener.security.protocol.map|queued.max.request.bytes|.*socket.*.buffer.bytes|log.retention.check.interval.ms|group.coordinator.rebalance.protocols)\].*`},
+	{name: "How brokers describe their settings for TLS and SASL", keys: on(kmsg.DescribeConfigs), firn: anything, kafka: anything,
+		path: `\.Resources\[BROKER \d\]\.Configs\[(ssl\.[^]]*|sasl\.[^]]*|config.providers|principal.builder.class)\]\.(ReadOnly|Value|ConfigSynonyms.*)`},
 	{name: "A broker's setting that is unset and has a synonym, such as `log.retention.ms`", keys: on(kmsg.DescribeConfigs),
 		path: `\.Resources\[BROKER \d\]\.Configs\[log.(retention|roll|roll.jitter|flush.interval).ms\]\.Value`, firn: `"\d+"`, kafka: null},
 	{name: "The spelling of a value that was set, such as `+3` or `1e-1`", keys: describers, path: `.*\.Value`,

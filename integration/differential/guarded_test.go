@@ -51,8 +51,9 @@ func startGuardedWorld(t *testing.T, allowIfNoACL bool) *world {
 	w := newWorld(1)
 	addr, door, controller := harness.FreeAddr(t), harness.FreeAddr(t), harness.FreeAddr(t)
 	kafka := harness.NewKafka(t, settings.With(kafkaOnly, harness.Settings{
-		"listeners":                "PLAINTEXT://" + addr + ",SASL_PLAINTEXT://" + door + ",CONTROLLER://" + controller,
-		"controller.quorum.voters": "1@" + controller,
+		"listeners":                      "PLAINTEXT://" + addr + ",SASL_PLAINTEXT://" + door + ",CONTROLLER://" + controller,
+		"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT",
+		"controller.quorum.voters":       "1@" + controller,
 	}))
 	kafka.Addr = addr
 	kafka.Launch()

@@ -5,6 +5,7 @@ package differential
 
 import (
 	"flag"
+	"slices"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -63,11 +64,18 @@ type apiVersion struct {
 // A tally counts the comparisons at one version.
 type tally struct{ all, withoutError, denied int }
 
+// onlyGuarded are the requests that no history here sends, since these brokers have no security settings.
+var onlyGuarded = on(kmsg.SASLHandshake, kmsg.SASLAuthenticate, kmsg.DescribeACLs, kmsg.CreateACLs, kmsg.DeleteACLs,
+	kmsg.DescribeClientQuotas, kmsg.AlterClientQuotas, kmsg.DescribeUserSCRAMCredentials, kmsg.AlterUserSCRAMCredentials)
+
 func (w *world) checkCoverage(t *testing.T) {
 	total := 0
 	for _, api := range protocol.NewTable().Versions() {
 		for version := api.MinVersion; version <= api.MaxVersion; version++ {
 			at := apiVersion{kmsg.Key(api.ApiKey), version}
+			if slices.Contains(onlyGuarded, at.key) {
+				continue
+			}
 			n := w.compared[at]
 			total += n.all
 			refused := at.key == kmsg.Produce && version < firstProduceOfBatches
