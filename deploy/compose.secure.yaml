@@ -42,6 +42,9 @@ x-broker: &broker
       bind: { create_host_path: false, selinux: z }
   healthcheck:
     test: [CMD, firn, health, "https://127.0.0.1:9680"]
+    interval: 3s
+    timeout: 5s
+    start_period: 5m
 
 services:
   firn-1:

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -10,13 +11,26 @@ import (
 	"github.com/firn/firn/integration/internal/harness"
 )
 
+// importFirn makes an image like the Dockerfile's, to spare a second build of that.
+func (e *dockerEngine) importFirn() {
+	e.t.Helper()
+	binary, home := filepath.Join(e.t.TempDir(), "firn"), e.t.TempDir()
+	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, "./cmd/firn")
+	build.Dir, build.Env = repositoryRoot, append(os.Environ(), "CGO_ENABLED=0")
+	runUnhurried(e.t, build)
+	harness.Check(e.t, os.Chown(home, 65532, 65532))
+	e.importImage("firn:local", map[string]string{"usr/local/bin/firn": binary, "var/lib/firn": home},
+		"USER 65532:65532", `ENTRYPOINT ["firn"]`, `CMD ["serve", "/etc/firn/server.properties"]`)
+}
+
 func TestComposeWithTLSAndSCRAMLetsInOnlyThoseWhoLogIn(t *testing.T) {
 	harness.OnlyFull(t)
 	t.Parallel()
 	program := harness.Tool(t, "docker-compose")
 	e := startDockerEngine(t)
+	e.importFirn()
 	secrets := filepath.Join(t.TempDir(), "my secrets")
-	variables := append(e.importStandIns(), "SECRETS="+secrets, "COMPOSE_FILE=deploy/compose.yaml:deploy/compose.secure.yaml")
+	variables := append(e.importServers(), "SECRETS="+secrets, "COMPOSE_FILE=deploy/compose.yaml:deploy/compose.secure.yaml")
 	command := func(program string, args ...string) *exec.Cmd {
 		cmd := e.onHost(program, args...)
 		cmd.Env = append(cmd.Env, variables...)

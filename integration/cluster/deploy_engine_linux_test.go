@@ -94,14 +94,19 @@ func (e *dockerEngine) importImage(name string, files map[string]string, instruc
 	runUnhurried(e.t, e.docker(append(args, archive, name)...))
 }
 
-// importStandIns makes images in place of the makers', and returns the variables
+// importServers makes images in place of etcd's and MinIO's, and returns the variables
 // that select them. None has a shell, or any program but the one that it is for.
-func (e *dockerEngine) importStandIns() []string {
+func (e *dockerEngine) importServers() []string {
 	e.t.Helper()
 	e.importImage("stand-in/etcd", map[string]string{"usr/local/bin/etcd": harness.EtcdBinary(e.t)}, `CMD ["/usr/local/bin/etcd"]`)
 	e.importImage("stand-in/minio", map[string]string{"usr/bin/minio": harness.Tool(e.t, "minio")},
 		`ENTRYPOINT ["/usr/bin/docker-entrypoint.sh"]`, `VOLUME ["/data"]`)
+	return []string{"ETCD_IMAGE=stand-in/etcd", "MINIO_IMAGE=stand-in/minio"}
+}
 
+// importStandIns adds the image of Go, with which the Dockerfile can be built.
+func (e *dockerEngine) importStandIns() []string {
+	e.t.Helper()
 	goEnv := func(name string) string {
 		return strings.TrimSpace(harness.Output(e.t, harness.Command("go", "env", name)))
 	}
@@ -123,7 +128,7 @@ func (e *dockerEngine) importStandIns() []string {
 		"etc/ssl/certs/ca-certificates.crt": "/etc/ssl/certs/ca-certificates.crt",
 	}, "ENV PATH=/usr/local/go/bin GOPATH=/go GOPROXY=file:///proxy GOCACHE=/cache")
 
-	return []string{"ETCD_IMAGE=stand-in/etcd", "MINIO_IMAGE=stand-in/minio", "GO_IMAGE=stand-in/go"}
+	return append(e.importServers(), "GO_IMAGE=stand-in/go")
 }
 
 // runUnhurried is for a build, which may take longer than harness.Patience.
