@@ -1,0 +1,125 @@
+package security
+
+import (
+	"bytes"
+	"crypto/tls"
+	"encoding/binary"
+	"fmt"
+	"net"
+	"os"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/firn/firn/integration/internal/harness"
+)
+
+// deaf is a connection on which a TLS client gets no further than its hello.
+type deaf struct{ net.Conn }
+
+func (deaf) Read([]byte) (int, error) { return 0, os.ErrDeadlineExceeded }
+
+// Memory is what the heap and the stacks hold after a collection, which a heap profile asks for.
+func TestAConnectionCostsLittleBeforeItsLogin(t *testing.T) {
+	t.Parallel()
+	const mostLoginBytes = 16 << 10
+	ca := harness.NewAuthority(t)
+	b := harness.NewBroker(t, plainUsers("SASL_PLAINTEXT"), plainUsers("SASL_SSL"), ca.Settings(ca.Issue("broker")),
+		harness.Settings{"http.pprof.enable": "true", "connection.authentication.timeout.ms": "600000"})
+	inClear, secure := b.Listen("SASL_PLAINTEXT"), b.Listen("SASL_SSL")
+	b.Start()
+	config := ca.TLS(nil)
+	config.ServerName = "localhost"
+	memory := func() int {
+		b.Get("/debug/pprof/heap?gc=1")
+		b.Get("/debug/pprof/heap?gc=1") // The second empties the pools.
+		return int(b.Metric("go_memstats_heap_alloc_bytes") + b.Metric("go_memstats_stack_inuse_bytes"))
+	}
+	awaitLoggingIn := func(want int) {
+		harness.Eventually(t, "the crowd has come or gone", func() error {
+			if got := int(b.Metric("firn_connections_logging_in")); got != want {
+				return fmt.Errorf("%d are logging in, not %d", got, want)
+			}
+			return nil
+		})
+	}
+	almostAFrame := func(v visitor) {
+		v.handshake(1, "PLAIN")
+		_, _ = v.Write(binary.BigEndian.AppendUint32(nil, mostLoginBytes))
+		_, _ = v.Write(make([]byte, mostLoginBytes-1))
+	}
+	// A record that claims 16 KiB and brings most of it, of a hello that claims 64 KiB.
+	almostAHello := append([]byte{22, 3, 1, 0x40, 0, 1, 0, 0xff, 0xff}, make([]byte, 16000)...)
+
+	crowd := harness.Size(100, 1500)
+	for _, c := range []struct {
+		name    string
+		to      *harness.Endpoint
+		mostKiB int
+		act     func(visitor)
+	}{
+		{"silent", inClear, 12, func(visitor) {}},
+		{"a size alone", inClear, 12, func(v visitor) { _, _ = v.Write(binary.BigEndian.AppendUint32(nil, mostLoginBytes)) }},
+		{"versions and a handshake", inClear, 16, func(v visitor) { v.versions(); v.handshake(1, "PLAIN") }},
+		{"the largest frame but a byte", inClear, 36, almostAFrame},
+		{"silent before TLS", secure, 16, func(visitor) {}},
+		{"the largest hello", secure, 40, func(v visitor) { _, _ = v.Write(almostAHello) }},
+		{"half a TLS handshake", secure, 48, func(v visitor) { _ = tls.Client(deaf{v}, config).Handshake(); _, _ = v.Read(make([]byte, 1)) }},
+		{"TLS, versions and a handshake", secure, 36, func(v visitor) { v.Conn = tls.Client(v.Conn, config); v.versions(); v.handshake(1, "PLAIN") }},
+		{"TLS and the largest frame", secure, 72, func(v visitor) { almostAFrame(visitor{tls.Client(v, config), t}) }},
+	} {
+		before, visitors := memory(), make([]visitor, crowd)
+		for i := range visitors {
+			visitors[i] = visit(t, c.to.Addr)
+			c.act(visitors[i])
+		}
+		awaitLoggingIn(crowd)
+		each := (memory() - before) / crowd
+		t.Logf("%s: %.1f KiB each", c.name, float64(each)/1024)
+		if each > c.mostKiB<<10 && !harness.Race() {
+			t.Errorf("%s: that is more than %d KiB", c.name, c.mostKiB)
+		}
+		for _, v := range visitors {
+			v.Close()
+		}
+		awaitLoggingIn(0)
+	}
+
+	// One byte more, and there is no wait for the timeout.
+	v := visit(t, inClear.Addr)
+	v.expect("closed", v.raw(binary.BigEndian.AppendUint32(nil, mostLoginBytes+1)))
+	v = visit(t, secure.Addr)
+	v.expect("closed", v.raw(append(almostAHello, make([]byte, 400)...)))
+	v = visit(t, inClear.Addr)
+	v.handshake(1, "PLAIN")
+	largest := &kmsg.SASLAuthenticateRequest{Version: 1}
+	largest.SASLAuthBytes = plainToken("reader", string(bytes.Repeat([]byte("x"), mostLoginBytes+4-len(framed(largest))-len(plainToken("reader", "")))))
+	v.expect("SASL_AUTHENTICATION_FAILED: Authentication failed: Invalid username or password", v.tell(largest))
+	if got := b.Metric("firn_limit_refusals_total", `limit="sasl.server.max.receive.size"`); got != 2 {
+		t.Errorf("%v connections were refused for their size", got)
+	}
+}
+
+func TestACrowdThatNeverLogsInIsTimedOutAndDisplacesNobody(t *testing.T) {
+	t.Parallel()
+	ca := harness.NewAuthority(t)
+	// The inter-broker listener of a broker that has several is the one that may displace.
+	b := harness.NewBroker(t, plainUsers("SASL_SSL"), ca.Settings(ca.Issue("broker")),
+		harness.Settings{"max.connections": "2", "inter.broker.listener.name": "SASL_SSL", "connection.authentication.timeout.ms": "2000"})
+	secure := b.Listen("SASL_SSL", kgo.DialTLSConfig(ca.TLS(nil)), byPlain("reader"))
+	b.Start()
+	first, second := visit(t, b.Addr), visit(t, b.Addr)
+	first.expect("answered | answered", first.metadata(), second.metadata())
+
+	visitors := make([]visitor, 50)
+	for i := range visitors {
+		visitors[i] = visit(t, secure.Addr)
+	}
+	for _, v := range visitors {
+		v.expect("closed", v.raw(nil))
+	}
+	first.expect("answered | answered", first.metadata(), second.metadata())
+	awaitLogged(t, b, "limit=connection.authentication.timeout.ms")
+	harness.Eventually(t, "a client logs in", func() error { return secure.Client().Ping(harness.Context(t)) })
+}
