@@ -26,9 +26,9 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 //
 // A produce is answered with the checksum of its records as the base offset:
 // at once, or for the topic "pending" when replicated is closed. The topic
-// "refused" is an error, and "silent" gets no answer. A fetch or a join waits for its
-// context. Metadata takes a second, and ListOffsets two. A heartbeat is answered with as many
-// bytes as its generation says, and holds twice that.
+// "refused" is an error, "silent" gets no answer, and "throttled" earns a pause. A fetch or a
+// join waits for its context. Metadata takes a second, and ListOffsets two. A heartbeat is
+// answered with as many bytes as its generation says, and holds twice that.
 type script struct {
 	replicated chan struct{}
 	produces   atomic.Int32
@@ -50,6 +50,8 @@ func (s *script) Handle(ctx context.Context, req Request) (Answer, error) {
 			a.until = s.replicated
 		case "silent":
 			a.resp = nil
+		case "throttled":
+			a.pause = scriptedPause
 		case "refused":
 			return nil, errors.New("as asked")
 		}
@@ -77,7 +79,11 @@ func (s *script) Handle(ctx context.Context, req Request) (Answer, error) {
 	return a, nil
 }
 
+// scriptedPause is longer than any timeout.
+const scriptedPause = time.Hour
+
 type scripted struct {
+	pause  time.Duration
 	resp   kmsg.Response
 	until  chan struct{}
 	failed bool
@@ -85,6 +91,8 @@ type scripted struct {
 
 func (a *scripted) Pending() bool { return a.until != nil }
 func (a *scripted) Failed() bool  { return a.failed }
+
+func (a *scripted) Throttle() time.Duration { return a.pause }
 
 func (a *scripted) Await(ctx context.Context) {
 	select {
