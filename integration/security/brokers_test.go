@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/firn/firn/integration/internal/harness"
 )
@@ -65,6 +66,12 @@ func TestThreeBrokersWorkTogetherOverSASLAndTLS(t *testing.T) {
 
 	c.MakeCold("orders")
 	c.Brokers[0].Kill()
+	etcd := c.Etcd.Client(t) // to spare the wait for the end of its lease
+	live, err := etcd.Get(harness.Context(t), c.Settings["etcd.prefix"]+"/live/1")
+	harness.Check(t, err)
+	for _, key := range live.Kvs {
+		_, _ = etcd.Revoke(harness.Context(t), clientv3.LeaseID(key.Lease)) // It may have ended by now.
+	}
 	c.AwaitISR("orders", 0, 2, 3)
 	ledger.Produce(t, c.Client(), load)
 	c.Verify(ledger)

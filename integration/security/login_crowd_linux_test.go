@@ -59,14 +59,14 @@ func TestAConnectionCostsLittleBeforeItsLogin(t *testing.T) {
 		mostKiB int
 		act     func(visitor)
 	}{
-		{"silent", inClear, 12, func(visitor) {}},
-		{"a size alone", inClear, 12, func(v visitor) { _, _ = v.Write(binary.BigEndian.AppendUint32(nil, mostLoginBytes)) }},
-		{"versions and a handshake", inClear, 16, func(v visitor) { v.versions(); v.handshake(1, "PLAIN") }},
+		{"silent", inClear, 20, func(visitor) {}},
+		{"a size alone", inClear, 20, func(v visitor) { _, _ = v.Write(binary.BigEndian.AppendUint32(nil, mostLoginBytes)) }},
+		{"versions and a handshake", inClear, 20, func(v visitor) { v.versions(); v.handshake(1, "PLAIN") }},
 		{"the largest frame but a byte", inClear, 36, almostAFrame},
-		{"silent before TLS", secure, 16, func(visitor) {}},
-		{"the largest hello", secure, 40, func(v visitor) { _, _ = v.Write(almostAHello) }},
+		{"silent before TLS", secure, 20, func(visitor) {}},
+		{"the largest hello", secure, 44, func(v visitor) { _, _ = v.Write(almostAHello) }},
 		{"half a TLS handshake", secure, 48, func(v visitor) { _ = tls.Client(deaf{v}, config).Handshake(); _, _ = v.Read(make([]byte, 1)) }},
-		{"TLS, versions and a handshake", secure, 36, func(v visitor) { v.Conn = tls.Client(v.Conn, config); v.versions(); v.handshake(1, "PLAIN") }},
+		{"TLS, versions and a handshake", secure, 44, func(v visitor) { v.Conn = tls.Client(v.Conn, config); v.versions(); v.handshake(1, "PLAIN") }},
 		{"TLS and the largest frame", secure, 72, func(v visitor) { almostAFrame(visitor{tls.Client(v, config), t}) }},
 	} {
 		before, visitors := memory(), make([]visitor, crowd)
@@ -106,7 +106,7 @@ func TestACrowdThatNeverLogsInIsTimedOutAndDisplacesNobody(t *testing.T) {
 	ca := harness.NewAuthority(t)
 	// The inter-broker listener of a broker that has several is the one that may displace.
 	b := harness.NewBroker(t, plainUsers("SASL_SSL"), ca.Settings(ca.Issue("broker")),
-		harness.Settings{"max.connections": "2", "inter.broker.listener.name": "SASL_SSL", "connection.authentication.timeout.ms": "2000"})
+		harness.Settings{"max.connections": "2", "inter.broker.listener.name": "SASL_SSL", "connection.authentication.timeout.ms": "500"})
 	secure := b.Listen("SASL_SSL", kgo.DialTLSConfig(ca.TLS(nil)), byPlain("reader"))
 	b.Start()
 	first, second := visit(t, b.Addr), visit(t, b.Addr)

@@ -26,7 +26,7 @@ func loginSettings(open, endless, hourly string) harness.Settings {
 func TestLoginsGoAndFailStepByStep(t *testing.T) {
 	t.Parallel()
 	b, endless, hourly := harness.NewBroker(t), harness.FreeAddr(t), harness.FreeAddr(t)
-	b.Settings = b.Settings.With(loginSettings(b.Addr, endless, hourly))
+	b.Settings = b.Settings.With(loginSettings(b.Addr, endless, hourly), harness.Settings{"connection.failed.authentication.delay.ms": "1"})
 	b.Start()
 	converse(t, b.Addr, endless, hourly)
 
