@@ -13,26 +13,25 @@ type slice struct {
 	work func() (int64, error)
 }
 
-// interleave has the entries take slices for so long, forwards and backwards in turn, and adds
-// a sample to each. A first pass is not counted. CPU time is taken over the whole, since a
-// server collects garbage during the slices of others too.
+// interleave has the entries take slices in turn for so long, and adds a sample to each.
+// A first pass is not counted. CPU time is taken over the whole, since a server
+// collects garbage during the slices of others too.
 func interleave(t *scope, entries []slice, span time.Duration) {
-	samples, order := make([]sample, len(entries)), make([]int, len(entries))
-	for i, e := range entries {
+	samples := make([]sample, len(entries))
+	for _, e := range entries {
 		_, err := e.work()
 		t.must(e.server.name, err)
-		order[i] = i
 	}
 	for i, e := range entries {
 		samples[i].cpu = -e.server.cpuTime(t)
 	}
-	for began := time.Now(); samples[0].bytes == 0 || time.Since(began) < span; slices.Reverse(order) {
-		for _, i := range order {
+	for began := time.Now(); samples[0].bytes == 0 || time.Since(began) < span; {
+		for i, e := range entries {
 			start := time.Now()
-			bytes, err := entries[i].work()
+			bytes, err := e.work()
 			samples[i].elapsed += time.Since(start)
 			samples[i].bytes += bytes
-			t.must(entries[i].server.name, err)
+			t.must(e.server.name, err)
 		}
 	}
 	for i, e := range entries {

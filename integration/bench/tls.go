@@ -17,12 +17,15 @@ var tlsRows = []produceRow{
 // encrypted is hot and produce over TLS. Its brokers are its own, so that a second
 // listener is no part of what the other scenarios measure.
 func (b *bench) encrypted(t *scope) {
-	const name = "Hot consume over TLS"
 	firn, kafka := b.startEncrypted(t)
+	t.within(func(t *scope) { b.encryptedRounds(t, firn, kafka) }) // Topics go while their brokers are up.
+}
+
+func (b *bench) encryptedRounds(t *scope, firn, kafka *contestant) {
+	const name = "Hot consume over TLS"
 	var entries []*entry
 	for _, c := range []*contestant{firn, kafka} {
-		topic := c.newTopic(t)
-		l, batches := filled(t, c.endpoint.Addr, topic, b.topicBytes)
+		l, batches := filled(t, c.endpoint.Addr, c.newTopic(t), b.topicBytes)
 		if c == kafka {
 			_, err := l.reread(c.dial(t), batches, 2*b.priming) // for the JVM to compile
 			t.must("prime Kafka", err)
@@ -60,16 +63,14 @@ func (b *bench) startEncrypted(t *scope) (firn, kafka *contestant) {
 	jvm, plain, controller := b.kafkaJVM(t), harness.FreeAddr(t), harness.FreeAddr(t)
 	kafka = &contestant{name: "Kafka", addr: harness.FreeAddr(t), tls: trust}
 	k := harness.NewKafka(t, kafkaSettings.With(keys, harness.Settings{
-		"listeners":                fmt.Sprintf("PLAINTEXT://%s,SSL://%s,CONTROLLER://%s", plain, kafka.addr, controller),
-		"controller.quorum.voters": "1@" + controller,
-		"ssl.cipher.suites":        suite,
+		"listeners":                      fmt.Sprintf("PLAINTEXT://%s,SSL://%s,CONTROLLER://%s", plain, kafka.addr, controller),
+		"controller.quorum.voters":       "1@" + controller,
+		"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SSL:SSL,CONTROLLER:PLAINTEXT",
+		"ssl.cipher.suites":              suite,
 	}))
 	k.Addr = plain
 	k.Launch(jvm...)
-	harness.Eventually(t, "Kafka has started", func() error {
-		_, err := k.Admin().ListBrokers(harness.Context(t))
-		return err
-	})
+	k.AwaitBrokers(1)
 	kafka.pids, kafka.endpoint, kafka.dataDirs = []int{k.PID()}, &k.Endpoint, []string{k.LogDir}
 	if its := kafka.suite(t); its != suite {
 		t.Fatalf("Firn uses %s, and Kafka %s", suite, its)
