@@ -28,7 +28,10 @@ type Config struct {
 }
 
 // burst is the time's worth that Kafka lets a new client use at once.
-func (c Config) burst() time.Duration { return time.Duration(max(c.Windows-1, 1)) * c.Window }
+func (c Config) burst() time.Duration {
+	const century = 100 * 365 * 24 * time.Hour // The settings' product can overflow.
+	return time.Duration(min(float64(max(c.Windows-1, 1))*float64(c.Window), float64(century)))
+}
 
 // Client is the sender of a request.
 type Client struct {

@@ -152,6 +152,11 @@ func TestDebtsAndPausesAreBounded(t *testing.T) {
 	})
 }
 
+func TestEverySettingOfTheWindowsLeavesABurst(t *testing.T) {
+	equal(t, "one window", Config{1, time.Second}.burst(), time.Second)
+	equal(t, "the largest is at least a year", Config{math.MaxInt32, math.MaxInt32 * time.Second}.burst() > 365*24*time.Hour, true)
+}
+
 func TestProducersThatPauseKeepToTheirSharedRate(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		rate := rapid.Float64Range(1e5, 1e7).Draw(rt, "rate")
