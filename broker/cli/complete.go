@@ -20,6 +20,8 @@ const completionTimeout = 2 * time.Second
 var argumentCompletions = map[string]cobra.CompletionFunc{
 	"TOPIC":             askBroker(topicNames),
 	"GROUP":             askBroker(groupNames),
+	"USER":              askBroker(userNames),
+	"PRINCIPAL":         askBroker(principalNames),
 	"ID":                askBroker(brokerIDs),
 	"SHELL":             oneOf("bash", "zsh", "fish", "powershell"),
 	"ADDRESS":           cobra.NoFileCompletions,
@@ -40,6 +42,12 @@ var flagCompletions = map[string]cobra.CompletionFunc{
 	"to":              oneOf("start", "end", "10m", "1h", "1d"),
 	"acks":            oneOf("all", "1", "0"),
 	"isolation-level": oneOf("read_committed", "read_uncommitted"),
+
+	"user":          askBroker(userNames),
+	"operation":     withCommas(oneOf(operationWords()...)),
+	"host":          cobra.NoFileCompletions,
+	"mechanism":     withCommas(oneOf(mechanismWords...)),
+	"password-file": anyFile,
 
 	"tiering":              oneOf("on", "off", "paused", "default"),
 	"cleanup":              oneOf("delete", "compact", "compact,delete", "default"),

@@ -53,6 +53,15 @@ var kafkaHabits = map[string]string{
 	"--shift-by":      "'firn group reset' takes --shift",
 	"--execute":       "'firn group reset' acts unless --dry-run is given",
 
+	"--password":              insteadOfPassword,
+	"--allow-principal":       "the principal is an argument, as in 'firn acl add billing --producer --topic orders'",
+	"--deny-principal":        "'firn acl add' takes the principal as an argument, and --deny",
+	"--principal":             "the principal is an argument, as in 'firn acl list billing'",
+	"--allow-host":            "'firn acl add' takes --host",
+	"--deny-host":             "'firn acl add' takes --host, and --deny",
+	"--resource-pattern-type": "'firn acl add' takes --prefixed",
+	"--entity-type":           "see 'firn user' for passwords, and 'firn quota set' with --user or --client-id",
+
 	"--replication-factor": "'firn cluster rebalance --replication-factor' changes that of a topic that exists",
 }
 

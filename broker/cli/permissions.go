@@ -11,7 +11,11 @@ import (
 	"github.com/firn/firn/broker/internal/auth/sasl"
 )
 
-const toMove = "Describe and Alter on the cluster, and for a throttle AlterConfigs on it and on the topics"
+const (
+	toAdminister = "Describe and Alter on the cluster"
+	toMove       = toAdminister + ", and for a throttle AlterConfigs on it and on the topics"
+	toLimit      = "DescribeConfigs and AlterConfigs on the cluster"
+)
 
 // permissions says which ACLs each command needs. A broker that refuses names only
 // the kind of resource.
@@ -36,7 +40,18 @@ var permissions = map[string]string{
 	"cluster status":    "Describe on the cluster",
 	"cluster drain":     toMove,
 	"cluster rebalance": toMove,
-	"cluster remove":    "Describe and Alter on the cluster",
+	"cluster remove":    toAdminister,
+
+	"acl list":          "Describe on the cluster",
+	"acl add":           toAdminister,
+	"acl remove":        toAdminister,
+	"user list":         "Describe on the cluster",
+	"user create":       toAdminister,
+	"user set-password": toAdminister,
+	"user delete":       toAdminister,
+	"quota list":        "DescribeConfigs on the cluster",
+	"quota set":         toLimit,
+	"quota delete":      toLimit,
 }
 
 var denials = []*kerr.Error{
