@@ -24,6 +24,7 @@ type contents struct {
 	DeletedTopics  []string
 	Groups         map[string]*group
 	Transactions   map[string]*transaction // by transactional id
+	Access         *access                 `json:",omitempty"`
 }
 
 type topic struct {

@@ -21,6 +21,7 @@ import (
 const (
 	single  = "single"  // one broker, with embedded etcd and the default bucket
 	cluster = "cluster" // three, with an external etcd and a file bucket
+	secured = "secured" // as single, with ACLs, users and quotas in place of topics
 )
 
 // The files of such a directory.
@@ -51,7 +52,10 @@ func newSite(t *testing.T, shape string, settings harness.Settings) *site {
 	s := &site{t: t, root: t.TempDir(), unedited: map[string][]byte{}}
 	// No member of a group sends heartbeats.
 	settings = settings.With(harness.EagerCleaner(), harness.Settings{"group.consumer.max.session.timeout.ms": anHour})
-	if shape == single {
+	if shape == secured {
+		settings = settings.With(securedSettings)
+	}
+	if shape != cluster {
 		b := harness.NewBroker(t, settings)
 		s.Endpoint, s.brokers, b.ID = &b.Endpoint, []*harness.Broker{b}, 1
 	} else {

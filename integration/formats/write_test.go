@@ -21,18 +21,21 @@ func TestWriteFixtures(t *testing.T) {
 	if *write == 0 {
 		t.Skip("runs only with -write=<format version>")
 	}
-	target, draft := fmt.Sprint("testdata/", *write), t.TempDir()
-	if _, err := os.Stat(target); err == nil {
-		t.Fatalf("%s exists, and a fixture is never written again", target)
-	}
-	for _, shape := range []string{single, cluster} {
-		fixture := filepath.Join(draft, shape)
-		written := t.Run("write/"+shape, func(t *testing.T) { writeFixture(t, fixture) })
-		if !written || !t.Run("open/"+shape, func(t *testing.T) { openAndCarryOn(copyOf(t, fixture)) }) {
-			return
+	for _, shape := range []struct {
+		name  string
+		write func(*testing.T, string)
+		open  func(*site)
+	}{{single, writeFixture, openAndCarryOn}, {cluster, writeFixture, openAndCarryOn}, {secured, writeSecured, openSecured}} {
+		target, draft := fmt.Sprint("testdata/", *write, "/", shape.name), filepath.Join(t.TempDir(), shape.name)
+		if _, err := os.Stat(target); err == nil {
+			t.Logf("%s exists, and a fixture is never written again", target)
+			continue
+		}
+		if t.Run("write/"+shape.name, func(t *testing.T) { shape.write(t, draft) }) &&
+			t.Run("open/"+shape.name, func(t *testing.T) { shape.open(copyOf(t, draft)) }) {
+			harness.Check(t, os.CopyFS(target, os.DirFS(draft)))
 		}
 	}
-	harness.Check(t, os.CopyFS(target, os.DirFS(draft)))
 }
 
 func writeFixture(t *testing.T, fixture string) {
