@@ -15,7 +15,7 @@ import (
 // openScreen returns a terminal, and a function that tells all that it has shown.
 func openScreen(t *testing.T) (*os.File, func() string) {
 	t.Helper()
-	screen, master := openTerminal(t)
+	screen, master := harness.OpenTerminal(t)
 	var shown atomic.Pointer[string]
 	shown.Store(new(""))
 	go func() {

@@ -31,7 +31,7 @@ func TestTopicAlterAsksOnlyATerminalAndOnlyBeforeItDeletes(t *testing.T) {
 	} {
 		ledger := b.NewTopic(fmt.Sprint("orders", i), 1)
 		harness.Check(t, ledger.Send(harness.Context(t), producer, ledger.NextAt(0, 10, time.Now().Add(-2*time.Hour))))
-		tty, keys := openTerminal(t)
+		tty, keys := harness.OpenTerminal(t)
 		screen, shown := openScreen(t)
 		cmd := harness.Firn(t, strings.Fields(fmt.Sprintf("topic alter %s %s -b %s", ledger.Topic, c.flags, b.Addr))...)
 		if !c.noInput {
