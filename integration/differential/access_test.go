@@ -86,7 +86,9 @@ func (h *history) guestsACL() kmsg.CreateACLsRequestCreation {
 func (h *history) readAsGuest() {
 	h.subjects = readTopics
 	h.play(6, func() { h.provoke(retriedBatch); h.produce(producers{}) }, h.initProducerID)
-	h.play(1, h.deleteRecords)
+	h.subjects = readTopics[:1] // whose size is not compared
+	h.deleteRecords()
+	h.subjects = readTopics
 	h.settleLogs()
 	h.play(30, h.fetch, h.fetch, h.fetchAsReplica, h.listOffsets, h.offsetForLeaderEpoch, h.metadata, h.metadata, h.describeTopicPartitions,
 		h.describeCluster, h.describeLogDirs, h.alterReplicaLogDirs, h.describeProducers)
@@ -98,7 +100,7 @@ const fetchOfFollowers = 15
 // fetchAsReplica is from a broker that has no replica.
 func (h *history) fetchAsReplica() {
 	p := h.partitionOf(h.anyTopic())
-	req := fetchOf(max(h.version(kmsg.Fetch), fetchOfFollowers), p, 0)
+	req := fetchOf(max(h.version(kmsg.Fetch), fetchOfFollowers), p, p.start)
 	req.Topics[0].Partitions[0].CurrentLeaderEpoch = p.epoch
 	req.ReplicaState.ID, req.ReplicaState.Epoch = 2, 1
 	h.send(1, req)
@@ -120,7 +122,9 @@ func (h *history) joinAsGuest() {
 	ghost := identity{group: classic.id, member: "ghost"}
 	classic.heartbeat(ghost)
 	h.send(1, classic.syncOf(ghost))
-	h.send(1, classic.joinOf(&classicMember{id: ghost.member, protocols: classic.drawProtocols()}))
+	hasty := classic.joinOf(&classicMember{protocols: classic.drawProtocols()})
+	hasty.SessionTimeoutMillis = 1 // so that no group is made
+	h.send(1, hasty)
 	h.send(1, &kmsg.LeaveGroupRequest{
 		Version: h.version(kmsg.LeaveGroup), Group: ghost.group, MemberID: ghost.member, Members: []kmsg.LeaveGroupRequestMember{{MemberID: ghost.member}},
 	})
@@ -146,13 +150,21 @@ func (h *history) transactAsGuest(tellers []*transactor) {
 
 func (h *history) administerAsGuest() {
 	h.subjects = passingTopics
-	h.play(12, h.createTopics, h.createTopics, h.createPartitions, h.deleteTopics, h.metadataThatMayCreate)
+	h.play(12, h.createTopics, h.createTopics, h.createPartitions, h.deleteOneTopic, h.metadataThatMayCreate)
 	h.play(4, h.listConfigResources, h.tryConfigs)
 	h.subjects = readTopics
 	h.play(3, h.electLeaders, h.listPartitionReassignments,
 		func() { h.send(1, moveOf(h.partitionOf(h.anyTopic()), []int32{1})) },
 		func() { h.send(1, &kmsg.UnregisterBrokerRequest{BrokerID: 99}) })
 	h.play(7, h.secureAsGuest)
+}
+
+func (h *history) deleteOneTopic() {
+	t := h.anyTopic()
+	h.send(1, &kmsg.DeleteTopicsRequest{
+		Version: pick(h, h.version(kmsg.DeleteTopics), 6), TimeoutMillis: patience, TopicNames: []string{t.name},
+		Topics: []kmsg.DeleteTopicsRequestTopic{pick(h, kmsg.DeleteTopicsRequestTopic{Topic: &t.name}, kmsg.DeleteTopicsRequestTopic{TopicID: t.id})},
+	})
 }
 
 func (h *history) metadataThatMayCreate() {

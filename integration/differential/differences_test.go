@@ -38,7 +38,7 @@ type difference struct {
 	// Patterns for the whole of the mismatch's path and of its two values.
 	path, firn, kafka string
 	provoked          bool // only where the generator has said so
-	guarded           bool // it takes an authorizer to show it
+	guarded           bool // only the histories with an authorizer come upon it
 }
 
 const (
@@ -81,6 +81,7 @@ var differences = []difference{
 	{name: twoFaults, provoked: true, keys: on(kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs), path: errorCode, firn: `INVALID_TOPIC_EXCEPTION|INVALID_REQUEST`, kafka: `INVALID_REQUEST|INVALID_CONFIG`},
 	{name: "The values of brokers' settings for addresses, buffers and timers", keys: on(kmsg.DescribeConfigs), firn: anything, kafka: anything,
 		path: `\.Resources\[BROKER \d\]\.Configs\[(broker.id|broker.session.timeout.ms|log.dir|listeners|listener.security.protocol.map|queued.max.request.bytes|.*socket.*.buffer.bytes|log.retention.check.interval.ms|group.coordinator.rebalance.protocols)\].*`},
+	{name: "Broker loggers and client metrics as resources", guarded: true, keys: on(kmsg.ListConfigResources), path: `\.ConfigResources\[\d 8\]`, firn: absent, kafka: anything},
 	{name: "How brokers describe their settings for TLS and SASL", keys: on(kmsg.DescribeConfigs), firn: anything, kafka: anything,
 		path: `\.Resources\[BROKER \d\]\.Configs\[(ssl\.[^]]*|sasl\.[^]]*|config.providers|principal.builder.class)\]\.(ReadOnly|Value|ConfigSynonyms.*)`},
 	{name: "A broker's setting that is unset and has a synonym, such as `log.retention.ms`", keys: on(kmsg.DescribeConfigs),

@@ -28,6 +28,7 @@ type scene struct {
 
 	topic, group, transactionalID string
 	topicID                       [16]byte
+	leaderEpoch                   int32
 
 	// These are set by the steps that prepare it.
 	member     string
@@ -168,6 +169,7 @@ func (s *scene) renameTopic() { s.topic = fmt.Sprint(s.prefix, "topic", s.versio
 
 func (s *scene) createTopic() {
 	s.topicID = s.at(7, createTopics(s)).(*kmsg.CreateTopicsResponse).Topics[0].TopicID
+	s.leaderEpoch = s.at(12, metadataByName(s)).(*kmsg.MetadataResponse).Topics[0].Partitions[0].LeaderEpoch
 }
 
 func (s *scene) write() { s.at(9, produce(s)) }

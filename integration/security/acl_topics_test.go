@@ -34,7 +34,7 @@ var recordCases = []aclCase{
 	{key: kmsg.Fetch, needs: []need{onTopic(opRead)}, request: fetchAs(-1), reveals: theText(hidden)},
 	{key: kmsg.Fetch, how: "with a replica's id", below: 15, needs: []need{asBroker}, request: fetchAs(2), reveals: theText(hidden)},
 	// There is no broker 2, which the leader says only to another broker.
-	{key: kmsg.Fetch, how: "as a follower", from: 15, needs: []need{asBroker}, request: fetchAs(2), outcome: kerr.NotLeaderForPartition},
+	{key: kmsg.Fetch, how: "as a follower", from: 15, needs: []need{asBroker}, request: fetchAs(2), outcome: kerr.UnknownLeaderEpoch},
 	{key: kmsg.ListOffsets, needs: []need{onTopic(opDescribe)},
 		request: func(s *scene) kmsg.Request { return offsetsAt(harness.Latest, s.topic) }},
 	{key: kmsg.ListOffsets, how: "as a replica", needs: []need{asBroker}, instead: []need{onTopic(opDescribe)},
@@ -66,7 +66,7 @@ func fetchAs(replica int32) func(*scene) kmsg.Request {
 	return func(s *scene) kmsg.Request {
 		req, p := kmsg.NewPtrFetchRequest(), kmsg.NewFetchRequestTopicPartition()
 		req.ReplicaID, req.ReplicaState.ID, req.ReplicaState.Epoch = replica, replica, 1
-		p.CurrentLeaderEpoch, p.PartitionMaxBytes = 0, 1<<20
+		p.CurrentLeaderEpoch, p.PartitionMaxBytes = s.leaderEpoch, 1<<20
 		req.Topics = []kmsg.FetchRequestTopic{{Topic: s.topic, TopicID: s.topicID, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
 		return req
 	}
