@@ -122,16 +122,17 @@ func (l *loader) guardSlips() {
 
 // protectionNear returns the key of a protection that is not set, if key is a slip from it.
 func (l *loader) protectionNear(key string) string {
+	key, listeners := fold(key), l.listenerNames()
 	for _, name := range slices.Sorted(maps.Keys(brokerSettings)) {
 		s, spellings := brokerSettings[name], []string{name}
 		if !s.protects {
 			continue
 		}
-		for _, listener := range l.listenerNames() {
+		for _, listener := range listeners {
 			spellings = append(spellings, s.keysFor(listener)...)
 		}
 		for _, meant := range spellings {
-			if len(key) <= 2*len(meant) && editDistance(fold(key), fold(meant)) <= slipEdits && !l.isSet(meant) {
+			if max(len(key)-len(meant), len(meant)-len(key)) <= slipEdits && editDistance(key, fold(meant)) <= slipEdits && !l.isSet(meant) {
 				return meant
 			}
 		}

@@ -53,6 +53,8 @@ func TestEveryKeyOfKafkaIsKnown(t *testing.T) {
 			}
 		case brokerSettings[k.name] == nil && lackingFeature(k.name) == "" && !meaningless.match(k.name):
 			t.Errorf("%s is unknown", k.name)
+		case brokerSettings[k.name] == nil && newLoader().protectionNear(k.name) != "":
+			t.Errorf("%s is taken for a slip", k.name)
 		}
 	}
 }

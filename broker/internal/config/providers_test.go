@@ -103,6 +103,19 @@ func TestASecretsOtherLinesAreNotShown(t *testing.T) {
 	}
 }
 
+func TestAStrayBackslashNeitherShowsASecretNorDropsAProtection(t *testing.T) {
+	for _, content := range []string{
+		"broker.rack=a\\\nhttp.password = hunter2\n",
+		"ssl.keystore.key=-----BEGIN PRIVATE KEY----- \\\n hunter2 \\\n -----END PRIVATE KEY----- \\\nlistener.name.ssl.ssl.client.auth=required\n",
+		"num.io.threads=8\\" + withACLs,
+	} {
+		_, err := Load(writeFile(t, content), nil, nil)
+		if err == nil || !strings.Contains(err.Error(), "takes in the line of") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: got %v", content, err)
+		}
+	}
+}
+
 // Only the provider of variables is on, so that no input opens a file.
 func FuzzPrefixesAndPlaceholders(f *testing.F) {
 	f.Add("listener.name.IN.scram_sha_512.sasl.jaas.config", "a${env:SECRET}b")

@@ -83,8 +83,29 @@ func (l *loader) gatherFile(file string) {
 			continue
 		}
 		text, _ := pairs.Get(key)
+		if lost := swallowed(key, text); lost != "" {
+			l.fault(key, fmt.Sprintf(`%s (set in %s): its value takes in the line of %s; remove the \ at the end of the line before that`, key, file, lost))
+			continue
+		}
 		l.inputs[key], last = input{text: strings.TrimSpace(text), layer: fromFile, origin: file}, key
 	}
+}
+
+// swallowed returns the secret or the protection whose line a stray backslash has made
+// a part of text, if any. The one would then be shown, and the other off. A login
+// module has options of such names, and its parser refuses what follows its end.
+func swallowed(key, text string) string {
+	if strings.HasSuffix(key, jaasKey) {
+		return ""
+	}
+	for _, sec := range table {
+		for _, s := range sec.settings {
+			if _, rest, found := strings.Cut(text, s.broker); (s.secret || s.protects) && found && strings.HasPrefix(strings.TrimSpace(rest), "=") {
+				return s.broker
+			}
+		}
+	}
+	return ""
 }
 
 // readText reads a file as any editor may have saved it. The parser of properties
