@@ -2,10 +2,12 @@ package broker
 
 import (
 	"context"
+	"slices"
 
 	"github.com/firn/firn/broker/internal/auth"
 	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/auth/sasl"
+	"github.com/firn/firn/broker/internal/config"
 	"github.com/firn/firn/broker/internal/quota"
 )
 
@@ -19,7 +21,14 @@ func (s *startup) govern(ctx context.Context) (err error) {
 	if user := s.settings.InitialUser; user.Name != "" {
 		_, err = s.cluster.CreateFirstUser(ctx, user.Name, user.Password)
 	}
+	if err == nil && s.cluster.Image().Users().Len() == 0 && slices.ContainsFunc(s.settings.Listeners, offersScram) {
+		s.logger.Warn("the cluster has no SCRAM user, so nobody can log in by SCRAM; set sasl.scram.initial.username and .password, or run firn user on another listener")
+	}
 	return err
+}
+
+func offersScram(l config.Listener) bool {
+	return l.SASL != nil && (slices.Contains(l.SASL.Mechanisms, sasl.ScramSHA256) || slices.Contains(l.SASL.Mechanisms, sasl.ScramSHA512))
 }
 
 // The server is given these two before there is a cluster, and calls them only once it serves.

@@ -30,6 +30,7 @@ func TestLoginsGoAndFailStepByStep(t *testing.T) {
 	b.Start()
 	converse(t, b.Addr, endless, hourly)
 
+	awaitLogged(t, b, "the cluster has no SCRAM user")
 	awaitLogged(t, b, "a login failed", "listener=ENDLESS", "mechanism=PLAIN", "client=127.0.0.1:", "reader")
 	if log := b.Log(); strings.Contains(log, "-secret") || strings.Contains(log, "a-guess") {
 		t.Errorf("a password is in the log:\n%s", log)

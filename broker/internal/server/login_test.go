@@ -203,6 +203,7 @@ func FuzzLogin(f *testing.F) {
 	f.Add(slices.Concat(frame(1, new(kmsg.ApiVersionsRequest)), handshakeFrame(1), tokenFrame("reader", "reader"), work))
 	f.Add(slices.Concat(handshakeFrame(0), []byte("\x00\x00\x00\x0d\x00reader\x00guess"), work))
 	f.Add(slices.Concat(handshakeFrame(1), work))
+	f.Add(work)
 	f.Add([]byte("\x00\x00\x00\x00"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		synctest.Test(t, func(t *testing.T) {

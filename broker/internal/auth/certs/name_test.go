@@ -40,7 +40,7 @@ var javaNames = map[string][]byte{
 	"OU=apps,CN=billing":                subject(text(commonName, "billing"), tagged(unit, asn1.TagPrintableString, "apps")),
 	"CN=a+OU=b":                         subject(slices.Concat(text(commonName, "a"), text(unit, "b"))),
 	`CN=a\,OU\=b\+\<\>\#\;\"\\`:         subject(text(commonName, `a,OU=b+<>#;"\`)),
-	`CN=\ \ a b\00\ `:                   subject(text(commonName, "  a b\x00 ")),
+	`CN=\ \ a b\00\ ,OU=x`:              subject(text(unit, "x"), text(commonName, "  a b\x00 ")),
 	"CN=日本":                             subject(text(commonName, "日本")),
 	"1.2.840.113549.1.9.1=#1603614062":  subject(tagged(email, asn1.TagIA5String, "a@b")),
 	"2.5.4.5=#130137,CN=#020107,OU=two": subject(text(unit, "two"), tagged(commonName, asn1.TagInteger, "\x07"), tagged(serial, asn1.TagPrintableString, "7")),

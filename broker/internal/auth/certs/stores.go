@@ -82,7 +82,7 @@ func (c Config) parseTrustStore(content []byte) (*x509.CertPool, error) {
 		if notKeyStore != nil {
 			return nil, explain(content, err, "ssl.truststore.password")
 		}
-		trusted = append(rest, first)
+		return poolOf(append(rest, first)), nil
 	}
 	if len(trusted) == 0 {
 		return nil, errNoCertificate
