@@ -2,6 +2,10 @@ package broker_test
 
 import (
 	"context"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"io"
 	"net/http"
@@ -43,7 +47,7 @@ func start(t *testing.T, opts broker.Options) *broker.Broker {
 
 func produce(t *testing.T, b *broker.Broker) (offset int64) {
 	t.Helper()
-	client, err := kgo.NewClient(kgo.SeedBrokers(b.Addrs()...), kgo.DefaultProduceTopic("orders"), kgo.AllowAutoTopicCreation())
+	client, err := kgo.NewClient(kgo.SeedBrokers(b.Addrs()[0]), kgo.DefaultProduceTopic("orders"), kgo.AllowAutoTopicCreation())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -57,7 +61,7 @@ func produce(t *testing.T, b *broker.Broker) (offset int64) {
 
 func commit(t *testing.T, b *broker.Broker) {
 	t.Helper()
-	admin, err := kadm.NewOptClient(kgo.SeedBrokers(b.Addrs()...))
+	admin, err := kadm.NewOptClient(kgo.SeedBrokers(b.Addrs()[0]))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -111,7 +115,7 @@ func TestAStartThatFailsFreesWhatItTook(t *testing.T) {
 // holdBackAnUpload leaves a transaction open in a closed segment.
 func holdBackAnUpload(t *testing.T, b *broker.Broker) {
 	t.Helper()
-	client, err := kgo.NewClient(kgo.SeedBrokers(b.Addrs()...), kgo.AllowAutoTopicCreation(), kgo.TransactionalID("open"))
+	client, err := kgo.NewClient(kgo.SeedBrokers(b.Addrs()[0]), kgo.AllowAutoTopicCreation(), kgo.TransactionalID("open"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -126,13 +130,30 @@ func holdBackAnUpload(t *testing.T, b *broker.Broker) {
 	}
 }
 
+// secured turns on all that has metrics of its own, and leaves the first listener open.
+func secured(t *testing.T) []string {
+	t.Helper()
+	key, template := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)), &x509.Certificate{NotAfter: time.Now().Add(time.Hour)}
+	cert, certErr := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	der, keyErr := x509.MarshalPKCS8PrivateKey(key)
+	if err := errors.Join(certErr, keyErr); err != nil {
+		t.Fatal(err)
+	}
+	return []string{
+		"listeners=PLAINTEXT://127.0.0.1:0,SSL://127.0.0.1:0", "http.username=admin", "http.password=secret",
+		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users=User:ANONYMOUS",
+		"ssl.keystore.type=PEM", "ssl.keystore.key=" + string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})),
+		"ssl.keystore.certificate.chain=" + string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})),
+	}
+}
+
 func TestTheManualListsExactlyTheMetrics(t *testing.T) {
-	b := start(t, options(t.TempDir(), "offsets.topic.num.partitions=1", "transaction.state.log.num.partitions=1", "log.retention.ms=-1"))
+	b := start(t, options(t.TempDir(), append(secured(t), "offsets.topic.num.partitions=1", "transaction.state.log.num.partitions=1", "log.retention.ms=-1")...))
 	produce(t, b)
 	commit(t, b) // Some metrics have no series without a group, or an open transaction.
 	holdBackAnUpload(t, b)
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	response, err := client.Get("http://" + b.HTTPAddr() + "/metrics")
+	response, err := client.Get("http://admin:secret@" + b.HTTPAddr() + "/metrics")
 	if err != nil {
 		t.Fatal(err)
 	}
