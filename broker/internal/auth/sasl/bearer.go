@@ -37,8 +37,13 @@ func (e *Exchange) bearer(ctx context.Context, message string) (string, error) {
 	if err != nil {
 		// The failure goes out as a challenge, and becomes an error once the client
 		// has answered that. Kafka would take another token instead; one is enough.
-		e.pending = e.refuse(err.Error()).saying(invalidToken)
-		e.next = func(context.Context, string) (string, error) { return "", e.pending }
+		e.pending = e.refuse(err.Error())
+		e.next = func(_ context.Context, answer string) (string, error) {
+			if answer == bearerSeparator {
+				return "", e.pending.saying(invalidToken)
+			}
+			return "", e.pending
+		}
 		return invalidToken, nil
 	}
 	if actAs != "" && actAs != user {

@@ -41,12 +41,7 @@ func NewCredential(mechanism, password string, iterations int) (Credential, erro
 	if err != nil {
 		return Credential{}, fmt.Errorf("salt a password: %w", err)
 	}
-	return Credential{
-		Salt:       salt,
-		Iterations: iterations,
-		StoredKey:  digest(hash, sign(hash, salted, "Client Key")),
-		ServerKey:  sign(hash, salted, "Server Key"),
-	}, nil
+	return SaltedCredential(mechanism, salt, salted, iterations)
 }
 
 func sign(hash scram.HashGeneratorFcn, key []byte, text string) []byte {

@@ -99,6 +99,7 @@ func TestTheLastScramMessageMustBelongToItsExchange(t *testing.T) {
 		"c=biws,r=NONCE":         true,
 		"c=biws,r=abcNONCE":      true, // librdkafka before 2.6.1
 		"c=biws,r=NONCE,extra=1": true,
+		"c=biws,r=xyzNONCE":      false,
 		"c=biws,r=NONCEabc":      false,
 		"c=biws,r=abc":           false,
 		"c=eSws,r=NONCE":         false,

@@ -13,7 +13,7 @@ import (
 
 // The broker's side of RFC 5802 is not xdg-go/scram's, because that insists on
 // the nonce coming back unchanged. librdkafka before 2.6.1 puts its own in front
-// once more, and signs the result, which Kafka allows.
+// once more, and signs the result. Kafka 3 allows that, and Debian's kcat needs it.
 
 const (
 	saslName   = `(?:[^\x00=,]|=2C|=3D)+`
@@ -30,11 +30,11 @@ var (
 
 // challenge is what the broker remembers between a SCRAM client's two messages.
 type challenge struct {
-	user       string
-	credential Credential
-	header     string // of the first message, which the proof covers only as the second repeats it
-	nonce      string // the client's, then the broker's
-	transcript string // both first messages
+	user         string
+	credential   Credential
+	header       string // of the first message, which the proof covers only as the second repeats it
+	theirs, ours string // the nonces
+	transcript   string // both first messages
 }
 
 func (e *Exchange) scramFirst(_ context.Context, message string) (string, error) {
@@ -56,9 +56,9 @@ func (e *Exchange) scramFirst(_ context.Context, message string) (string, error)
 		return "", e.refuse("user " + quote(user) + " has no " + e.mechanism + " credential")
 	}
 
-	nonce += rand.Text()
-	answer := fmt.Sprintf("r=%s,s=%s,i=%d", nonce, base64.StdEncoding.EncodeToString(credential.Salt), credential.Iterations)
-	c := challenge{user: user, credential: credential, header: header, nonce: nonce, transcript: bare + "," + answer}
+	ours := rand.Text()
+	answer := fmt.Sprintf("r=%s,s=%s,i=%d", nonce+ours, base64.StdEncoding.EncodeToString(credential.Salt), credential.Iterations)
+	c := challenge{user: user, credential: credential, header: header, theirs: nonce, ours: ours, transcript: bare + "," + answer}
 	e.next = func(_ context.Context, message string) (string, error) { return e.scramFinal(c, message) }
 	return answer, nil
 }
@@ -78,7 +78,7 @@ func (e *Exchange) scramFinal(c challenge, message string) (string, error) {
 		return "", e.refuse("the SCRAM proof is malformed")
 	case binding != base64.StdEncoding.EncodeToString([]byte(c.header)):
 		return "", e.refuse("the last SCRAM message does not repeat the first one's header")
-	case !strings.HasSuffix(nonce, c.nonce):
+	case nonce != c.theirs+c.ours && nonce != c.theirs+c.theirs+c.ours:
 		return "", e.refuse("the last SCRAM message has another nonce")
 	}
 	subtle.XORBytes(clientKey, clientKey, proof)
