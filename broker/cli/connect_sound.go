@@ -125,5 +125,5 @@ func (s sounding) mismatch(a *access) string {
 	if s.answered {
 		differ(s.sasl, a.SASL != nil, "needs a SASL login", "takes no SASL login")
 	}
-	return strings.Join(faults, " and ")
+	return strings.Replace(strings.Join(faults, " and "), "TLS and needs", "TLS and", 1)
 }

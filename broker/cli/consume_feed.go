@@ -146,7 +146,7 @@ func (f *feed) checkQuiet(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if denied(err) {
+	if denied(err) || doorFault(err) != nil {
 		return refusal("read", f.topic.Topic, err, "")
 	}
 	if err != nil {

@@ -75,6 +75,9 @@ func (c *client) explainDenial(err error) error {
 		plain := "not authorized for the " + kind
 		text = strings.NewReplacer(code.Error(), plain, code.Description, plain).Replace(text)
 	}
+	if !strings.Contains(text, "not authorized") { // the broker has words of its own
+		text = "not authorized: " + text
+	}
 	return fmt.Errorf("%s\nThe cluster's ACLs refuse this to %s. 'firn %s' needs %s; see 'firn acl list'",
 		text, c.access.who(), c.command, permissions[c.command])
 }

@@ -146,6 +146,9 @@ func (p *producer) run(ctx context.Context, c *client, args []string) error {
 	if errors.Is(err, kgo.ErrRecordTimeout) || kerr.IsRetriable(err) {
 		err = fmt.Errorf("%w\n%s", err, whyUnacknowledged(ctx, c, topic, s))
 	}
+	if denied(err) { // without Write, the first refusal is of a producer id, and names the cluster
+		err = refusal("write to", topic, kerr.TopicAuthorizationFailed, "")
+	}
 	if errors.Is(err, kerr.RecordListTooLarge) {
 		err = fmt.Errorf("%w\nThe topic's segment size has been lowered; %s", err, raiseSegmentSize)
 	}
