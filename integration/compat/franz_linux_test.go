@@ -24,7 +24,7 @@ var franzMustPass = []string{
 	"TestGroupETL/range/848", "TestGroupETL/sticky/848", "TestGroupETL/sticky/848/static",
 	"TestTxnEtl/range", "TestTxnEtl/cooperative-sticky", "TestTxnEtl/cooperative-sticky/static",
 	"TestTxnEtl/range/848", "TestTxnEtl/sticky/848", "TestTxnEtl/sticky/848/static",
-	"TestGroupSimple", franzRacy,
+	"TestGroupSimple", franzRacy, "TestSCRAMAuth", "TestSCRAMAuthBadCredentials",
 }
 
 // franzRacy polls until it has records of any two topics, and then wants those to
@@ -37,6 +37,9 @@ const franzRacy = "Test848RegexBrokerResolves"
 // transactions span them.
 const franzTransactions = "TestTxnEtl"
 
+// franzLogins get a broker of their own: given a SCRAM user, every test logs in.
+const franzLogins = "TestSCRAMAuth.*"
+
 func TestClientFranzGoPassesItsOwnTests(t *testing.T) {
 	harness.OnlyFull(t)
 	harness.Tool(t, "minio")
@@ -45,6 +48,12 @@ func TestClientFranzGoPassesItsOwnTests(t *testing.T) {
 		leftOut := franzLeftOut(t)
 		single := harness.StartBroker(t)
 		passed := judge(t, runFranzTests(single.Addr, 1, "-run=^"+franzRacy+"$"))
+		guard := harness.NewBroker(t, harness.Settings{
+			"sasl.enabled.mechanisms": scram256, "sasl.scram.initial.username": "admin", "sasl.scram.initial.password": "secret",
+		})
+		guard.Secure(saslPlain)
+		guard.Start()
+		passed = append(passed, judge(t, runFranzTests(guard.Addr, 1, "-run=^"+franzLogins+"$", "KGO_TEST_SCRAM=admin:secret", "KGO_TEST_SCRAM_SEEDS="+guard.Addr))...)
 		// Segments leave the disk while the tests run, so consumers that lag or start late read the bucket.
 		onCluster := func(selection string, rolling harness.Settings) {
 			c := startCluster(t, rolling, harness.Settings{"log.local.retention.bytes": "0"})
@@ -55,7 +64,7 @@ func TestClientFranzGoPassesItsOwnTests(t *testing.T) {
 			}
 			c.Stop()
 		}
-		onCluster("-skip=^("+strings.Join(append(leftOut, franzRacy, franzTransactions), "|")+")$", harness.Settings{"log.roll.ms": "10000"})
+		onCluster("-skip=^("+strings.Join(append(leftOut, franzRacy, franzLogins, franzTransactions), "|")+")$", harness.Settings{"log.roll.ms": "10000"})
 		small := harness.SegmentsOf(30)
 		onCluster("-run=^"+franzTransactions+"$", harness.Settings{
 			"log.index.size.max.bytes": small["segment.index.bytes"], "log.index.interval.bytes": small["index.interval.bytes"],
@@ -71,9 +80,10 @@ func TestClientFranzGoPassesItsOwnTests(t *testing.T) {
 }
 
 // runFranzTests runs the tests that a flag selects, and returns a report for judge.
-func runFranzTests(seeds string, replicas int, selection string) []byte {
+func runFranzTests(seeds string, replicas int, selection string, env ...string) []byte {
 	cmd := franzTests("-json", "-count=1", "-timeout=15m", "-parallel=4", selection)
 	cmd.Env = append(cmd.Env, "KGO_SEEDS="+seeds, fmt.Sprint("KGO_TEST_RF=", replicas), "KGO_TEST_RECORDS=50000", "KGO_LOG_LEVEL=none")
+	cmd.Env = append(cmd.Env, env...)
 	report, err := cmd.CombinedOutput()
 	if err != nil {
 		report = fmt.Appendln(report, err)

@@ -30,12 +30,16 @@ var libraries = map[string]library{
 }
 
 func main() {
-	if err := run(libraries[os.Args[1]], os.Args[2], strings.Split(os.Args[3], ","), os.Args[4]); err != nil {
+	if err := run(libraries[os.Args[1]], os.Args[2]); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(lib library, verb string, addrs []string, topic string) error {
+func run(lib library, verb string) error {
+	if verb == "log-in" {
+		return lib.(withSarama).logIn(os.Args[3])
+	}
+	addrs, topic := strings.Split(os.Args[3], ","), os.Args[4]
 	if verb == "produce" {
 		return produceInput(lib, addrs, topic)
 	}
