@@ -140,6 +140,8 @@ func refusal(verb, topic string, err error, message string) error {
 		message = "it already exists"
 	case errors.Is(err, kerr.InvalidTopicException) && message == "":
 		message = "a name has at most 249 ASCII letters, digits, '.', '_' and '-'"
+	case doorFault(err) != nil:
+		return fmt.Errorf("cannot %s topic %q: %w", verb, topic, doorFault(err))
 	case denied(err) || !errors.As(err, &code):
 		return fmt.Errorf("cannot %s topic %q: %w", verb, topic, err)
 	case message == "":

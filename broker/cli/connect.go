@@ -110,6 +110,13 @@ func (c *client) open(opts ...kgo.Opt) (*kgo.Client, error) {
 }
 
 func (c *client) connect(ctx context.Context) (err error) {
+	// This gets any token, so that a slow provider is not taken for a silent broker.
+	if login := c.access.login; login != nil {
+		if _, _, err := login.Authenticate(ctx, ""); err != nil {
+			return c.explain(err)
+		}
+	}
+
 	// A ping goes past a server that refuses it, but not past a silent one. Those
 	// are dropped, or later requests would wait for them too.
 	given := c.servers

@@ -57,11 +57,18 @@ func (d *door) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration, _ net
 
 // doorFault finds in err a refused login or certificate, without the Kafka client's words.
 func doorFault(err error) error {
+	if errors.As(err, new(*sasl.TokenError)) {
+		return nil // the provider's fault, which may pass
+	}
 	if code, ok := errors.AsType[*kerr.Error](err); ok && code == kerr.SaslAuthenticationFailed {
 		return brokerError{code, strings.TrimPrefix(err.Error(), code.Error()+": ")}
 	}
 	if distrust, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return distrust
+	}
+	// These come bare when the host is not checked.
+	if errors.As(err, new(x509.UnknownAuthorityError)) || errors.As(err, new(x509.CertificateInvalidError)) {
+		return err
 	}
 	if alert := tlsAlert(err); alert != nil && strings.Contains(alert.Error(), "certificate") {
 		return alert
@@ -80,9 +87,6 @@ func tlsAlert(err error) error {
 // whyShutOut explains a first contact that failed for reasons of TLS or SASL, and
 // returns nil for any other.
 func (c *client) whyShutOut(ctx context.Context, d *door, err error) error {
-	if errors.As(err, new(*sasl.TokenError)) {
-		return c.explain(err)
-	}
 	if d.shut.Err() != nil {
 		return c.explain(context.Cause(d.shut))
 	}

@@ -48,12 +48,7 @@ func TestClientFranzGoPassesItsOwnTests(t *testing.T) {
 		leftOut := franzLeftOut(t)
 		single := harness.StartBroker(t)
 		passed := judge(t, runFranzTests(single.Addr, 1, "-run=^"+franzRacy+"$"))
-		guard := harness.NewBroker(t, harness.Settings{
-			"sasl.enabled.mechanisms": scram256, "sasl.scram.initial.username": "admin", "sasl.scram.initial.password": "secret",
-		})
-		guard.Secure(saslPlain)
-		guard.Start()
-		passed = append(passed, judge(t, runFranzTests(guard.Addr, 1, "-run=^"+franzLogins+"$", "KGO_TEST_SCRAM=admin:secret", "KGO_TEST_SCRAM_SEEDS="+guard.Addr))...)
+		passed = append(passed, judge(t, runFranzLogins(t))...)
 		// Segments leave the disk while the tests run, so consumers that lag or start late read the bucket.
 		onCluster := func(selection string, rolling harness.Settings) {
 			c := startCluster(t, rolling, harness.Settings{"log.local.retention.bytes": "0"})
@@ -77,6 +72,15 @@ func TestClientFranzGoPassesItsOwnTests(t *testing.T) {
 			}
 		}
 	})
+}
+
+func runFranzLogins(t *testing.T) []byte {
+	b := harness.NewBroker(t, harness.Settings{
+		"sasl.enabled.mechanisms": scram256, "sasl.scram.initial.username": "admin", "sasl.scram.initial.password": "secret",
+	})
+	b.Secure(saslPlain)
+	b.Start()
+	return runFranzTests(b.Addr, 1, "-run=^"+franzLogins+"$", "KGO_TEST_SCRAM=admin:secret", "KGO_TEST_SCRAM_SEEDS="+b.Addr)
 }
 
 // runFranzTests runs the tests that a flag selects, and returns a report for judge.

@@ -40,7 +40,8 @@ func TestCommandsSayWhatACLsRefuseAndNeedNoMoreThanTheySay(t *testing.T) {
 		"group reset audit --to start", "group delete audit", "retention explain orders",
 	}
 	refused(changing...)
-	refused("group describe audit", "tier status", "cluster status", "cluster drain 1", "cluster rebalance", "cluster remove 1")
+	refused("group describe audit", "tier status", "cluster status", "cluster drain 1", "cluster rebalance", "cluster remove 1",
+		"acl list", "acl add reader --consumer --topic orders --group audit", "user list", "user delete admin", "quota list")
 
 	// Now the first requests of each command pass, and a later one is refused.
 	b.allow(t, "reader", kadm.NewACLs().Topics("orders", "new").Groups("audit").Clusters(), kadm.OpDescribe)

@@ -134,6 +134,7 @@ func TestTheCommandLineLogsInOrSaysWhatToWrite(t *testing.T) {
 		"wrong client secret": {"SASL_SSL", b.client("SASL_SSL", granted(hush+"!")), `cannot get a token from .*invalid_client`},
 		"wrong store secret":  {"SSL", stores(hush), `ssl.keystore.password does not open it`},
 		"untrusted broker":    {"SSL", b.client("SSL", foreign.Settings(admin)), `unknown authority.*\nSet ssl.truststore.location`},
+		"untrusted, any host": {"SSL", b.client("SSL", foreign.Settings(admin), harness.Settings{"ssl.endpoint.identification.algorithm": ""}), `\nSet ssl.truststore.location`},
 		"no certificate":      {"SSL", b.client("SSL"), `wants a client certificate: set ssl.keystore.location`},
 		"foreign certificate": {"SSL", b.client("SSL", b.ca.Settings(foreign.Issue("admin"))), `does not accept the client certificate`},
 	} {
