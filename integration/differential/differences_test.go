@@ -28,6 +28,7 @@ const (
 	clusterMinISR    = "The cluster-wide `min.insync.replicas`"
 	twoFaults        = "An illegal name together with a bad setting"
 	replicaOffsets   = "ListOffsets with a replica's id, under an authorizer"
+	falseRetry       = "EndTxn 5 from the epoch before, if that epoch did not end the last transaction"
 	letterCase       = "A setting's value in another letter case, such as `GZIP`"
 )
 
@@ -73,6 +74,7 @@ var differences = []difference{
 		path: `\.(Markers|Topics)\[[^]]*\]'*`, firn: absent, kafka: `\{ProducerID:\d+\}|.* Replicas:null\}.*`},
 
 	{name: abortingInit, provoked: true, keys: on(kmsg.InitProducerID), path: errorCode, firn: noErr, kafka: `CONCURRENT_TRANSACTIONS`},
+	{name: falseRetry, provoked: true, guarded: true, keys: on(kmsg.EndTxn), path: errorCode, firn: `PRODUCER_FENCED`, kafka: `NONE|INVALID_TXN_STATE`},
 	{name: staleInit, provoked: true, keys: on(kmsg.InitProducerID), path: errorCode, firn: `PRODUCER_FENCED`, kafka: `CONCURRENT_TRANSACTIONS`},
 
 	{name: letterCase, provoked: true, keys: on(kmsg.CreateTopics), path: errorCode, firn: noErr, kafka: `INVALID_CONFIG`},

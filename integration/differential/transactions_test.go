@@ -263,7 +263,9 @@ func (t *transactor) end() {
 		Version: max(t.version(kmsg.EndTxn), pick[int16](t.history, 0, 0, 5)), TransactionalID: who.name, ProducerID: who.id, ProducerEpoch: who.epoch,
 	}
 	for range pick(t.history, 1, 1, 2) {
-		req.Commit = t.oneIn(2)
+		if req.Commit = t.oneIn(2); t.asGuest && who.epoch == t.epoch-1 {
+			t.provoke(falseRetry)
+		}
 		t.tell(t.brokerFor(who.name), req)
 	}
 }
