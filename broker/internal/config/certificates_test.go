@@ -8,6 +8,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -42,7 +43,7 @@ func inSecretsDir(t *testing.T) {
 		der := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
 		files[name+".key"] = pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))})
 		files[name+".crt"] = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
-		files[name+".pem"] = append(files[name+".key"], files[name+".crt"]...)
+		files[name+".pem"] = slices.Concat(files[name+".key"], files[name+".crt"])
 		files[name+".p12"] = must(pkcs12.Modern2023.Encode(key, must(x509.ParseCertificate(der)), nil, "hunter2"))
 	}
 	for name, content := range files {
