@@ -99,10 +99,15 @@ func (g *guarded) compare(t *testing.T, r release, calls ...call) {
 
 var exception = regexp.MustCompile(`org\.apache\.kafka\.common\.errors\.\w+`)
 
-// gist is a tool's output in order, since the tools print sets, and then the first
+// gist is a tool's lines, trimmed and in order, since the tools print sets, and then the first
 // of Kafka's exceptions that it logged.
 func gist(r harness.Result) string {
-	said := strings.Join(slices.Sorted(strings.Lines(r.Stdout)), "")
+	var lines []string
+	for line := range strings.Lines(r.Stdout) {
+		lines = append(lines, strings.TrimSpace(line)+"\n")
+	}
+	slices.Sort(lines)
+	said := strings.Join(lines, "")
 	if r.Code != 0 {
 		said += exception.FindString(r.Stderr)
 	}
