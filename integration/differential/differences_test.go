@@ -30,6 +30,9 @@ const (
 	replicaOffsets   = "ListOffsets with a replica's id, under an authorizer"
 	falseRetry       = "EndTxn 5 from the epoch before, if that epoch did not end the last transaction"
 	letterCase       = "A setting's value in another letter case, such as `GZIP`"
+
+	otherQuotas       = "Quotas on request time, controller mutations and new connections"
+	uselessCredential = "A SCRAM credential with no salt, or with a salted password of the wrong length"
 )
 
 // A difference allows one kind of mismatch.
@@ -72,6 +75,10 @@ var differences = []difference{
 	{name: replicaOffsets, provoked: true, guarded: true, keys: on(kmsg.ListOffsets), path: errorCode, firn: anything, kafka: `TOPIC_AUTHORIZATION_FAILED`},
 	{name: "Empty entries in an answer of `CLUSTER_AUTHORIZATION_FAILED`", guarded: true, keys: on(kmsg.WriteTxnMarkers, kmsg.ListPartitionReassignments),
 		path: `\.(Markers|Topics)\[[^]]*\]'*`, firn: absent, kafka: `\{ProducerID:\d+\}|.* Replicas:null\}.*`},
+
+	{name: kafkaFails, provoked: true, guarded: true, keys: on(kmsg.CreateACLs), path: errorCode + `|`, firn: `.*INVALID_REQUEST.*`, kafka: `UNKNOWN_SERVER_ERROR|closed`},
+	{name: otherQuotas, provoked: true, guarded: true, keys: on(kmsg.AlterClientQuotas), path: errorCode, firn: `INVALID_REQUEST`, kafka: noErr},
+	{name: uselessCredential, provoked: true, guarded: true, keys: on(kmsg.AlterUserSCRAMCredentials), path: errorCode, firn: `UNACCEPTABLE_CREDENTIAL`, kafka: noErr},
 
 	{name: abortingInit, provoked: true, keys: on(kmsg.InitProducerID), path: errorCode, firn: noErr, kafka: `CONCURRENT_TRANSACTIONS`},
 	{name: falseRetry, provoked: true, guarded: true, keys: on(kmsg.EndTxn), path: errorCode, firn: `PRODUCER_FENCED`, kafka: `NONE|INVALID_TXN_STATE`},

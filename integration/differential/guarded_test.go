@@ -23,6 +23,9 @@ var guardedHistories = []struct {
 	play func(*history)
 }{
 	{"access", (*history).playAccess},
+	{"acls", (*history).playACLs},
+	{"quotas", (*history).playQuotas},
+	{"users", (*history).playUsers},
 }
 
 func TestKafkaToolBrokerAndFirnAuthorizeAlike(t *testing.T) {
