@@ -16,7 +16,11 @@ func inBatches[T any](ctx context.Context, c *call, items []T, plan func(*meta.I
 		if c.replicas.Isolated() {
 			return done, errIsolated
 		}
-		if err := c.cluster.Apply(ctx, func(im *meta.Image) (meta.Change, error) { return plan(im, batch) }); err != nil {
+		err := c.cluster.Apply(ctx, func(im *meta.Image) (meta.Change, error) { return plan(im, batch) })
+		if err == nil { // The log dirs then remember the change, should etcd lose it.
+			err = c.replicas.Await(ctx, c.cluster.Image().Revision)
+		}
+		if err != nil {
 			return done, err
 		}
 		done += len(batch)
