@@ -84,6 +84,11 @@ var requestScripts = wireScripts{
 	"transactions timed out":     inBothFlows((*wire).checkTransactionTimeout),
 	"read_committed":             inBothFlows((*wire).checkReadCommitted),
 	"stable offsets":             inBothFlows((*wire).checkStableOffsets),
+
+	"security: SASL":   (*wire).checkSASLWithoutAMechanism,
+	"security: ACLs":   (*wire).checkACLsWithoutAnAuthorizer,
+	"security: quotas": (*wire).checkClientQuotas,
+	"security: users":  (*wire).checkScramCredentials,
 }
 
 // run plays the scripts to Firn. The full form plays them to Kafka too, which
