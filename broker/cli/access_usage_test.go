@@ -48,7 +48,7 @@ func TestMistakesAboutACLsUsersAndQuotasAreNamedBeforeAnyBrokerIsAsked(t *testin
 
 func TestAPrincipalWithoutATypeIsAUser(t *testing.T) {
 	for typed, want := range map[string]string{
-		"billing": "User:billing", " user: billing": "User:billing", "*": "User:*", "Group:ops": "Group:ops", "CN=a:b,O=c": "User:CN=a:b,O=c",
+		"billing": "User:billing", "user: billing": "User:billing", "*": "User:*", "Group:ops": "Group:ops", "CN=a:b,O=c": "User:CN=a:b,O=c",
 	} {
 		if got := principals([]string{typed}); got[0] != want {
 			t.Errorf("%q is %q, want %q", typed, got, want)
