@@ -22,26 +22,27 @@ type viewer struct {
 	name, password string
 }
 
-func (v viewer) try(t *testing.T, path string) (resp *http.Response, body string, err error) {
+func (v viewer) try(t *testing.T, path string) (status int, header http.Header, body string, err error) {
 	req, err := http.NewRequestWithContext(harness.Context(t), http.MethodGet, "https://"+v.addr+path, nil)
 	harness.Check(t, err)
 	if v.name != "" {
 		req.SetBasicAuth(v.name, v.password)
 	}
-	if resp, err = (&http.Transport{TLSClientConfig: v.trusts.TLS(nil), DisableKeepAlives: true}).RoundTrip(req); err != nil {
-		return nil, "", err
+	resp, err := (&http.Transport{TLSClientConfig: v.trusts.TLS(nil), DisableKeepAlives: true}).RoundTrip(req)
+	if err != nil {
+		return 0, nil, "", err
 	}
 	defer resp.Body.Close()
 	text, err := io.ReadAll(resp.Body)
-	return resp, string(text), err
+	return resp.StatusCode, resp.Header, string(text), err
 }
 
 func (v viewer) get(t *testing.T, path string, status int) string {
 	t.Helper()
-	resp, body, err := v.try(t, path)
+	got, header, body, err := v.try(t, path)
 	harness.Check(t, err)
-	if challenged := resp.Header.Get("WWW-Authenticate") != ""; resp.StatusCode != status || challenged != (status == http.StatusUnauthorized) {
-		t.Errorf("%s as %q: got %s with %v, want %d", path, v.name, resp.Status, resp.Header, status)
+	if challenged := header.Get("WWW-Authenticate") != ""; got != status || challenged != (status == http.StatusUnauthorized) {
+		t.Errorf("%s as %q: got %d with %v, want %d", path, v.name, got, header, status)
 	}
 	return body
 }
@@ -116,7 +117,7 @@ func TestTheHTTPListenerOfASecuredBroker(t *testing.T) {
 	t.Run("it follows its key store", func(t *testing.T) {
 		awaitStale := func(v viewer, stale int) {
 			harness.Eventually(t, "the file is read", func() error {
-				_, page, err := v.try(t, "/metrics")
+				_, _, page, err := v.try(t, "/metrics")
 				if want := fmt.Sprintf(`firn_certificate_stale{listener="http"} %d`, stale); err == nil && !strings.Contains(page, want) {
 					return fmt.Errorf("the metrics lack %s", want)
 				}
