@@ -251,20 +251,21 @@ func (m metered) aRealClientGetsEverythingWithinItsQuotas(t *testing.T, topic st
 
 func TestFollowersHaveNoQuota(t *testing.T) {
 	c := harness.StartCluster(t, harness.ClusterSpec{})
-	const unlimited = "unlimited"
 	limitTo(t, &c.Endpoint, consumerRate, 1, forEachClientID)
-	limitTo(t, &c.Endpoint, consumerRate, 1e12, forClientID(unlimited))
-	// A broker that knows the topic knows the quotas, which are older.
-	ledger := c.NewTopic("orders", 1)
-	ledger.Produce(t, c.Client(), harness.Load{Batches: 5, Records: 1, Size: 100_000})
+	// A broker that knows the topic knows the quota, which is older.
+	c.NewTopic("orders", 1)
 	c.AwaitInSync("orders")
-	c.Verify(ledger, kgo.ClientID(unlimited))
+	c.Offsets("orders", harness.Latest) // answered once the leader serves
+	client := dialAs(t, c.Leader("orders", 0).Addr, "")
+	for range 3 {
+		client.produce(t, produceOf(9, -1, "orders", 100_000)) // answered once the followers have it
+	}
 
 	// The older way to give a replica's id is served as a consumer, and so is limited as one.
-	pretender, req := dialAs(t, c.Leader("orders", 0).Addr, ""), fetchOf(12, 0, "orders")
+	req := fetchOf(12, 0, "orders")
 	req.ReplicaID = 2
-	pretender.fetch(t, req)
-	if pretender.fetch(t, req).ThrottleMillis == 0 {
+	client.fetch(t, req)
+	if client.fetch(t, req).ThrottleMillis == 0 {
 		t.Error("a consumer that gave a replica's id was not throttled")
 	}
 }
