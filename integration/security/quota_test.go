@@ -81,7 +81,8 @@ func (c caller) sendAhead(t *testing.T, req kmsg.Request) {
 
 func (c caller) produce(t *testing.T, req *kmsg.ProduceRequest) (throttle time.Duration) {
 	t.Helper()
-	return time.Duration(c.must(t, req).(*kmsg.ProduceResponse).ThrottleMillis) * time.Millisecond
+	millis := c.must(t, req).(*kmsg.ProduceResponse).ThrottleMillis
+	return time.Duration(millis) * time.Millisecond
 }
 
 func (c caller) fetch(t *testing.T, req *kmsg.FetchRequest) *kmsg.FetchResponse {
