@@ -95,7 +95,7 @@ func (l *loader) clientValue(key string, k kind) string {
 		// A line that ends in a stray backslash takes in the next, which may hold a secret.
 		l.stop(key, "its value cannot be used", "write "+k.expect+", with no quotes or comment")
 	default:
-		return string(v)
+		return v
 	}
 	return ""
 }

@@ -99,7 +99,7 @@ func (s *tokenSource) token(ctx context.Context) (string, error) {
 	}
 	fresh, err := obtain(ctx)
 	if err == nil && !wholeToken.MatchString(fresh.token) {
-		err = errors.New("what it holds is not a bearer token, which is one word such as eyJhbGciOi...")
+		err = errors.New("what it holds is not a bearer token, which is one word of letters, digits and dots")
 	}
 	if err != nil {
 		return "", &TokenError{s.source, err}
