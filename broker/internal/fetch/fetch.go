@@ -159,7 +159,8 @@ func (f *Fetcher) incremental(ctx context.Context, req *kmsg.FetchRequest, c Cal
 	}
 	var resp *protocol.FetchResponse
 	if c.Grant.Throttle > 0 {
-		resp = new(protocol.FetchResponse) // What is due stays so.
+		s.postpone()
+		resp = new(protocol.FetchResponse)
 	} else {
 		resp = f.poll(ctx, s, req, c.Grant)
 	}

@@ -138,6 +138,14 @@ func (s *session) takeDue() []*entry {
 	return due
 }
 
+// postpone leaves what is due for the next request. The forgotten entries go, which count
+// against no limit, and which a client can go on making for as long as it is throttled.
+func (s *session) postpone() {
+	for _, e := range s.takeDue() {
+		e.Wake()
+	}
+}
+
 func sortByTurn(entries []*entry) {
 	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(a.turn, b.turn) })
 }

@@ -46,3 +46,15 @@ func TestAGrantBoundsAFetchButForItsFirstBatch(t *testing.T) {
 		equal(t, "the allowance once the quota is gone", r.parts[0].last.Allowance, nil)
 	})
 }
+
+func TestAThrottledSessionKeepsNothingOfWhatItForgets(t *testing.T) {
+	run(t, roomy, 2, func(t *testing.T, r *rig) {
+		id := r.open(at{0, 0})
+		r.parts[0].add(10)
+		r.caller.Grant.Throttle = time.Minute
+		for epoch := range int32(100) {
+			r.fetch(forgetting(inSession(id, 1+epoch, at{1, 0}), 1))
+		}
+		equal(t, "entries that are due", len(r.sessions.slots[id].session.due), 1)
+	})
+}
