@@ -107,17 +107,25 @@ func (l *loader) guardSlips() {
 			continue
 		}
 		const problem = "it is no setting, and to ignore it could leave the broker open"
-		if s := baseOf(key); s != nil && s.protects && l.secured() {
+		if s := baseOf(key); s != nil && s.protects && !l.isOpen() {
 			names := strings.ToLower(strings.Join(l.listenerNames(), ", "))
 			l.stop(key, problem, map[reach]string{
 				wholeBroker:  "write it as " + s.broker + ", without a prefix",
 				perListener:  "remove it, or write it as " + listenerPrefix + "NAME." + s.broker + ", with a NAME among " + names,
 				perMechanism: "remove it, or write it as " + listenerPrefix + "NAME.[MECHANISM.]" + s.broker + ", with a NAME among " + names,
 			}[s.reach])
-		} else if meant := l.protectionNear(key); s == nil && meant != "" {
+		} else if meant := l.protectionNear(key); s == nil && meant != "" && l.wouldProtect(baseOf(meant), l.inputs[key].text) {
 			l.stop(key, problem, "write it as "+meant+", or remove it")
 		}
 	}
+}
+
+// wouldProtect reports whether this broker would be any safer with a setting at that value.
+func (l *loader) wouldProtect(s *setting, text string) bool {
+	if s.dormant() {
+		return !l.isOpen()
+	}
+	return !strings.EqualFold(text, s.def)
 }
 
 // protectionNear returns the key of a protection that is not set, if key is a slip from it.

@@ -21,6 +21,8 @@ type loader struct {
 	*Broker
 	inputs map[string]input
 	faults []Fault
+	// doubts are the faults of dormant settings, until it is known whether the broker is open.
+	doubts []Fault
 	// refused holds the keys whose values could not be parsed, once all have been tried.
 	refused []string
 	// consulted holds the keys that have decided something for a listener.
@@ -96,7 +98,11 @@ func (l *loader) parse() {
 			}
 			continue
 		}
-		l.parseSetting(s, l.inputs[key])
+		if s.dormant() {
+			l.doubt(func() { l.parseSetting(s, l.inputs[key]) })
+		} else {
+			l.parseSetting(s, l.asWritten(s))
+		}
 		if s.inert != "" {
 			idle[s.inert] = append(idle[s.inert], key)
 		}
@@ -109,7 +115,11 @@ func (l *loader) parse() {
 	if len(groups) > 0 {
 		l.warnf("these settings have no effect: %s", strings.Join(groups, "; "))
 	}
-	for _, fault := range l.faults {
+	l.noteRefusals(l.faults)
+}
+
+func (l *loader) noteRefusals(faults []Fault) {
+	for _, fault := range faults {
 		if s := l.setting(fault.Key); s != nil {
 			l.refused = append(l.refused, s.broker, cmp.Or(s.standsInFor(), baseOf(s.broker)).broker)
 		}
@@ -138,7 +148,8 @@ func (l *loader) parseSetting(s *setting, in input) {
 		l.stop(s.broker, fmt.Sprintf("%q cannot be used: %v", cmp.Or(in.template, text), err), s.remedy(text))
 	case strings.ContainsRune(v, utf8.RuneError):
 		l.stop(s.broker, "the value is not UTF-8", "save the file as UTF-8")
-	case !s.secret && strings.Contains(v, "${") && l.inputs[providersKey].text != "" && baseOf(s.broker).broker != rulesKey:
+	case !s.secret && strings.Contains(v, "${") && l.inputs[providersKey].text != "" && baseOf(s.broker).broker != rulesKey,
+		s.secret && s.protects && in.template == "" && shellVariable.MatchString(v):
 		l.stop(s.broker, "its ${...} names no provider", "write it as ${provider:name} or ${provider:/path:name}")
 	case s.secret:
 		l.static[s.broker] = ""
@@ -181,6 +192,7 @@ func (l *loader) build() {
 		EvictPercent:  l.get("log.dirs.evict.percent").int(),
 	}
 	l.buildListeners()
+	l.settleDoubts()
 	l.buildHTTPListener()
 	l.buildNetwork()
 	if l.buildTier(); len(l.Tier.Dirs) > 0 {

@@ -11,6 +11,8 @@ import (
 	"github.com/firn/firn/broker/internal/auth/sasl"
 )
 
+const peerMechanismKey = "sasl.mechanism.inter.broker.protocol"
+
 // Peer says how this broker proves itself to the others. Each part is nil if their
 // listener goes without it, and both are for a broker that can have no peers.
 type Peer struct {
@@ -95,7 +97,7 @@ func (sc scope) tryCertificate(listener Listener) auth.Principal {
 
 // login returns nil after a fault.
 func (sc scope) login(listener Listener) *sasl.Login {
-	const key = "sasl.mechanism.inter.broker.protocol"
+	const key = peerMechanismKey
 	l, offered := sc.loader, listener.SASL.Mechanisms
 	if sc.mechanism = string(l.get(key)); !slices.Contains(offered, sc.mechanism) {
 		l.stop(key, fmt.Sprintf("brokers would log in to each other by %s, which %s does not offer", sc.mechanism, listener.Name), "write "+key+"="+offered[0])

@@ -22,6 +22,9 @@ const (
 // placeholder matches ${provider:name} and ${provider:path:name}.
 var placeholder = regexp.MustCompile(`\$\{([\w.-]+):(?:([^}]*?):)?([^}]*)\}`)
 
+// shellVariable matches a value that a shell was to fill in. Anyone could guess it.
+var shellVariable = regexp.MustCompile(`^\$\{\w+\}$`)
+
 // A provider returns the text that a placeholder stands for.
 type provider func(path, name string) (string, error)
 
@@ -42,7 +45,7 @@ func (l *loader) isProviderKey(key string) bool {
 
 // fillIn replaces the placeholders in every value. What a provider returns is not
 // searched for more. Kafka leaves in place one that it cannot fill, which makes
-// it the password; here that is a fault.
+// it the password; here it is marked, and stays so that its key does not look unset.
 func (l *loader) fillIn(environ []string) {
 	for _, key := range slices.Sorted(maps.Keys(l.inputs)) {
 		in := l.inputs[key]
@@ -55,8 +58,22 @@ func (l *loader) fillIn(environ []string) {
 			in.unfilled = cmp.Or(in.unfilled, err)
 			return text
 		}))
+		if in.unfilled != nil {
+			in.text = in.template
+		}
 		l.inputs[key] = in
 	}
+}
+
+// asWritten returns a setting's input. Where there are no providers, what looks like a
+// placeholder may be the value, and only a protection cannot take that chance.
+func (l *loader) asWritten(s *setting) input {
+	in := l.inputs[s.broker]
+	if in.unfilled != nil && l.inputs[providersKey].text == "" && !s.protects {
+		l.warnf("the ${...} in %s counts as part of the value; to have it filled in, name its provider in %s", l.mention(s.broker), providersKey)
+		in.unfilled = nil
+	}
+	return in
 }
 
 // provide takes a match of placeholder. Its error ends with what to do.

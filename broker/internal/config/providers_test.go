@@ -35,7 +35,7 @@ func TestProvidersFillInValues(t *testing.T) {
 	for text, want := range map[string]string{
 		"${file:keys:http}": "hunter2", "${env:SECRET}": "hunter2", "${mounted:" + dir + ":bare}": "hunter2",
 		"${directory:.:echoed}": "hunter2", "${directory:.:windows}": "hunter2", "${directory:.:nested}": "${env:SECRET}",
-		"a ${env:SECRET}$${directory:.:echoed}}": "a hunter2$hunter2}", "${b}": "${b}",
+		"a ${env:SECRET}$${directory:.:echoed}}": "a hunter2$hunter2}", "a${b}": "a${b}",
 	} {
 		b, err := Load("", providedEnviron, []string{"http.password=" + text, "config.providers.mounted.param.allowed.paths=/elsewhere," + filepath.Dir(dir)})
 		if err != nil {
@@ -54,7 +54,7 @@ func TestEverySecretCanComeFromAFile(t *testing.T) {
 			if l := newLoader(); s.secret {
 				l.gather("", providedEnviron, []string{key + "=${directory:.:echoed}"})
 				l.parse()
-				equal(t, fmt.Sprintln(key, l.faults, l.secret(key), l.isSet(key), l.static[key]), key+" [] hunter2 true \n")
+				equal(t, fmt.Sprintln(key, append(l.faults, l.doubts...), l.secret(key), l.isSet(key), l.static[key]), key+" [] hunter2 true \n")
 			}
 		}
 	}
@@ -106,7 +106,7 @@ func TestASecretsOtherLinesAreNotShown(t *testing.T) {
 func TestAStrayBackslashNeitherShowsASecretNorDropsAProtection(t *testing.T) {
 	for _, content := range []string{
 		"broker.rack=a\\\nhttp.password = hunter2\n",
-		"ssl.keystore.key=-----BEGIN PRIVATE KEY----- \\\n hunter2 \\\n -----END PRIVATE KEY----- \\\nlistener.name.ssl.ssl.client.auth=required\n",
+		"ssl.keystore.key=-----BEGIN PRIVATE KEY----- \\\n hunter2 \\\n -----END PRIVATE KEY----- \\\nlistener.name.ssl.ssl.client.auth=required" + byScram,
 		"num.io.threads=8\\" + withACLs,
 	} {
 		_, err := Load(writeFile(t, content), nil, nil)
@@ -125,7 +125,7 @@ func FuzzPrefixesAndPlaceholders(f *testing.F) {
 		l := newLoader()
 		l.gather("", []string{"SECRET=hunter2"}, append([]string{key + "=" + text, "config.providers=env", "config.providers.env.class="}, scramOn("IN")...))
 		l.parse()
-		if shown := fmt.Sprint(l.Warnings, l.faults); strings.Contains(shown, "hunter2") && !strings.Contains(key+text, "hunter2") {
+		if shown := fmt.Sprint(l.Warnings, l.faults, l.doubts); strings.Contains(shown, "hunter2") && !strings.Contains(key+text, "hunter2") {
 			t.Errorf("what was provided shows in %s", shown)
 		}
 	})

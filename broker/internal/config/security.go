@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -10,7 +11,14 @@ import (
 	"github.com/firn/firn/broker/internal/auth/certs"
 )
 
+const httpTLSKey = "http.tls.enable"
+
 var securityProtocol = oneOf("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+
+// peerProtocol takes an empty value for the default.
+var peerProtocol = kind{securityProtocol.typ, securityProtocol.expect, func(v string) (string, error) {
+	return securityProtocol.normalize(cmp.Or(v, "PLAINTEXT"))
+}}
 
 // HTTP says what guards the HTTP listener.
 type HTTP struct {
@@ -65,17 +73,17 @@ func (l *loader) secure(listener *Listener) {
 }
 
 func (l *loader) secureHTTP() {
-	const enableKey, userKey, passwordKey = "http.tls.enable", "http.username", "http.password"
+	const userKey, passwordKey = "http.username", "http.password"
 	if l.HTTPListener == "" {
 		return
 	}
 	sc := scope{loader: l, listener: httpName}
-	if l.get(enableKey).bool() {
+	if l.get(httpTLSKey).bool() {
 		l.HTTP.TLS = sc.serverTLS(false)
-	} else if !l.isSet(enableKey) {
+	} else if !l.isSet(httpTLSKey) {
 		for _, key := range slices.Sorted(maps.Keys(l.prefixes)) {
 			if strings.HasPrefix(key, sc.own("ssl.")) && !l.consulted[key] {
-				l.stop(key, "the HTTP listener would still speak in the clear", "write "+enableKey+"=true")
+				l.stop(key, "the HTTP listener would still speak in the clear", "write "+httpTLSKey+"=true")
 				break
 			}
 		}
@@ -89,7 +97,7 @@ func (l *loader) secureHTTP() {
 	case l.isSet(passwordKey):
 		l.HTTP.Username, l.HTTP.Password, l.HTTP.FailureDelay = user, l.secret(passwordKey), sc.get(failureDelayKey).duration()
 		if l.HTTP.TLS == nil && !bound.loopback() {
-			l.warnf("%s crosses the network in the clear; write %s=true", passwordKey, enableKey)
+			l.warnf("%s crosses the network in the clear; write %s=true", passwordKey, httpTLSKey)
 		}
 	case l.isSet(userKey):
 		l.stop(userKey, "without "+passwordKey+" nobody would be asked for it", "write "+passwordKey+"=... too, or remove it")

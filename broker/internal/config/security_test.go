@@ -150,6 +150,7 @@ func TestSecurityThatCannotWorkStopsTheStart(t *testing.T) {
 		{onSSL + "\nlistener.name.ssl.ssl.client.aut=required", "listener.name.ssl.ssl.client.aut", "listener.name.ssl.ssl.client.auth", "listener.name.ssl.ssl.client.auth=required"},
 		{onSSL + "\nlistener.name.ssl.authorizer.class.name=x", "listener.name.ssl.authorizer.class.name", "without a prefix", "listener.name.ssl.authorizer.class.name="},
 		{"authoriser.class.name=" + standardAuthorizer, "authoriser.class.name", "authorizer.class.name", withACLs},
+		{withKeys + "\nhttp.tls.enable=true\nlistener.name.https.ssl.client.auth=required", "listener.name.https.ssl.client.auth", "among http", "listener.name.https.ssl.client.auth="},
 		{"http_password=hunter2", "http_password", "http.password", "http.password=hunter2"},
 
 		{onSASL, "sasl.enabled.mechanisms", "no Kerberos", byScram},
@@ -165,8 +166,8 @@ func TestSecurityThatCannotWorkStopsTheStart(t *testing.T) {
 		{byToken + "\nsasl.oauthbearer.jwks.endpoint.url=https://id:hunter2@localhost", "sasl.oauthbearer.jwks.endpoint.url", "credentials", byToken},
 		{byToken + "\nsasl.oauthbearer.expected.audience=", "sasl.oauthbearer.expected.audience", "unverified.audience=true", "sasl.oauthbearer.allow.unverified.audience=true"},
 		{"sasl.scram.initial.password=hunter2", "sasl.scram.initial.password", "sasl.scram.initial.username", "sasl.scram.initial.username=admin"},
-		{"super.users=User:a,User:b", "super.users", "semicolons", "super.users=User:a;User:b"},
-		{"super.users=admin", "super.users", "User:NAME", "super.users=User:admin"},
+		{withACLs + "\nsuper.users=User:a,User:b", "super.users", "semicolons", "super.users=User:a;User:b"},
+		{withACLs + "\nsuper.users=admin", "super.users", "User:NAME", "super.users=User:admin"},
 
 		{"listener.name.http.ssl.keystore.location=good.pem", "listener.name.http.ssl.keystore.location", "in the clear", "http.tls.enable=true"},
 		{"http.tls.enable=true", "ssl.keystore.location", "needs a private key", withKeys},

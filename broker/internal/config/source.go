@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/magiconair/properties"
@@ -62,7 +63,7 @@ func (l *loader) gather(file string, environ, overrides []string) (whole bool) {
 		l.inputs[key] = input{text: strings.TrimSpace(text), layer: fromOverride, origin: "an override"}
 	}
 	l.fillIn(environ)
-	l.resolvePrefixes()
+	l.doubt(l.resolvePrefixes)
 	return len(l.faults) == 0
 }
 
@@ -83,29 +84,43 @@ func (l *loader) gatherFile(file string) {
 			continue
 		}
 		text, _ := pairs.Get(key)
-		if lost := swallowed(key, text); lost != "" {
-			l.fault(key, fmt.Sprintf(`%s (set in %s): its value takes in the line of %s; remove the \ at the end of the line before that`, key, file, lost))
+		if lost := swallowed(key, text); len(lost) > 0 {
+			l.refuseSwallowing(file, key, text, lost)
 			continue
 		}
 		l.inputs[key], last = input{text: strings.TrimSpace(text), layer: fromFile, origin: file}, key
 	}
 }
 
-// swallowed returns the secret or the protection whose line a stray backslash has made
-// a part of text, if any. The one would then be shown, and the other off. A login
+func (l *loader) refuseSwallowing(file, key, text string, lost []*setting) {
+	refuse := func() {
+		l.fault(key, fmt.Sprintf(`%s (set in %s): its value takes in the line of %s; remove the \ at the end of the line before that`, key, file, lost[0].broker))
+	}
+	if slices.ContainsFunc(append(lost, baseOf(key)), func(s *setting) bool { return s != nil && !s.dormant() }) {
+		refuse()
+		return
+	}
+	l.doubt(refuse)
+	if baseOf(key) == nil { // Its value is never shown, and a guard may look for it.
+		l.inputs[key] = input{text: strings.TrimSpace(text), layer: fromFile, origin: file}
+	}
+}
+
+// swallowed returns the secrets and the protections whose lines a stray backslash has made
+// a part of text. The one would then be shown, and the other off. A login
 // module has options of such names, and its parser refuses what follows its end.
-func swallowed(key, text string) string {
+func swallowed(key, text string) (lost []*setting) {
 	if strings.HasSuffix(key, jaasKey) {
-		return ""
+		return nil
 	}
 	for _, sec := range table {
 		for _, s := range sec.settings {
 			if _, rest, found := strings.Cut(text, s.broker); (s.secret || s.protects) && found && strings.HasPrefix(strings.TrimSpace(rest), "=") {
-				return s.broker
+				lost = append(lost, brokerSettings[s.broker])
 			}
 		}
 	}
-	return ""
+	return lost
 }
 
 // readText reads a file as any editor may have saved it. The parser of properties

@@ -70,7 +70,7 @@ var table = []section{
 	{"Replication", []setting{
 		{broker: "inter.broker.listener.name", kind: text,
 			doc: "The listener on which brokers reach each other; the same name on every broker. The default is the one named after `security.inter.broker.protocol`, or else the first."},
-		{broker: "security.inter.broker.protocol", kind: securityProtocol, def: "PLAINTEXT", protects: true,
+		{broker: "security.inter.broker.protocol", kind: peerProtocol, def: "PLAINTEXT", protects: true,
 			doc: "Kafka's other way to name that listener. If it is set, the listener must have this protocol."},
 		{broker: "replica.lag.time.max.ms", kind: longFrom(1), def: "30000",
 			doc: "A follower that has not caught up with its leader for this long leaves the ISR."},

@@ -52,7 +52,7 @@ var saslSettings = section{"SASL", []setting{
 		doc: "The mechanism by which this broker logs in to the others, if their listener has SASL. A broker on embedded etcd needs none."},
 	{broker: "sasl.scram.initial.username", kind: text,
 		doc: "A user for both SCRAM mechanisms, created once, in a cluster that has never had one."},
-	{broker: "sasl.scram.initial.password", kind: password, secret: true,
+	{broker: "sasl.scram.initial.password", kind: password, secret: true, protects: true,
 		doc: "That user's first password. Changing it here later changes nothing."},
 	{broker: "connections.max.reauth.ms", kind: longFrom(0), def: "0", reach: perMechanism, protects: true,
 		doc: "How long a login lasts. A client that has not logged in again by then is closed at its next request. 0 sets no limit."},
