@@ -100,7 +100,13 @@ func (k *keyring) replace(ctx context.Context, refused *keys) error {
 	case refused.source.fixed():
 		return errSameKeys
 	}
-	if err := k.await(ctx); k.held == refused {
+	// A search that is under way may have had its answer before the keys ran out.
+	early := k.searching != nil
+	err := k.await(ctx)
+	if early && k.held == refused && errors.Is(err, errSameKeys) {
+		err = k.await(ctx)
+	}
+	if k.held == refused {
 		return err
 	}
 	return nil

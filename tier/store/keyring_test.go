@@ -113,6 +113,16 @@ func TestRefusedRequestsShareOneSearch(t *testing.T) {
 	})
 }
 
+func TestASearchFromBeforeARefusalIsNotTheLastWord(t *testing.T) {
+	withKeyring(t, func(t *testing.T, k *keyring, m *mint) {
+		time.Sleep(time.Hour - renewalLead)
+		m.issued.Store(0) // The renewal that now begins brings the same keys again.
+		wantKeys(t, k, "1", 0)
+		must(t, k.replace(t.Context(), k.current()))
+		wantKeys(t, k, "2", 0)
+	})
+}
+
 func TestWaitForKeysEndsWithItsContextOrTheKeyring(t *testing.T) {
 	withKeyring(t, func(t *testing.T, k *keyring, _ *mint) {
 		ctx, cancel := context.WithTimeout(t.Context(), mintTime)

@@ -56,21 +56,18 @@ func (s keySource) fixed() bool {
 	return s == fromSettings || s == fromEnvironment || s == fromMinioEnv
 }
 
-// findKeys goes through Amazon's chain from its start, so that files are read anew.
-// A minio:// bucket has two more places, each after its like in that chain.
+// findKeys goes through the chain from its start, so that files are read anew. A
+// minio:// bucket looks where MinIO's SDK does, and takes only roles from Amazon's.
 func findKeys(ctx context.Context, cfg Config, scheme string) (*keys, error) {
 	if cfg.AccessKey != "" {
 		return &keys{credentials.Value{AccessKeyID: cfg.AccessKey, SecretAccessKey: cfg.SecretKey}, fromSettings}, nil
 	}
-	provider, source, err := awsChain(ctx, cfg.Region)
-	if scheme == "minio" && source != fromEnvironment {
-		if found := minioKeys(&credentials.EnvMinio{}, fromMinioEnv); found != nil {
-			return found, nil
-		}
-		if found := minioKeys(&credentials.FileMinioClient{}, fromMinioClient); found != nil && source != fromWebIdentity && source != fromProfile {
-			return found, nil
+	if scheme == "minio" {
+		if found, err := minioChain(ctx); found != nil || err != nil {
+			return found, err
 		}
 	}
+	provider, source, err := awsChain(ctx, cfg.Region)
 	if err != nil {
 		return nil, fmt.Errorf("the AWS settings in the environment or in ~/.aws cannot be used: %w", err)
 	}
@@ -86,12 +83,34 @@ func findKeys(ctx context.Context, cfg Config, scheme string) (*keys, error) {
 	}, source}, nil
 }
 
-func minioKeys(provider credentials.Provider, source keySource) *keys {
-	found, err := provider.RetrieveWithCredContext(nil)
-	if err != nil || found.AccessKeyID == "" || found.SecretAccessKey == "" || found.SignerType.IsAnonymous() {
-		return nil
+// minioChain returns nil if neither the environment nor a shared file has keys.
+func minioChain(ctx context.Context) (*keys, error) {
+	// The SDK waits for a profile's credential_process with no regard for ctx.
+	result := make(chan *keys, 1)
+	go func() {
+		defer close(result)
+		for _, place := range []struct {
+			credentials.Provider
+			source keySource
+		}{
+			{&credentials.EnvAWS{}, fromEnvironment},
+			{&credentials.EnvMinio{}, fromMinioEnv},
+			{&credentials.FileAWSCredentials{}, fromProfile},
+			{&credentials.FileMinioClient{}, fromMinioClient},
+		} {
+			found, err := place.RetrieveWithCredContext(&credentials.CredContext{Context: ctx})
+			if err == nil && found.AccessKeyID != "" && found.SecretAccessKey != "" && !found.SignerType.IsAnonymous() {
+				result <- &keys{found, place.source}
+				return
+			}
+		}
+	}()
+	select {
+	case found := <-result:
+		return found, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-	return &keys{found, source}
 }
 
 // awsChain chooses a source, and asks it nothing yet. The instance's role comes last,

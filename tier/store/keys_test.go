@@ -242,29 +242,32 @@ func TestSourcesAreTakenInOrderAndNamed(t *testing.T) {
 		keysOf := func(source keySource) roleKeys {
 			return roleKeys{fmt.Sprintf("%x", source), testSecretKey, "token", time.Now().Add(time.Hour)}
 		}
-		// Each is added to those before it, and comes before them.
-		for _, c := range []struct {
-			source    keySource
-			onlyMinio bool
-			offer     func(roleKeys)
-		}{
-			{fromContainer, false, func(k roleKeys) { inContainer(t, &role{latest: k}) }},
-			{fromMinioClient, true, func(k roleKeys) {
+		offer := map[keySource]func(roleKeys){
+			fromContainer: func(k roleKeys) { inContainer(t, &role{latest: k}) },
+			fromMinioClient: func(k roleKeys) {
 				t.Setenv("MINIO_SHARED_CREDENTIALS_FILE", save(t, fmt.Appendf(nil,
 					`{"version":"10","aliases":{"s3":{"accessKey":%q,"secretKey":%q,"api":"s3v4"}}}`, k.AccessKeyID, k.SecretAccessKey)))
-			}},
-			{fromProfile, false, func(k roleKeys) { t.Setenv("AWS_SHARED_CREDENTIALS_FILE", save(t, profileOf(k))) }},
-			{fromWebIdentity, false, func(k roleKeys) { withWebIdentity(t, func(w http.ResponseWriter, _ *http.Request) { assumed(w, k) }) }},
-			{fromMinioEnv, true, func(k roleKeys) {
+			},
+			fromProfile:     func(k roleKeys) { t.Setenv("AWS_SHARED_CREDENTIALS_FILE", save(t, profileOf(k))) },
+			fromWebIdentity: func(k roleKeys) { withWebIdentity(t, func(w http.ResponseWriter, _ *http.Request) { assumed(w, k) }) },
+			fromMinioEnv: func(k roleKeys) {
 				t.Setenv("MINIO_ROOT_USER", k.AccessKeyID)
 				t.Setenv("MINIO_ROOT_PASSWORD", k.SecretAccessKey)
-			}},
-			{fromEnvironment, false, func(k roleKeys) {
+			},
+			fromEnvironment: func(k roleKeys) {
 				t.Setenv("AWS_ACCESS_KEY_ID", k.AccessKeyID)
 				t.Setenv("AWS_SECRET_ACCESS_KEY", k.SecretAccessKey)
-			}},
-		} {
-			c.offer(keysOf(c.source))
+				if scheme == "minio" { // It has no need of Amazon's files then.
+					t.Setenv("AWS_PROFILE", "absent")
+				}
+			},
+		}
+		// Each is added to those before it, and comes before them.
+		for _, source := range map[string][]keySource{
+			"s3":    {fromContainer, fromMinioClient, fromProfile, fromWebIdentity, fromMinioEnv, fromEnvironment},
+			"minio": {fromContainer, fromWebIdentity, fromMinioClient, fromProfile, fromMinioEnv, fromEnvironment},
+		}[scheme] {
+			offer[source](keysOf(source))
 			b, s, log := openKeyless(t, scheme)
 			var signature atomic.Value
 			s.inject(func(w http.ResponseWriter, r *http.Request, store http.Handler) {
@@ -272,10 +275,10 @@ func TestSourcesAreTakenInOrderAndNamed(t *testing.T) {
 				store.ServeHTTP(w, r)
 			})
 			must(t, b.Probe(t.Context()))
-			want := scheme == "minio" || !c.onlyMinio
-			signed, named := strings.Contains(signature.Load().(string), keysOf(c.source).AccessKeyID), strings.Contains(log.lines()[0], string(c.source))
+			want := scheme == "minio" || source != fromMinioClient && source != fromMinioEnv
+			signed, named := strings.Contains(signature.Load().(string), keysOf(source).AccessKeyID), strings.Contains(log.lines()[0], string(source))
 			if signed != want || named != want {
-				t.Errorf("offered keys from %s: signed with them %t, and logged %q", c.source, signed, log.lines())
+				t.Errorf("offered keys from %s: signed with them %t, and logged %q", source, signed, log.lines())
 			}
 		}
 	})
