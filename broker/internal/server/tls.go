@@ -48,7 +48,8 @@ type tlsConn struct {
 // A wire is the connection below TLS.
 type wire struct {
 	net.Conn
-	// credit is how much more may be read, or unmetered. It is the reader's.
+	// credit is how much more may be read, or unmetered. It changes only in a login, when
+	// the reader is the only writer.
 	credit int
 	// direct is set during the handshake, when there is one goroutine and no Flush.
 	direct bool
@@ -56,7 +57,7 @@ type wire struct {
 	// The reader writes too, when TLS has something to answer. That goes out with the
 	// next response.
 	mu     sync.Mutex
-	batch  *[batchBytes]byte // nil while nothing is unsent, or only what the reader wrote
+	batch  *[batchBytes]byte // nil in a login, and while little is unsent
 	unsent []byte
 }
 
@@ -103,7 +104,8 @@ func (w *wire) Write(p []byte) (int, error) {
 	if len(w.unsent) > 2*batchBytes {
 		return 0, errChatty
 	}
-	if w.batch == nil && len(w.unsent)+len(p) > recordOverhead {
+	// A stranger can have TLS answer it, and must get no more memory than it has sent bytes.
+	if w.batch == nil && w.credit == unmetered && len(w.unsent)+len(p) > recordOverhead {
 		w.batch = batches.Get().(*[batchBytes]byte)
 		w.unsent = append(w.batch[:0], w.unsent...)
 	}
