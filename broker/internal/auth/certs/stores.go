@@ -65,7 +65,7 @@ func (c Config) parseKeyStore(content []byte) (*identity, error) {
 	if err != nil {
 		return nil, explain(content, err, "ssl.keystore.password")
 	}
-	return newIdentity(key, append(rest, first))
+	return newIdentity(key, slices.Insert(rest, 0, first))
 }
 
 func (c Config) parseTrustStore(content []byte) (*x509.CertPool, error) {
@@ -78,16 +78,31 @@ func (c Config) parseTrustStore(content []byte) (*x509.CertPool, error) {
 	trusted, err := pkcs12.DecodeTrustStore(content, c.TrustStore.Password)
 	if err != nil {
 		// One file often serves as both stores.
-		_, first, rest, notKeyStore := pkcs12.DecodeChain(content, c.TrustStore.Password)
+		key, first, rest, notKeyStore := pkcs12.DecodeChain(content, c.TrustStore.Password)
 		if notKeyStore != nil {
 			return nil, explain(content, err, "ssl.truststore.password")
 		}
-		return poolOf(append(rest, first)), nil
+		return keyStoreTrust(key, slices.Insert(rest, 0, first))
 	}
 	if len(trusted) == 0 {
 		return nil, errNoCertificate
 	}
 	return poolOf(trusted), nil
+}
+
+// keyStoreTrust leaves out the issuers of the key, as Java does: one may be a public
+// authority. The library does not say which certificates are marked as trusted, so an issuer
+// counts only if it is there twice: in the key's chain, and as an entry of its own.
+func keyStoreTrust(key crypto.PrivateKey, certs []*x509.Certificate) (*x509.CertPool, error) {
+	id, err := newIdentity(key, slices.Clone(certs))
+	if err != nil {
+		return nil, err
+	}
+	for _, issuer := range id.Certificate.Certificate[1:] {
+		at := slices.IndexFunc(certs, func(c *x509.Certificate) bool { return bytes.Equal(c.Raw, issuer) })
+		certs = slices.Delete(certs, at, at+1)
+	}
+	return poolOf(certs), nil
 }
 
 // explain says why content did not open as PKCS#12.

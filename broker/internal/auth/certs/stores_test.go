@@ -84,7 +84,7 @@ func TestStoresAsOpenSSLWritesThem(t *testing.T) {
 	for _, flags := range []string{"", "-keypbe PBE-SHA1-3DES -certpbe PBE-SHA1-3DES -macalg sha1"} {
 		openssl(append(strings.Fields("pkcs12 -export -inkey key.pem -in chain.pem -certfile root.pem -out both.p12 "+flags), "-passout", "pass:"+password)...)
 		store := Store{filepath.Join(dir, "both.p12"), password}
-		f.expectWorks(t, "pkcs12 "+flags, Config{KeyStore: store, TrustStore: store})
+		f.expectWorks(t, "pkcs12 "+flags, Config{KeyStore: store})
 	}
 	openssl("pkcs12", "-export", "-nokeys", "-in", "root.pem", "-out", "trust.p12", "-passout", "pass:"+password)
 	if _, err := OpenClient(Config{TrustStore: Store{filepath.Join(dir, "trust.p12"), password}}, nil); !strings.Contains(fmt.Sprint(err), "not marked as trusted; write it again with keytool, or as PEM") {
@@ -97,7 +97,7 @@ func TestStoresAsKeytoolWritesThem(t *testing.T) {
 	f, dir := newFamily(t), t.TempDir()
 	keytool := tool(t, "keytool", dir)
 	f.writeTo(t, dir)
-	source, err := pkcs12.Modern2023.Encode(f.leaf.key, f.leaf.cert, []*x509.Certificate{f.middle.cert}, password)
+	source, err := pkcs12.Modern2023.Encode(f.leaf.key, f.leaf.cert, []*x509.Certificate{f.middle.cert, f.root.cert}, password)
 	must(t, err)
 	for _, store := range []string{"keys.p12", "trust.p12"} {
 		keytool("-importcert", "-noprompt", "-alias", "root", "-file", "root.pem", "-keystore", store, "-storepass", password)
@@ -108,9 +108,34 @@ func TestStoresAsKeytoolWritesThem(t *testing.T) {
 	store := func(name string) Store { return Store{filepath.Join(dir, name), password} }
 	f.expectWorks(t, "two stores", Config{KeyStore: store("keys.p12"), TrustStore: store("trust.p12")})
 	f.expectWorks(t, "one for both", Config{KeyStore: store("keys.p12"), TrustStore: store("keys.p12")})
+	expectTrust(t, store("keys.p12"), f.leaf, f.root)
 	if _, err := OpenServer(Config{KeyStore: store("keys.jks")}, nil); !strings.Contains(fmt.Sprint(err), "keytool -importkeystore") {
 		t.Errorf("JKS: %v", err)
 	}
+}
+
+func expectTrust(t *testing.T, store Store, want ...*issued) {
+	t.Helper()
+	s, err := OpenClient(Config{TrustStore: store}, nil)
+	must(t, err)
+	pool := x509.NewCertPool()
+	for _, i := range want {
+		pool.AddCert(i.cert)
+	}
+	if !s.Client().RootCAs.Equal(pool) {
+		t.Errorf("the store does not trust exactly those %d certificates", len(want))
+	}
+}
+
+func TestAKeyStoreDoesNotTrustTheIssuersOfItsKey(t *testing.T) {
+	f := newFamily(t)
+	store := func(others ...*x509.Certificate) Store {
+		content, err := pkcs12.Modern2023.Encode(f.leaf.key, f.leaf.cert, others, password)
+		must(t, err)
+		return Store{file(t, string(content)), password}
+	}
+	expectTrust(t, store(f.middle.cert, f.root.cert), f.leaf)
+	expectTrust(t, store(f.middle.cert, f.root.cert, f.root.cert), f.leaf, f.root)
 }
 
 func TestEachFaultNamesItsSettingAndNoSecret(t *testing.T) {
