@@ -251,6 +251,7 @@ func (m metered) aRealClientGetsEverythingWithinItsQuotas(t *testing.T, topic st
 }
 
 func TestFollowersHaveNoQuota(t *testing.T) {
+	harness.OnlyFull(t)
 	c := harness.StartCluster(t, harness.ClusterSpec{})
 	limitTo(t, &c.Endpoint, consumerRate, 1, forEachClientID)
 	// A broker that knows the topic knows the quota, which is older.
