@@ -166,6 +166,14 @@ func TestATokenNamesTheUserAndEndsTheSession(t *testing.T) {
 	}
 }
 
+func TestSubjectsThatDifferInSpacesAreDifferentUsers(t *testing.T) {
+	for _, subject := range []string{" admin", "admin\n", "admin\u00a0", "\u3000admin"} {
+		if user, _, err := oauthConfig("").accept(payload(t, changes{"sub": subject}), time.Now()); user != subject {
+			t.Errorf("%q is the user %q: %v", subject, user, err)
+		}
+	}
+}
+
 func TestOnlyTheProvidersSignatureCounts(t *testing.T) {
 	rsaKey, err := rsa.GenerateKey(rand.Reader, 2048)
 	check(t, err)

@@ -92,6 +92,15 @@ func TestFirstMessagesAreAnsweredAsByKafka(t *testing.T) {
 	}
 }
 
+func TestAScramClientCannotMakeTheBrokerHoldMuch(t *testing.T) {
+	s, most := passwordServer(t, map[string]string{"admin": "secret"}), strings.Repeat("n", maxNonceBytes)
+	for rest, want := range map[string]bool{most: true, most + "n": false, "abc,x=" + most: false} {
+		if _, _, err := start(t, s, ScramSHA256).Step(t.Context(), []byte("n,,n=admin,r="+rest)); (err == nil) != want {
+			t.Errorf("with %d bytes after the name, the error is %v", len(rest), err)
+		}
+	}
+}
+
 // Each last message here is signed with the right password.
 func TestTheLastScramMessageMustBelongToItsExchange(t *testing.T) {
 	s := passwordServer(t, map[string]string{"admin": "secret"})

@@ -19,6 +19,10 @@ const (
 	saslName   = `(?:[^\x00=,]|=2C|=3D)+`
 	scramNonce = `[\x21-\x2b\x2d-\x7e]+`
 	scramExtra = `(?:,[A-Za-z]+=[^\x00,]+)*`
+
+	// maxNonceBytes bounds a client's nonce and extensions together. The broker holds
+	// them several times over for a client that has yet to prove anything.
+	maxNonceBytes = 512
 )
 
 var (
@@ -45,6 +49,9 @@ func (e *Exchange) scramFirst(_ context.Context, message string) (string, error)
 	header, actAs, bare, user, nonce, extensions := m[1], unescapeName(m[2]), m[3], unescapeName(m[4]), m[5], m[6]
 
 	// These come before the lookup, so that their words say nothing of who exists.
+	if len(nonce)+len(extensions) > maxNonceBytes {
+		return "", e.refuse(fmt.Sprintf("the SCRAM nonce and extensions have more than %d bytes", maxNonceBytes))
+	}
 	if actAs != "" && actAs != user {
 		return "", e.refuseProxy(user, actAs)
 	}

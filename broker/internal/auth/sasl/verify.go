@@ -121,10 +121,9 @@ func (c OAuthConfig) accept(payload []byte, now time.Time) (user string, expiry 
 	subject := cmp.Or(c.SubjectClaim, "sub")
 	err = cmp.Or(claim(all, subject, &user), claim(all, "iss", &issuer), claim(all, "aud", &audiences),
 		claim(all, "iat", &issued), claim(all, "nbf", &begins), claim(all, "exp", &expires))
-	user = strings.TrimSpace(user)
 	switch {
 	case err != nil:
-	case user == "":
+	case strings.TrimSpace(user) == "": // The name itself stays whole, or "admin " would be admin.
 		err = fmt.Errorf("the token names no user in its claim %q; see sasl.oauthbearer.sub.claim.name", subject)
 	case expires == nil || issued == nil:
 		err = errors.New(`the token lacks the claim "exp" or "iat"`)
