@@ -9,6 +9,7 @@ func TestMistakesAboutACLsUsersAndQuotasAreNamedBeforeAnyBrokerIsAsked(t *testin
 	for line, advice := range map[string]string{
 		"acl add --producer -t a":                         "name a principal",
 		"acl add User: --producer -t a":                   "name a principal",
+		"acl add system:till --deny -o read -t a":         `write "User:system:till"`,
 		"acl add billing -t a":                            "say what for",
 		"acl add billing --consumer":                      "name a resource",
 		"acl add billing --producer -g a":                 "--group is no part of that role",
@@ -35,6 +36,8 @@ func TestMistakesAboutACLsUsersAndQuotasAreNamedBeforeAnyBrokerIsAsked(t *testin
 		"quota set -u billing --consume 0":                "above 0",
 		"quota set -u billing --cold-read unlimited":      "'default' to remove",
 		"quota set -u * --produce 1MiB":                   "write --default-user",
+		"quota set -u User:* --produce 1MiB":              "write --default-user",
+		"quota delete -u User: --client-id a":             "--user is empty",
 		"quota delete --client-id a --default-client-id":  "either --client-id or --default-client-id",
 		"quota delete --user= --client-id the-rest-of-it": "--user is empty",
 	} {

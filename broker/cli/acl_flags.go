@@ -177,6 +177,8 @@ func checkEffective(a meta.ACL) error {
 	_, notAddress := netip.ParseAddr(a.Host)
 	_, notRange := netip.ParsePrefix(a.Host)
 	switch flag := "--" + a.Text().Resource; {
+	case !strings.HasPrefix(a.Principal, userPrefix):
+		return usagef("every client is a user, so an ACL for %q would never apply; for a user whose name has a colon, write %q", a.Principal, userPrefix+a.Principal)
 	case a.Host != meta.Wildcard && notAddress != nil && notRange != nil:
 		return usagef("--host takes an IP address or a range such as 10.0.0.0/8, not %q: brokers do not look names up", a.Host)
 	case a.Name != meta.Wildcard && strings.HasSuffix(a.Name, meta.Wildcard):

@@ -46,6 +46,7 @@ func (f *entityFlags) check(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
 		return usagef("unexpected argument %q; name a user with --user, or a client id with --client-id", args[0])
 	}
+	f.User.Name = strings.TrimPrefix(f.User.Name, userPrefix) // as an ACL has it
 	for flag, name := range map[string]meta.QuotaName{userEntity: f.User, clientEntity: f.ClientID} {
 		switch given := cmd.Flags().Changed(flag); {
 		case given && name.Default:
@@ -56,7 +57,6 @@ func (f *entityFlags) check(cmd *cobra.Command, args []string) error {
 			return usagef("for each one that has no quota of its own, write --default-%s", flag)
 		}
 	}
-	f.User.Name = strings.TrimPrefix(f.User.Name, userPrefix) // as an ACL has it
 	if *f == (entityFlags{}) {
 		return usagef("say whose quota: --user, --default-user, --client-id or --default-client-id")
 	}
