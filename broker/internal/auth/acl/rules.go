@@ -37,18 +37,26 @@ type rule struct {
 // newRule takes the wildcard, an address or a range as the host. Anything else matches
 // no client, as in Kafka, which looks up no names.
 func newRule(a meta.ACL) rule {
-	r := rule{principal: auth.Principal(a.Principal), anyHost: a.Host == meta.Wildcard}
-	if addr := parseAddr(a.Host); addr.IsValid() {
-		r.hosts = netip.PrefixFrom(addr, addr.BitLen())
-	} else {
-		r.hosts, _ = netip.ParsePrefix(a.Host)
-	}
+	r := rule{principal: auth.Principal(a.Principal), anyHost: a.Host == meta.Wildcard, hosts: parseHosts(a.Host)}
 	if a.Permission == kmsg.ACLPermissionTypeAllow {
 		r.allow = named(a.Operation) | implied(a.Operation)
 	} else {
 		r.deny = named(a.Operation)
 	}
 	return r
+}
+
+// parseHosts reads an address or a range. Clients of IPv4 have addresses of that family,
+// so a range of them in IPv6's notation is put into it too.
+func parseHosts(text string) netip.Prefix {
+	if addr := parseAddr(text); addr.IsValid() {
+		return netip.PrefixFrom(addr, addr.BitLen())
+	}
+	hosts, _ := netip.ParsePrefix(text)
+	if first := hosts.Masked().Addr(); first.Is4In6() {
+		return netip.PrefixFrom(first.Unmap(), hosts.Bits()-(128-32))
+	}
+	return hosts
 }
 
 // parseAddr gives the same value for every spelling of an address, and zero for other text.
