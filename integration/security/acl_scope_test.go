@@ -20,6 +20,7 @@ func TestWhatAnACLReaches(t *testing.T) {
 		"no internal topic":                     (*scene).checkInternalTopicsTakeNoWrites,
 		"a pattern's visible topics":            (*scene).checkPatternsFollowACLs,
 		"open connections, as soon as it moves": (*scene).checkChangesTakeEffectAtOnce,
+		"no topic that its client may not see":  (*scene).checkDeletionHidesTheUnseen,
 	} {
 		t.Run(name, func(t *testing.T) { test(g.stage(t).scene(0)) })
 	}
@@ -123,4 +124,14 @@ func (s *scene) checkChangesTakeEffectAtOnce() {
 		}
 		return nil
 	})
+}
+
+// Delete implies Describe, but a denial outranks that.
+func (s *scene) checkDeletionHidesTheUnseen() {
+	s.revokeAll()
+	s.as(&kmsg.CreateACLsRequest{Version: 1, Creations: []kmsg.CreateACLsRequestCreation{
+		s.acl("entitled", kmsg.ACLPermissionTypeAllow, onTopic(opDelete)), s.acl("entitled", kmsg.ACLPermissionTypeDeny, onTopic(opDescribe)),
+	}})
+	s.version = 6
+	s.expectRefused(aclCase{request: deleteByName, reveals: theTopicID}, s.entitled, "Delete alone", onTopic(opDescribe))
 }

@@ -20,11 +20,15 @@ import (
 // refuses to move any. The plan that kafka-reassign-partitions prints for a
 // rollback names each replica's log dir, and cannot be executed without this.
 func (c *call) alterReplicaLogDirs(ctx context.Context, req *kmsg.AlterReplicaLogDirsRequest, resp *kmsg.AlterReplicaLogDirsResponse) {
-	denied := c.client.Check(acl.Alter, acl.Cluster)
-	im, disks := c.recentImage(ctx), c.replicas.Disks()
+	var im *meta.Image
+	var disks []tier.Disk
 	homes := make(map[topicPartition]string)
-	for _, r := range c.replicas.Reports() {
-		homes[topicPartition{r.Topic, r.Index}] = r.Dir
+	denied := c.client.Check(acl.Alter, acl.Cluster)
+	if denied == nil { // Otherwise no dir is known, and nothing is looked up.
+		im, disks = c.recentImage(ctx), c.replicas.Disks()
+		for _, r := range c.replicas.Reports() {
+			homes[topicPartition{r.Topic, r.Index}] = r.Dir
+		}
 	}
 	for _, dir := range req.Dirs {
 		path := filepath.Clean(dir.Dir)

@@ -52,7 +52,12 @@ func (c *call) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsRequest, 
 // disclose adds the id to a name, or the name to an id, for a client that may know it.
 func (c *call) disclose(im *meta.Image, ref topicRef) topicRef {
 	t, err := ref.find(im)
-	if err == nil && (c.mayTopicOrCluster(acl.Delete, t.Name) || !ref.named && c.sees(t.Name)) {
+	if err != nil {
+		return ref
+	}
+	// A refusal by name carries no id, or it would show that the topic exists.
+	sees, deletes := c.sees(t.Name), c.client.May(acl.Delete, acl.Topic(t.Name))
+	if c.client.May(acl.Delete, acl.Cluster) || sees && deletes || !ref.named && (sees || deletes) {
 		return newTopicRef(&t.Name, t.ID)
 	}
 	return ref
