@@ -9,9 +9,9 @@ import (
 
 // A Client is the sender of a request. The zero value may do everything.
 type Client struct {
-	judge     *Authorizer // nil if no ACL binds the client
-	principal auth.Principal
-	addr      netip.Addr
+	judge *Authorizer // nil if no ACL binds the client
+	subject
+	addr netip.Addr
 }
 
 // Client returns the client that has logged in as principal from the address host.
@@ -19,7 +19,7 @@ func (a *Authorizer) Client(principal auth.Principal, host string) Client {
 	if a == nil || a.superUsers[principal] {
 		return Client{}
 	}
-	return Client{a, principal, parseAddr(host)}
+	return Client{a, subjectOf(principal), parseAddr(host)}
 }
 
 func (c Client) rights(r Resource) operations {

@@ -84,7 +84,7 @@ func crowded(n int) rig {
 		acls[i] = onTopic(allow, Write, literal, fmt.Sprintf("team-%d.orders", i))
 		switch a := &acls[i]; i % 3 {
 		case 1:
-			a.Principal, a.Pattern, a.Name = string(everyone), prefixed, fmt.Sprintf("team-%d.", i)
+			a.Principal, a.Pattern, a.Name = string(everyone.principal), prefixed, fmt.Sprintf("team-%d.", i)
 		case 2:
 			a.Principal, a.Host = fmt.Sprint("User:app-", i), "10.0.0.0/8"
 		}

@@ -2,6 +2,7 @@ package acl
 
 import (
 	"cmp"
+	"hash/maphash"
 	"net/netip"
 	"slices"
 	"sort"
@@ -12,8 +13,19 @@ import (
 	"github.com/firn/firn/broker/internal/meta"
 )
 
-// everyone is the principal that stands for all.
-const everyone auth.Principal = "User:*"
+// A subject is a principal with its hash. Principals begin alike, so a search by their
+// text would be most of a check's time.
+type subject struct {
+	hash      uint64
+	principal auth.Principal
+}
+
+var subjectSeed = maphash.MakeSeed()
+
+func subjectOf(p auth.Principal) subject { return subject{maphash.String(subjectSeed, string(p)), p} }
+
+// everyone stands for all principals.
+var everyone = subjectOf("User:*")
 
 // A verdict is what some ACLs say to a client.
 type verdict struct {
@@ -28,7 +40,7 @@ func (v verdict) and(w verdict) verdict {
 
 // A rule is an ACL without its pattern.
 type rule struct {
-	principal   auth.Principal
+	subject
 	anyHost     bool
 	hosts       netip.Prefix
 	allow, deny operations
@@ -37,7 +49,7 @@ type rule struct {
 // newRule takes the wildcard, an address or a range as the host. Anything else matches
 // no client, as in Kafka, which looks up no names.
 func newRule(a meta.ACL) rule {
-	r := rule{principal: auth.Principal(a.Principal), anyHost: a.Host == meta.Wildcard, hosts: parseHosts(a.Host)}
+	r := rule{subject: subjectOf(auth.Principal(a.Principal)), anyHost: a.Host == meta.Wildcard, hosts: parseHosts(a.Host)}
 	if a.Permission == kmsg.ACLPermissionTypeAllow {
 		r.allow = named(a.Operation) | implied(a.Operation)
 	} else {
@@ -65,7 +77,7 @@ func parseAddr(text string) netip.Addr {
 	return addr.Unmap().WithZone("")
 }
 
-// rules are those of one pattern, in order of principal. Two are equal if their ACLs
+// rules are those of one pattern, in order of hash. Two are equal if their ACLs
 // differ only in how they spell a host.
 type rules []rule
 
@@ -84,7 +96,7 @@ func (rs rules) changed(changes map[rule]int) rules {
 			next = append(next, r)
 		}
 	}
-	slices.SortFunc(next, func(a, b rule) int { return cmp.Compare(a.principal, b.principal) })
+	slices.SortFunc(next, func(a, b rule) int { return cmp.Compare(a.hash, b.hash) })
 	return next
 }
 
@@ -93,10 +105,10 @@ func (rs rules) on(c *Client) verdict {
 		return verdict{}
 	}
 	v := verdict{governed: true}
-	for _, principal := range [...]auth.Principal{c.principal, everyone} {
-		i := sort.Search(len(rs), func(i int) bool { return rs[i].principal >= principal })
-		for ; i < len(rs) && rs[i].principal == principal; i++ {
-			if r := &rs[i]; r.anyHost || r.hosts.Contains(c.addr) {
+	for _, s := range [...]subject{c.subject, everyone} {
+		i := sort.Search(len(rs), func(i int) bool { return rs[i].hash >= s.hash })
+		for ; i < len(rs) && rs[i].hash == s.hash; i++ {
+			if r := &rs[i]; r.principal == s.principal && (r.anyHost || r.hosts.Contains(c.addr)) {
 				v.allow, v.deny = v.allow|r.allow, v.deny|r.deny
 			}
 		}
