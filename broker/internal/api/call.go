@@ -56,7 +56,7 @@ type call struct {
 func (h *Handler) newCall(req server.Request) *call {
 	return &call{
 		Handler: h, header: req.Header, listener: req.Listener, host: req.Host,
-		principal: req.Principal, client: h.access.Client(req.Principal, req.Host),
+		principal: req.Principal, client: h.access.Recall(req.Memo, req.Principal, req.Host),
 		reserve: req.Hold, resp: req.Body.ResponseKind(),
 	}
 }

@@ -20,7 +20,7 @@ const partitionBytes = 40
 // fetch holds all but followers to their quotas.
 func (h *Handler) fetch(ctx context.Context, r server.Request) (server.Answer, error) {
 	req := r.Body.(*kmsg.FetchRequest)
-	caller := fetch.Caller{Principal: r.Principal, Access: h.access.Client(r.Principal, r.Host)}
+	caller := fetch.Caller{Principal: r.Principal, Access: h.access.Recall(r.Memo, r.Principal, r.Host)}
 	if !fetch.Replicates(caller.Access, req) {
 		caller.Grant = h.quotas.Admit(payer(r))
 	}

@@ -37,7 +37,7 @@ const (
 // and the pause follows.
 func (h *Handler) produce(ctx context.Context, r server.Request) (server.Answer, error) {
 	req := r.Body.(*kmsg.ProduceRequest)
-	client := h.access.Client(r.Principal, r.Host)
+	client := h.access.Recall(r.Memo, r.Principal, r.Host)
 	refusal := checkProduce(client, req)
 	keepLastBatches(req)
 	a := newProduced(req)

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/auth"
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/protocol"
 )
@@ -40,6 +41,7 @@ type connection struct {
 	tls      *tlsConn // on top of that; nil without TLS
 	guard    *guard   // nil unless the listener is secured
 	session  session
+	memo     acl.Memo
 	listener string
 	host     string
 	ip       netip.Addr
@@ -231,7 +233,7 @@ func (c *connection) decode(frame []byte) (req Request, err error) {
 	}
 	e, err := c.server.table.Open(frame, extra)
 	req = Request{
-		Header: e.Header, Listener: c.listener, Host: c.host, Principal: c.session.principal, Broker: c.broker,
+		Header: e.Header, Listener: c.listener, Host: c.host, Principal: c.session.principal, Memo: &c.memo, Broker: c.broker,
 		Size: len(frame), Partitions: e.Partitions, Hold: c.hold, Flush: c.in.beforeWait,
 	}
 	switch {

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/firn/firn/broker/internal/auth"
+	"github.com/firn/firn/broker/internal/auth/acl"
 	"github.com/firn/firn/protocol"
 )
 
@@ -33,6 +34,8 @@ type Request struct {
 	// Principal is who the client has shown itself to be, or else [auth.Anonymous]. It is
 	// empty for an ApiVersions before the login, the only request that comes so early.
 	Principal auth.Principal
+	// Memo lasts as long as the connection, for the Handler's authorizer.
+	Memo *acl.Memo
 	// Broker is set if the client says that it is another broker, on the inter-broker
 	// listener, and its principal may be one.
 	Broker bool

@@ -7,7 +7,7 @@
 //   - A resource that no ACL's pattern matches, whatever the principal, is open to all
 //     under allow.everyone.if.no.acl.found.
 //
-// While the ACLs stay the same, a check takes no lock and allocates nothing.
+// While the ACLs stay the same, a check shares no lock with other clients and allocates nothing.
 package acl
 
 import (

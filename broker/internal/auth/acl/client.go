@@ -11,7 +11,8 @@ import (
 type Client struct {
 	judge *Authorizer // nil if no ACL binds the client
 	subject
-	addr netip.Addr
+	addr   netip.Addr
+	recent *recent // nil unless it comes from a Memo
 }
 
 // Client returns the client that has logged in as principal from the address host.
@@ -19,14 +20,14 @@ func (a *Authorizer) Client(principal auth.Principal, host string) Client {
 	if a == nil || a.superUsers[principal] {
 		return Client{}
 	}
-	return Client{a, subjectOf(principal), parseAddr(host)}
+	return Client{judge: a, subject: subjectOf(principal), addr: parseAddr(host)}
 }
 
 func (c Client) rights(r Resource) operations {
 	if c.judge == nil {
 		return allOperations
 	}
-	return c.judge.rights(c.judge.current().on(&c, r))
+	return c.judge.rights(c.recent.on(c.judge.current(), &c, r))
 }
 
 // May reports whether the client may do op to r, and records nothing. It is for what

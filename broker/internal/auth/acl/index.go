@@ -10,6 +10,7 @@ import (
 // and its principal. It never changes.
 type index struct {
 	source *meta.ACLs
+	serial uint64 // one more than its predecessor's
 	kinds  [len(kinds)]struct {
 		wildcard rules
 		names    *node
@@ -51,6 +52,7 @@ func (x index) following(source *meta.ACLs) *index {
 		}
 	}
 	x.source = source
+	x.serial++
 	return &x
 }
 
