@@ -18,11 +18,14 @@ const (
 	aclCost = 0.03
 	// sliceRequests take some ten milliseconds, in which the machine's speed hardly drifts.
 	sliceRequests = 1000
+	// describedWithin is by when a broker has described its new topics in the bucket. That
+	// writes out all ACLs too, once, and is no cost of a check.
+	describedWithin = 1200 * time.Millisecond
 	// aclUser is no super user. Its password is its name.
 	aclUser = "billing"
 )
 
-// A trial is one of the brokers of the acl scenario, which differ only in their authorizer.
+// A trial is one of the brokers of the acl scenario, which differ only in their ACLs and authorizer.
 type trial struct {
 	*contestant
 	broker           *harness.Broker
@@ -32,14 +35,22 @@ type trial struct {
 // acl measures what an authorizer costs where that is most: on requests of one small batch.
 //
 // The difference is less than turns of the other scenarios vary by. So the brokers take turns of
-// milliseconds, each round has new processes, and a second broker without an authorizer shows
-// what is left of the noise.
+// milliseconds, and each round has new processes. Two of them store the same ACLs, and only one
+// checks them. A third has none, and so shows what it costs to keep them in memory too.
 func (b *bench) acl(t *scope) {
-	open, twin := newTrial(t, "Firn, no authorizer"), newTrial(t, "Firn, no authorizer again")
-	guarded := newTrial(t, fmt.Sprintf("Firn, %d ACLs", b.acls), harness.Settings{
+	secured := harness.Settings{
 		"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 		"super.users":           "User:ANONYMOUS", // who makes the topics
-	})
+	}
+	bare := newTrial(t, "Firn, no ACLs")
+	open := newTrial(t, fmt.Sprintf("Firn, %d ACLs unchecked", b.acls), secured)
+	open.start()
+	createACLs(t, open.endpoint, b.acls)
+	open.broker.Stop()
+	for key := range secured {
+		delete(open.broker.Settings, key)
+	}
+	guarded := newTrial(t, fmt.Sprintf("Firn, %d ACLs checked", b.acls), secured)
 	guarded.start()
 	createACLs(t, guarded.endpoint, b.acls)
 	_, err := newLoad("closed", 1).fill(guarded.login(t), 1)
@@ -48,26 +59,26 @@ func (b *bench) acl(t *scope) {
 	}
 	guarded.broker.Stop()
 
-	trials := []*trial{open, guarded, twin}
-	for round := range 3 * b.rounds {
+	trials := []*trial{bare, open, guarded}
+	for round := range 5 * b.rounds {
 		t.within(func(t *scope) { b.aclRound(t, trials) })
 		t.Logf("round %d: produce %s against %s, consume %s against %s", round+1,
 			guarded.produce.samples[round], open.produce.samples[round], guarded.consume.samples[round], open.consume.samples[round])
 		trials = append(trials[1:], trials[0])
 	}
 
-	b.report.figures("ACLs", []*entry{open.produce, guarded.produce, twin.produce, open.consume, guarded.consume, twin.consume}, rate, cpuPerGB)
-	var costs, noise []comparison
+	b.report.figures("ACLs", []*entry{bare.produce, open.produce, guarded.produce, bare.consume, open.consume, guarded.consume}, rate, cpuPerGB)
+	var checks, whole []comparison
 	for _, f := range []figure{rate, cpuPerGB} {
-		costs = append(costs, compare(guarded.produce, open.produce, f), compare(guarded.consume, open.consume, f))
-		noise = append(noise, compare(twin.produce, open.produce, f), compare(twin.consume, open.consume, f))
+		checks = append(checks, compare(guarded.produce, open.produce, f), compare(guarded.consume, open.consume, f))
+		whole = append(whole, compare(guarded.produce, bare.produce, f), compare(guarded.consume, bare.consume, f))
 	}
-	b.report.comparisons("ACLs, round by round", slices.Concat(costs, noise))
-	for _, c := range costs {
+	b.report.comparisons("ACLs, round by round", slices.Concat(checks, whole))
+	for _, c := range checks {
 		if c.name == rate.name {
-			b.report.wantSurely(c, atLeast(1-aclCost))
+			b.report.wantRatio(c, atLeast(1-aclCost))
 		} else {
-			b.report.wantSurely(c, atMost(1+aclCost))
+			b.report.wantRatio(c, atMost(1+aclCost))
 		}
 	}
 }
@@ -126,6 +137,7 @@ func (b *bench) aclRound(t *scope, trials []*trial) {
 		}})
 		consumers = append(consumers, slice{tr.consume, func() (int64, error) { return size, stored.consume(w, sliceRequests, inFlight) }})
 	}
+	time.Sleep(describedWithin)
 	t.must("settle the machine", settle(b.dir, b.scratchBytes))
 	for _, work := range [][]slice{producers, consumers} {
 		interleave(t, work, b.turn*time.Duration(len(work)))

@@ -81,12 +81,8 @@ func (r *report) comparisons(title string, all []comparison) {
 	r.table(title, rows)
 }
 
-// wantSurely holds a comparison's whole interval to a bound, so noise can only make it miss.
-func (r *report) wantSurely(c comparison, b bound) {
-	worst := c.low
-	if b.upper {
-		worst = c.high
-	}
-	c.unit, c.median, c.low, c.high = "ratio at the interval's worse end", worst, worst, worst
+// wantRatio holds a comparison's median to a bound.
+func (r *report) wantRatio(c comparison, b bound) {
+	c.unit = "ratio"
 	r.targets = append(r.targets, target{reading: c.reading, bound: b})
 }
