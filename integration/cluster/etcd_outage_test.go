@@ -16,11 +16,12 @@ func TestEtcdLosingItsLeaderMovesNoPartition(t *testing.T) {
 		name       string
 		lose, mend func(*harness.EtcdMember)
 	}{
-		{"frozen", (*harness.EtcdMember).Freeze, (*harness.EtcdMember).Thaw},
 		{"killed", (*harness.EtcdMember).Kill, func(m *harness.EtcdMember) { m.Start(t) }},
 		{"stopped", func(m *harness.EtcdMember) { m.Stop(t) }, func(m *harness.EtcdMember) { m.Start(t) }},
+		// Last, since a leader that thaws may revoke leases before it learns that it is deposed.
+		{"frozen", (*harness.EtcdMember).Freeze, (*harness.EtcdMember).Thaw},
 	}
-	for _, loss := range losses[:harness.Size(1, len(losses))] {
+	for _, loss := range losses[len(losses)-harness.Size(1, len(losses)):] {
 		t.Logf("etcd's leader is %s", loss.name)
 		expectUnmoved, old := r.noteRoles("orders"), r.Etcd.Leader(t)
 		loss.lose(old)
