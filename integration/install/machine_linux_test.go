@@ -75,7 +75,8 @@ func (m *machine) serve(line string) {
 	cmd := m.command(line)
 	cmd.SysProcAttr.Setpgid = true
 	m.server = harness.Spawn(m.t, cmd)
-	for !strings.Contains(m.server.Stdout(), " is ready") {
+	ready := regexp.MustCompile(`(Firn|The cluster) is ready`) // not the first of a cluster's brokers
+	for !ready.MatchString(m.server.Stdout()) {
 		if !m.server.Running() {
 			m.t.Fatalf("%s has ended:\n%s%s", line, m.server.Stdout(), m.server.Stderr())
 		}
