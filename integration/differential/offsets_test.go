@@ -90,13 +90,19 @@ func (h *history) commitOf(who identity) *kmsg.OffsetCommitRequest {
 		Group: who.group, MemberID: who.member, InstanceID: who.instance, Generation: who.generation,
 		RetentionTimeMillis: mostly[int64](h, -1, 86_400_000),
 	}
+	// An outsider's commit that stores nothing leaves a new, empty group in Kafka's memory,
+	// which shows only after some later write. So only members exceed the limit.
+	longest := 4097
+	if who.generation < 0 {
+		longest = 4096
+	}
 	all, _ := h.selections()
 	for _, s := range all {
 		t := kmsg.OffsetCommitRequestTopic{Topic: s.name, TopicID: s.id}
 		for _, p := range s.chosen {
 			t.Partitions = append(t.Partitions, kmsg.OffsetCommitRequestTopicPartition{
 				Partition: p.index, Offset: h.offsetIn(p), LeaderEpoch: h.epochOf(p), Timestamp: -1,
-				Metadata: mostly(h, pick(h, nil, new(""), new("note")), new(strings.Repeat("m", 4096)), new(strings.Repeat("m", 4097)), new(strings.Repeat("ï", 4096))),
+				Metadata: mostly(h, pick(h, nil, new(""), new("note")), new(strings.Repeat("m", 4096)), new(strings.Repeat("m", longest)), new(strings.Repeat("ï", 4096))),
 			})
 		}
 		req.Topics = append(req.Topics, t)
