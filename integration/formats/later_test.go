@@ -120,7 +120,7 @@ func TestEtcdInALaterFormatStopsTheStartUntouched(t *testing.T) {
 		expect(s, "etcd's revision", s.dumpEtcd().Revision, before.Revision)
 	}
 	keys := s.dumpEtcd().Keys
-	put("cluster", string(raiseText(keys["cluster"].Value)))
+	put("cluster", string(raiseText(raiseText(keys["cluster"].Value)))) // The next is that of a restored cluster.
 	expectRefusal()
 
 	// The version is still named as the cause if no other value can be read.

@@ -41,7 +41,7 @@ func TestNewerFormatIsRefused(t *testing.T) {
 	t.Parallel()
 	etcd := startExternal(t)
 	running := connect(t, dialing(etcd.addr))
-	_, err := etcd.Put(t.Context(), "/firn/cluster", `{"version":2}`)
+	_, err := etcd.Put(t.Context(), "/firn/cluster", `{"version":3}`)
 	check(t, err)
 	<-running.Done()
 	wantError(t, running.Err(), "run a newer Firn")

@@ -50,7 +50,7 @@ func (im *Image) Apply(events []Event, revision int64) (*Image, error) {
 
 func phaseOf(dir string) int {
 	switch dir {
-	case clusterKey:
+	case clusterKey, restoreKey:
 		return 0
 	case partitionsDir:
 		return 2
@@ -136,6 +136,8 @@ func (b *builder) apply(dir, rest string, e Event) (err error) {
 	switch dir {
 	case clusterKey:
 		return b.applyCluster(e)
+	case restoreKey:
+		return b.applyRestore(e)
 	case catalogKey:
 		b.CatalogRevision = e.Revision
 	case controllerKey:

@@ -54,7 +54,7 @@ func (b *builder) latest(id int32, start int64) bool {
 
 func (b *builder) setState(p *Partition, v stateValue) {
 	p.Replicas, p.Move, p.Epoch, p.ISR, p.Electable = v.Replicas, v.Move, v.Epoch, v.ISR, v.Electable
-	p.Leader, p.leaderStart = NoLeader, 0
+	p.Former, p.Leader, p.leaderStart = v.Former, NoLeader, 0
 	if v.Leader != nil {
 		p.leaderStart = v.Leader.Start
 		if b.latest(v.Leader.ID, v.Leader.Start) {

@@ -1,6 +1,9 @@
 package meta
 
-import "fmt"
+import (
+	"fmt"
+	"math"
+)
 
 // The generation lies above these many low bits, so that a restored cluster
 // outnumbers whatever its predecessor issued, recorded or not.
@@ -8,6 +11,9 @@ const (
 	epochBits      = 24
 	producerIDBits = 48
 )
+
+// MaxGeneration is the last whose leader epochs fit Kafka's 31 bits.
+const MaxGeneration = math.MaxInt32 >> epochBits
 
 // ProducerIDBlock is how many producer ids a broker reserves at a time.
 const ProducerIDBlock = 1000
@@ -18,10 +24,11 @@ type Cluster struct {
 	Generation int32  // 0 at creation; a restore from the bucket adds one
 }
 
-func (c Cluster) firstEpoch() int32 { return c.Generation << epochBits }
+// FirstEpoch is above every leader epoch of an earlier generation, and none of this one is below it.
+func (c Cluster) FirstEpoch() int32 { return c.Generation << epochBits }
 
 func (c Cluster) nextEpoch(epoch int32) (int32, error) {
-	next := max(epoch+1, c.firstEpoch())
+	next := max(epoch+1, c.FirstEpoch())
 	if next>>epochBits != c.Generation || epoch+1 < epoch {
 		return 0, fmt.Errorf("generation %d has no leader epoch after %d", c.Generation, epoch)
 	}
@@ -32,7 +39,7 @@ func (c Cluster) nextEpoch(epoch int32) (int32, error) {
 func CreateCluster() Change {
 	var c Change
 	c.require(clusterKey, 0)
-	c.put(clusterKey, clusterValue{Version: FormatVersion, ID: NewTopicID().String()})
+	c.put(clusterKey, clusterValue{Version: newClusterVersion, ID: NewTopicID().String()})
 	c.touchCatalog()
 	return c
 }

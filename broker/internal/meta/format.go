@@ -5,9 +5,13 @@ import (
 	"strconv"
 )
 
-// FormatVersion is the newest layout of keys and values that this build reads.
-// docs/metadata.md describes it.
-const FormatVersion = 1
+// The layouts of keys and values, which docs/metadata.md describes.
+const (
+	// FormatVersion is the newest that this build reads. Only a restored cluster has it.
+	FormatVersion = 2
+	// newClusterVersion lacks only what a restore writes, so earlier builds can join.
+	newClusterVersion = 1
+)
 
 // formatName is the layout's name among [Broker.Formats].
 const formatName = "metadata"
@@ -15,6 +19,7 @@ const formatName = "metadata"
 // Keys, and the first segments of keys.
 const (
 	clusterKey       = "cluster"
+	restoreKey       = "restore"
 	catalogKey       = "catalog"
 	controllerKey    = "controller"
 	producerIDsKey   = "producer-ids"
@@ -128,6 +133,7 @@ type placedValue struct {
 	Replicas [][]int32              `json:"replicas"`
 	ISR      [][]int32              `json:"isr"` // the first of each leads
 	Brokers  map[int32]processValue `json:"brokers"`
+	Former   [][]int32              `json:"former,omitempty"` // only from a restore
 }
 
 type processValue struct {
@@ -137,6 +143,9 @@ type processValue struct {
 
 func (v placedValue) state(i int) stateValue {
 	state := stateValue{Replicas: v.Replicas[i], Epoch: v.Epoch}
+	if i < len(v.Former) {
+		state.Former = v.Former[i]
+	}
 	for _, id := range v.ISR[i] {
 		state.ISR = append(state.ISR, Member{ID: id, Incarnation: v.Brokers[id].Incarnation})
 	}
@@ -153,6 +162,7 @@ type stateValue struct {
 	Epoch     int32        `json:"epoch"`
 	ISR       []Member     `json:"isr"`
 	Electable []Member     `json:"electable,omitempty"`
+	Former    []int32      `json:"former,omitempty"`
 }
 
 type leaderValue struct {

@@ -81,7 +81,7 @@ func TestStoredFormat(t *testing.T) {
 acls {}
 acls/topic/literal/orders/User:billing/%2A/read/allow {}
 acls/transactional-id/prefixed/a%2Fb%20%C3%A9/User:billing/10.0.0.0%2F8/all/deny {}
-brokers/1 {"incarnation":3,"start":3,"rack":"r","endpoints":{"PLAINTEXT":{"host":"h","port":9092}},"directories":["x","y"],"formats":{"manifest":1,"metadata":1}}
+brokers/1 {"incarnation":3,"start":3,"rack":"r","endpoints":{"PLAINTEXT":{"host":"h","port":9092}},"directories":["x","y"],"formats":{"manifest":1,"metadata":2}}
 catalog {}
 cluster {"version":1,"id":"c","generation":0}
 controller {"id":1}
@@ -123,7 +123,7 @@ func TestUnreadableKeys(t *testing.T) {
 		{"quotas/a", `{}`, "a user and a client id"},
 		{"users/a", `{"credentials":7}`, "users/a"},
 		{partitions + "/later/x", "later", ""},
-		{"cluster", `{"version":2,"id":7}`, "run a newer Firn"},
+		{"cluster", `{"version":3,"id":7}`, "run a newer Firn"},
 		{"brokers/x", `{}`, "brokers/x"},
 		{"topics/b", `{`, "topics/b"},
 		{"topics/b", `{"id":"AQAAAAAAAAAAAAAAAAAAAA","name":"b","partitions":1}`, "no placement"},

@@ -22,7 +22,8 @@ const NoBroker int32 = -1
 type Image struct {
 	Revision   int64
 	Cluster    Cluster
-	Controller int32 // NoBroker between two controllers
+	Restore    *Restore // nil unless this generation came from the bucket
+	Controller int32    // NoBroker between two controllers
 
 	// CatalogRevision is that of the last change to users, or to what a cluster
 	// description shows: topics, their replicas and settings, tombstones, ACLs and quotas.

@@ -47,11 +47,20 @@ func (p *Partition) Adding() []int32 { return p.Move.Adding() }
 func (p *Partition) Removing() []int32 { return p.Move.Removing() }
 
 // Target returns the replicas that p has once any reassignment is complete.
-func (p *Partition) Target() []int32 {
-	if p.Move != nil {
-		return p.Move.To
+func (p *Partition) Target() []int32 { return intended(nil, p.Replicas, p.Move) }
+
+// Intended returns the replicas that a restore should give p: its Target, unless it has
+// yet to regain those that it had before the last restore.
+func (p *Partition) Intended() []int32 { return intended(p.Former, p.Replicas, p.Move) }
+
+func intended(former, replicas []int32, move *Move) []int32 {
+	switch {
+	case former != nil:
+		return former
+	case move != nil:
+		return move.To
 	}
-	return p.Replicas
+	return replicas
 }
 
 // MinISR caps min.insync.replicas at the replicas that are not being added, so

@@ -24,6 +24,9 @@ type Partition struct {
 	Electable []Member // left an ISR that was then too small to commit more
 	Pointer   Pointer
 	LogStart  int64
+	// Former is the replicas that it had before a restore, whose brokers need not exist.
+	// It is nil once the partition has as many again, or has been reassigned by hand.
+	Former []int32
 
 	leaderStart int64 // Broker.Start of the process that was elected
 
@@ -31,7 +34,7 @@ type Partition struct {
 	stateRevision, pointerRevision, startRevision int64
 }
 
-// Version changes exactly when replicas, leader, epoch, ISR or Electable are written.
+// Version changes exactly when replicas, leader, epoch, ISR, Electable or Former are written.
 func (p *Partition) Version() int64 { return p.stateRevision }
 
 // PartitionID names a partition.

@@ -98,7 +98,7 @@ func (im *Image) AddPartitions(t *Topic, replicas [][]int32) (Change, error) {
 // there is nothing yet that they could lack. The first of them leads.
 func (im *Image) placement(replicas [][]int32) (placedValue, error) {
 	v := placedValue{
-		Epoch:    im.Cluster.firstEpoch(),
+		Epoch:    im.Cluster.FirstEpoch(),
 		Replicas: replicas,
 		ISR:      make([][]int32, len(replicas)),
 		Brokers:  map[int32]processValue{},

@@ -17,6 +17,7 @@ type Transition struct {
 	Leader    Member
 	ISR       []Member
 	Electable []Member
+	Former    []int32
 
 	// NewEpoch ends the leader epoch even if the leader stays.
 	NewEpoch bool
@@ -29,7 +30,9 @@ type Transition struct {
 // Transition begins one that leaves the partition as it is.
 func (t *Topic) Transition(index int32) Transition {
 	p := t.Partitions[index]
-	return Transition{Topic: t, Partition: index, Replicas: p.Replicas, Move: p.Move, Leader: p.Leader, ISR: p.ISR, Electable: p.Electable}
+	return Transition{
+		Topic: t, Partition: index, Replicas: p.Replicas, Move: p.Move, Leader: p.Leader, ISR: p.ISR, Electable: p.Electable, Former: p.Former,
+	}
 }
 
 // ID names the partition.
@@ -45,7 +48,7 @@ func (tr *Transition) MinISR(setting int) int { return minISR(setting, tr.Replic
 func (tr *Transition) Changes() bool {
 	p := tr.Base()
 	return tr.endsEpoch() || !slices.Equal(tr.Replicas, p.Replicas) || !tr.Move.equal(p.Move) ||
-		!slices.Equal(tr.ISR, p.ISR) || !slices.Equal(tr.Electable, p.Electable)
+		!slices.Equal(tr.ISR, p.ISR) || !slices.Equal(tr.Electable, p.Electable) || !slices.Equal(tr.Former, p.Former)
 }
 
 func (tr *Transition) endsEpoch() bool { return tr.NewEpoch || tr.Leader != tr.Base().Leader }
@@ -87,7 +90,7 @@ func (im *Image) batch(transitions []Transition, fence []Condition) ([]Batch, er
 // transit returns the change that makes tr alone.
 func (im *Image) transit(tr Transition) (c Change, err error) {
 	p, live := tr.Base(), tr.Live
-	state := stateValue{Replicas: tr.Replicas, Move: tr.Move, Epoch: p.Epoch, ISR: tr.ISR, Electable: tr.Electable}
+	state := stateValue{Replicas: tr.Replicas, Move: tr.Move, Epoch: p.Epoch, ISR: tr.ISR, Electable: tr.Electable, Former: tr.Former}
 	if tr.Leader != NoLeader {
 		b := im.Broker(tr.Leader.ID)
 		if b == nil || b.Member() != tr.Leader || !slices.Contains(tr.ISR, tr.Leader) || tr.endsEpoch() && !b.Live {
@@ -111,7 +114,7 @@ func (im *Image) transit(tr Transition) (c Change, err error) {
 		c.require(liveKey(id), im.Broker(id).liveRevision)
 	}
 	c.put(partitionKey(tr.Topic.ID, stateKind, tr.Partition), state)
-	if !slices.Equal(tr.Replicas, p.Replicas) {
+	if !slices.Equal(tr.Replicas, p.Replicas) || !slices.Equal(intended(tr.Former, tr.Replicas, tr.Move), p.Intended()) {
 		c.touchCatalog()
 	}
 	return c, nil
