@@ -25,6 +25,9 @@ type Config struct {
 	// ScrubInterval is the pause before each slow check of all that is on disk.
 	// Zero means that there is none.
 	ScrubInterval time.Duration
+	// UploadInterval is the time within which committed records reach the bucket, unless
+	// an open transaction holds them back. With zero, they wait for their segment to close.
+	UploadInterval time.Duration
 	// UploadRate and ColdReadRate bound the bytes a second of records that go to
 	// the bucket and come from it. Zero and the largest int64 set no limit.
 	UploadRate, ColdReadRate int64

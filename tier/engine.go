@@ -49,6 +49,7 @@ type Engine struct {
 
 	producerExpiry atomic.Int64 // a time.Duration
 	rounds         *time.Ticker
+	uploadInterval atomic.Int64 // a time.Duration
 
 	uploadLimit, coldReadLimit pace.Limiter
 
@@ -93,6 +94,7 @@ func Open(cfg Config) (*Engine, error) {
 	}
 	e.rounds = time.NewTicker(time.Second)
 	e.SetProducerExpiry(cfg.ProducerExpiry)
+	e.SetUploadInterval(cfg.UploadInterval)
 	e.SetRates(cfg.UploadRate, cfg.ColdReadRate)
 	e.ctx, e.stop = context.WithCancelCause(context.Background())
 	if err := e.openDirs(); err != nil {

@@ -40,6 +40,7 @@ func (b *Broker) resolveLive() {
 		}
 	}
 	b.Tier.ProducerExpiry = b.get("producer.id.expiration.ms").duration()
+	b.Tier.UploadInterval = max(0, b.get("remote.upload.interval.ms").duration())
 	b.Tier.UploadRate = b.get("remote.log.manager.copy.max.bytes.per.second").int64()
 	b.Tier.ColdReadRate = b.get("remote.log.manager.fetch.max.bytes.per.second").int64()
 	b.Connections, b.MaxBrokerPartitions = b.connections(), b.get("max.partitions.per.broker").int()

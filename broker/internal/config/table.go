@@ -210,6 +210,8 @@ var table = []section{
 			doc: "All the memory for cold blocks, read-ahead included."},
 		{broker: "remote.storage.delete.delay.ms", kind: longFrom(0), def: "60000",
 			doc: "How long a dropped or orphaned object stays in the bucket, for the readers that are in it."},
+		{broker: "remote.upload.interval.ms", kind: longFrom(1000).orMinusOne(), def: "-1", live: true,
+			doc: "The time within which committed records and group offsets reach the bucket, unless an open transaction holds them back. A partition that is written to costs three PUTs and an etcd write each time. With -1 a segment is uploaded only once it has closed."},
 		{broker: "remote.log.manager.copy.max.bytes.per.second", kind: longFrom(1), def: never, live: true,
 			doc: "The bytes a second of segments that the broker uploads, over all partitions. Below the rate at which records are produced, it fills the disk."},
 		{broker: "remote.log.manager.fetch.max.bytes.per.second", kind: longFrom(1), def: never, live: true,

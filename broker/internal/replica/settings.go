@@ -18,5 +18,6 @@ func (m *Manager) enforce(settings *config.Broker) {
 	m.followerThrottle.setRate(follower)
 	m.cfg.Retention.SetCleaner(settings.Retention.Cleaner)
 	m.cfg.Engine.SetProducerExpiry(settings.Tier.ProducerExpiry)
+	m.cfg.Engine.SetUploadInterval(settings.Tier.UploadInterval)
 	m.cfg.Engine.SetRates(settings.Tier.UploadRate, settings.Tier.ColdReadRate)
 }
