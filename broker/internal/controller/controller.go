@@ -174,6 +174,7 @@ func (ctl *Controller) repair(ctx context.Context, im, settled *meta.Image) (_ *
 	}
 	committed, err := ctl.cluster.Control(ctx, im, transitions)
 	ctl.report(committed)
+	ctl.reportShortfall(im, committed)
 	return settled, again, err
 }
 

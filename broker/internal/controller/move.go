@@ -23,6 +23,7 @@ func (pl *Planner) Reassign(tr *meta.Transition, target []int32, allowFactorChan
 		move = nil // only the order changes
 	}
 	assign(tr, replicas, move)
+	tr.Former = nil // the order stands, whichever brokers join
 	pl.settle(tr)
 	return nil
 }
@@ -79,6 +80,7 @@ func (pl *Planner) Cancel(tr *meta.Transition) error {
 	}
 	had := holders(tr)
 	assign(tr, tr.Move.From, nil)
+	tr.Former = nil
 	// Without the brokers that were dropped, no survey could tell what was committed.
 	whole := len(holders(tr)) == len(had) || slices.ContainsFunc(slices.Concat(tr.ISR, tr.Electable), pl.im.Live)
 	if !whole && !pl.settings(tr.Topic).UncleanElection {

@@ -12,6 +12,8 @@ type Planner struct {
 	im       *meta.Image
 	defaults *config.Broker
 	resolved map[*meta.Topic]*config.Topic
+	// registered and active seat those brokers, once a restored partition has asked.
+	registered, active *seating
 
 	Leaderless bool // Repairs met a partition that stays without a leader
 }
@@ -52,6 +54,7 @@ func (pl *Planner) Repairs(settled *meta.Image) []meta.Transition {
 			}
 			tr := t.Transition(int32(i))
 			pl.settle(&tr)
+			pl.regain(&tr)
 			pl.Leaderless = pl.Leaderless || tr.Leader == meta.NoLeader
 			if tr.Leader != p.Leader {
 				urgent = append(urgent, tr)
@@ -63,9 +66,9 @@ func (pl *Planner) Repairs(settled *meta.Image) []meta.Transition {
 	return append(urgent, rest...)
 }
 
-// sound is a cheap test for a partition that settle would leave as it is.
+// sound is a cheap test for a partition that Repairs would leave as it is.
 func (pl *Planner) sound(p *meta.Partition) bool {
-	return p.Leader != meta.NoLeader && p.Move == nil && !slices.ContainsFunc(p.ISR, pl.inactive)
+	return p.Leader != meta.NoLeader && p.Move == nil && p.Former == nil && !slices.ContainsFunc(p.ISR, pl.inactive)
 }
 
 func (pl *Planner) inactive(m meta.Member) bool { return !pl.im.Active(m) }

@@ -133,7 +133,7 @@ type placedValue struct {
 	Replicas [][]int32              `json:"replicas"`
 	ISR      [][]int32              `json:"isr"` // the first of each leads
 	Brokers  map[int32]processValue `json:"brokers"`
-	Former   [][]int32              `json:"former,omitempty"` // only from a restore
+	Restored bool                   `json:"restored,omitempty"` // Replicas are the former ones too
 }
 
 type processValue struct {
@@ -143,8 +143,8 @@ type processValue struct {
 
 func (v placedValue) state(i int) stateValue {
 	state := stateValue{Replicas: v.Replicas[i], Epoch: v.Epoch}
-	if i < len(v.Former) {
-		state.Former = v.Former[i]
+	if v.Restored {
+		state.Former = v.Replicas[i]
 	}
 	for _, id := range v.ISR[i] {
 		state.ISR = append(state.ISR, Member{ID: id, Incarnation: v.Brokers[id].Incarnation})

@@ -20,6 +20,10 @@ type Restore struct {
 	Brokers []int32 `json:"brokers,omitempty"`
 	// Kept are the brokers whose disks survived, sorted.
 	Kept []int32 `json:"kept,omitempty"`
+	// DescribedGeneration and DescribedRevision are those of the description that it came
+	// from. The revision is 0 if there was none.
+	DescribedGeneration int32 `json:"described_generation"`
+	DescribedRevision   int64 `json:"described_revision"`
 	// OffsetsTopic is the topic whose empty partitions take groups' offsets from the bucket, or zero.
 	OffsetsTopic TopicID `json:"offsets_topic,omitzero"`
 }
@@ -124,13 +128,10 @@ type RestoredTopic struct {
 	Partitions []RestoredPartition
 }
 
-// RestoredPartition begins with no leader.
+// RestoredPartition begins with no leader and an empty ISR. Its replicas are the former
+// ones until the controller gives it to the brokers that come.
 type RestoredPartition struct {
-	Former []int32 // becomes [Partition.Former]
-	// Holders are brokers whose disks may have more of it than the bucket. They become
-	// its replicas and, in an incarnation that is over, its ISR. With none its ISR is
-	// empty, and the controller gives it to whichever brokers come.
-	Holders  []int32
+	Former   []int32
 	Pointer  Pointer
 	LogStart int64
 }
@@ -192,16 +193,12 @@ func (t RestoredTopic) put(c *Change, epoch int32) error {
 	}
 	c.put(topicKey(t.Name), topicValue{ID: t.ID, Name: t.Name, Partitions: len(t.Partitions), Config: t.Config})
 	for first := 0; first < len(t.Partitions); first += placedRun {
-		v := placedValue{Epoch: epoch}
+		v := placedValue{Epoch: epoch, Restored: true}
 		for i, p := range t.Partitions[first:min(first+placedRun, len(t.Partitions))] {
-			replicas := p.Holders
-			if len(replicas) == 0 {
-				replicas = p.Former
-			}
-			if len(replicas) == 0 {
+			if len(p.Former) == 0 {
 				return fmt.Errorf("partition %s-%d has no replicas", t.Name, first+i)
 			}
-			v.Replicas, v.ISR, v.Former = append(v.Replicas, replicas), append(v.ISR, p.Holders), append(v.Former, p.Former)
+			v.Replicas, v.ISR = append(v.Replicas, p.Former), append(v.ISR, nil)
 		}
 		c.put(partitionKey(t.ID, placedKind, int32(first)), v)
 	}

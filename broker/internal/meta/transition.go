@@ -41,6 +41,9 @@ func (tr *Transition) ID() PartitionID { return PartitionID{Topic: tr.Topic.ID, 
 // Base returns the state that tr replaces.
 func (tr *Transition) Base() *Partition { return tr.Topic.Partitions[tr.Partition] }
 
+// Target is what [Partition.Target] will return afterwards.
+func (tr *Transition) Target() []int32 { return intended(nil, tr.Replicas, tr.Move) }
+
 // MinISR is what [Partition.MinISR] will return afterwards.
 func (tr *Transition) MinISR(setting int) int { return minISR(setting, tr.Replicas, tr.Move) }
 
