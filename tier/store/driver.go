@@ -14,6 +14,9 @@ type driver interface {
 	// list returns a page of about limit objects whose keys begin with prefix,
 	// and the cursor of the next page. The empty cursor is both first and last.
 	list(ctx context.Context, prefix, cursor string, limit int) (page []Object, next string, err error)
+	// folders returns the prefixes that extend prefix to the next slash, unless there are
+	// more than limit of those and of the objects beside them.
+	folders(ctx context.Context, prefix string, limit int) (found []string, more bool, err error)
 	// remove deletes at most pageSize objects. If it fails, left holds those
 	// that may remain.
 	remove(ctx context.Context, keys []string) (left []string, err error)

@@ -88,7 +88,7 @@ func (d *fileDriver) get(_ context.Context, key string, start, _ int64) (extent,
 	return extent{f, start, info.Size()}, nil
 }
 
-// list answers in one page. Its prefix is always a directory.
+// list answers in one page.
 func (d *fileDriver) list(ctx context.Context, prefix, _ string, _ int) (page []Object, next string, err error) {
 	err = d.walk(ctx, prefix, func(root *os.Root, name string) error {
 		if strings.HasSuffix(name, tempSuffix) {
@@ -113,12 +113,12 @@ func (d *fileDriver) uploads(ctx context.Context, prefix string, _ Upload) (page
 	return page, Upload{}, err
 }
 
-// walk visits the files below dir, and passes over whatever vanishes meanwhile.
-func (d *fileDriver) walk(ctx context.Context, dir string, visit func(root *os.Root, name string) error) error {
+// walk visits the files whose names begin with prefix, and passes over whatever vanishes meanwhile.
+func (d *fileDriver) walk(ctx context.Context, prefix string, visit func(root *os.Root, name string) error) error {
 	return d.inRoot(func(root *os.Root) error {
-		return fs.WalkDir(root.FS(), path.Clean(dir), func(name string, entry fs.DirEntry, err error) error {
+		return fs.WalkDir(root.FS(), path.Dir(prefix), func(name string, entry fs.DirEntry, err error) error {
 			attemptOf(ctx).moved()
-			if err == nil && entry.Type().IsRegular() && strings.HasPrefix(name, dir) {
+			if err == nil && entry.Type().IsRegular() && strings.HasPrefix(name, prefix) {
 				err = visit(root, name)
 			}
 			if err != nil && !absent(err) {

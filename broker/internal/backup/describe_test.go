@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"strings"
 	"sync"
 	"testing"
@@ -32,7 +33,8 @@ func TestDescriptionFormat(t *testing.T) {
 	s.Start(1, false)
 	want := `{"version":1,"cluster_id":"` + s.Image.Cluster.ID + `","generation":0,"revision":5,` +
 		`"topics":[{"id":"AQAAAAAAAAAAAAAAAAAAAA","name":"orders","partitions":2,"replicas":[[1],[1]],"config":{"retention.ms":"5"}}],` +
-		`"tombstones":[{"id":"AgAAAAAAAAAAAAAAAAAAAA","name":"gone","revision":5}]}`
+		`"tombstones":[{"id":"AgAAAAAAAAAAAAAAAAAAAA","name":"gone","revision":5}]`
+	want += fmt.Sprintf(`,"crc32c":%d}`, crc32.Checksum([]byte(want), crc32.MakeTable(crc32.Castagnoli)))
 	if got, err := encodeDescription(s.Image); err != nil || string(got) != want {
 		t.Fatalf("got %s, %v\nwant %s", got, err, want)
 	}
@@ -41,7 +43,10 @@ func TestDescriptionFormat(t *testing.T) {
 func TestTheControllerDescribesACLsAndQuotasPromptlyAndNoUser(t *testing.T) {
 	simulate(t, true, func(t *testing.T, w *world) {
 		shows := func(end string) func() bool {
-			return func() bool { return strings.HasSuffix(w.descriptions[w.newest()], `"tombstones":[]`+end) }
+			return func() bool {
+				members, _, _ := strings.Cut(w.descriptions[w.newest()], checksumField)
+				return strings.HasSuffix(members+"}", `"tombstones":[]`+end)
+			}
 		}
 		const promptly = describeInterval + 2*putTime
 		acls := []meta.ACL{{

@@ -1,7 +1,12 @@
 package backup
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
 
 	"github.com/firn/firn/broker/internal/meta"
 	"github.com/firn/firn/tier"
@@ -11,21 +16,22 @@ import (
 // docs/metadata.md describes it.
 const FormatVersion = tier.DescriptionVersion
 
-// description holds nothing that changes without the catalog's revision, so
+// Description holds nothing that changes without the catalog's revision, so
 // any two of one revision are the same, whoever wrote them.
-type description struct {
+type Description struct {
 	Version    int         `json:"version"`
 	ClusterID  string      `json:"cluster_id"`
 	Generation int32       `json:"generation"`
 	Revision   int64       `json:"revision"`
-	Topics     []topic     `json:"topics"`
-	Tombstones []tombstone `json:"tombstones"`
+	Topics     []Topic     `json:"topics"`
+	Tombstones []Tombstone `json:"tombstones"`
 	// Users are left out: whoever reads the bucket must not get to guess at passwords.
 	ACLs   []meta.ACLText `json:"acls,omitempty"`
-	Quotas []quota        `json:"quotas,omitempty"`
+	Quotas []Quota        `json:"quotas,omitempty"`
 }
 
-type topic struct {
+// Topic is a topic in a Description. Its Config has only what was set on it.
+type Topic struct {
 	ID         meta.TopicID      `json:"id"`
 	Name       string            `json:"name"`
 	Partitions int               `json:"partitions"`
@@ -33,42 +39,98 @@ type topic struct {
 	Config     map[string]string `json:"config,omitempty"`
 }
 
-type tombstone struct {
+// Tombstone is a deleted topic, of which the bucket may still hold objects.
+type Tombstone struct {
 	ID       meta.TopicID `json:"id"`
 	Name     string       `json:"name"`
 	Revision int64        `json:"revision"`
 }
 
-type quota struct {
+// Quota is the limits of one entity.
+type Quota struct {
 	User     meta.QuotaName `json:"user,omitzero"`
 	ClientID meta.QuotaName `json:"client_id,omitzero"`
 	Limits   meta.Quota     `json:"limits"`
 }
 
+// Logs returns the ids of the topic's partitions, in order.
+func (t Topic) Logs() []tier.ID {
+	ids := make([]tier.ID, t.Partitions)
+	for i := range ids {
+		ids[i] = tier.ID{Topic: t.Name, TopicID: t.ID, Partition: int32(i)}
+	}
+	return ids
+}
+
+// checksumField begins a description's last member, which covers the bytes before it.
+const checksumField = `,"crc32c":`
+
+func withChecksum(members []byte) []byte {
+	return fmt.Appendf(slices.Clip(members), checksumField+"%d}", crc32.Checksum(members, crc32.MakeTable(crc32.Castagnoli)))
+}
+
+// Encode returns the object's bytes.
+func (d Description) Encode() ([]byte, error) {
+	body, err := json.Marshal(d)
+	return withChecksum(bytes.TrimSuffix(body, []byte("}"))), err
+}
+
+// DecodeDescription refuses what no broker would have written, even where there is no
+// checksum to go by: the names go on to become paths and keys.
+func DecodeDescription(body []byte) (d Description, err error) {
+	if at := bytes.LastIndex(body, []byte(checksumField)); at >= 0 && !bytes.Equal(body, withChecksum(body[:at])) {
+		return Description{}, errors.New("wrong checksum")
+	}
+	if err := json.Unmarshal(body, &d); err != nil {
+		return Description{}, err
+	}
+	if d.Version < 1 || d.Version > FormatVersion || d.Topics == nil {
+		return Description{}, errors.New("it is not a description of a cluster")
+	}
+	names, ids := map[string]bool{}, map[meta.TopicID]bool{{}: true}
+	for _, t := range d.Topics {
+		switch err := meta.CheckName(t.Name); {
+		case err != nil:
+			return Description{}, err
+		case names[t.Name] || ids[t.ID]:
+			return Description{}, fmt.Errorf("topic %q has no name and id of its own", t.Name)
+		case t.Partitions < 1 || t.Partitions != len(t.Replicas):
+			return Description{}, fmt.Errorf("topic %q has %d partitions, and replicas for %d", t.Name, t.Partitions, len(t.Replicas))
+		}
+		names[t.Name], ids[t.ID] = true, true
+	}
+	for _, t := range d.Tombstones {
+		if ids[t.ID] {
+			return Description{}, fmt.Errorf("deleted topic %q has no id of its own", t.Name)
+		}
+	}
+	return d, nil
+}
+
 func encodeDescription(im *meta.Image) ([]byte, error) {
-	d := description{
+	d := Description{
 		Version:    FormatVersion,
 		ClusterID:  im.Cluster.ID,
 		Generation: im.Cluster.Generation,
 		Revision:   im.CatalogRevision,
-		Topics:     []topic{},
-		Tombstones: []tombstone{},
+		Topics:     []Topic{},
+		Tombstones: []Tombstone{},
 	}
 	for _, t := range im.Topics() {
 		replicas := make([][]int32, len(t.Partitions))
 		for i, p := range t.Partitions {
-			replicas[i] = p.Replicas
+			replicas[i] = p.Intended()
 		}
-		d.Topics = append(d.Topics, topic{ID: t.ID, Name: t.Name, Partitions: len(replicas), Replicas: replicas, Config: t.Config})
+		d.Topics = append(d.Topics, Topic{ID: t.ID, Name: t.Name, Partitions: len(replicas), Replicas: replicas, Config: t.Config})
 	}
 	for _, t := range im.Tombstones() {
-		d.Tombstones = append(d.Tombstones, tombstone(t))
+		d.Tombstones = append(d.Tombstones, Tombstone(t))
 	}
 	for a := range im.ACLs().All() {
 		d.ACLs = append(d.ACLs, a.Text())
 	}
 	for e, limits := range im.Quotas().All() {
-		d.Quotas = append(d.Quotas, quota{User: e.User, ClientID: e.ClientID, Limits: limits})
+		d.Quotas = append(d.Quotas, Quota{User: e.User, ClientID: e.ClientID, Limits: limits})
 	}
-	return json.Marshal(d)
+	return d.Encode()
 }

@@ -4,11 +4,14 @@ package remote
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -42,6 +45,8 @@ type Config struct {
 	// UploadLimit paces the batches of segments, and nothing else.
 	UploadLimit *pace.Limiter
 	Logger      *slog.Logger
+	// Calls bounds the calls for small objects that are in flight, if it is not 0.
+	Calls int
 }
 
 // Bucket is one cluster's part of a store. It is safe for concurrent use.
@@ -65,7 +70,8 @@ type Bucket struct {
 func NewBucket(cfg Config) *Bucket {
 	return &Bucket{
 		cfg: cfg, root: cfg.ClusterID + "/",
-		uploads: semaphore.NewWeighted(maxUploads), chores: semaphore.NewWeighted(maxChores), calls: semaphore.NewWeighted(maxCalls),
+		uploads: semaphore.NewWeighted(maxUploads), chores: semaphore.NewWeighted(maxChores),
+		calls:    semaphore.NewWeighted(int64(cmp.Or(cfg.Calls, maxCalls))),
 		censuses: semaphore.NewWeighted(maxCensuses), checking: semaphore.NewWeighted(1), found: map[string]bool{}, legible: map[string]bool{},
 	}
 }
@@ -116,6 +122,31 @@ func (b *Bucket) list(ctx context.Context, dir string) (keys []string, err error
 		keys = append(keys, object.Key)
 	}
 	return keys, nil
+}
+
+// listStem returns the names in dir that begin with stem. It lists no
+// others unless the store leaves no choice.
+func (b *Bucket) listStem(ctx context.Context, dir, stem string) (names []string, err error) {
+	err = within(ctx, b.calls, func() error {
+		p, ok := b.cfg.Store.(pager)
+		if !ok {
+			names, err = b.list(ctx, dir)
+			return err
+		}
+		for cursor := ""; ; {
+			page, next, err := p.ListPage(ctx, dir, stem, cursor)
+			for _, object := range page {
+				names = append(names, object.Key)
+			}
+			if cursor = next; err != nil || cursor == "" {
+				return err
+			}
+		}
+	})
+	for i, key := range names {
+		names[i] = strings.TrimPrefix(key, dir)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, stem) }), err
 }
 
 // inventory returns the keys and the unfinished uploads below dir.

@@ -1,13 +1,29 @@
 package remote
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/firn/firn/tier/internal/manifest"
+	"github.com/firn/firn/tier/internal/segment"
 	"github.com/firn/firn/tier/store"
 )
+
+// ErrUndescribed says that a cluster has objects of topics, and nothing to say whose they are.
+var ErrUndescribed = errors.New("the cluster's description is missing")
+
+// Description is one of the cluster's descriptions.
+type Description struct {
+	Key        string
+	Generation int32
+	Revision   int64
+	Body       []byte
+}
 
 // Describe stores a description of the cluster at an etcd revision.
 func (b *Bucket) Describe(ctx context.Context, revision int64, body []byte) error {
@@ -83,21 +99,70 @@ func (b *Bucket) descriptions(ctx context.Context) (map[string]int64, error) {
 	if err := b.Check(ctx); err != nil {
 		return nil, err
 	}
-	dir := b.root + "cluster/"
-	keys, err := b.list(ctx, dir)
+	all, err := b.listDescriptions(ctx)
 	if err != nil {
 		return nil, err
 	}
 	revisions := map[string]int64{}
-	for _, key := range keys {
-		var generation int32
-		var revision int64
-		if _, err := fmt.Sscanf(key[len(dir):], "%d.%d-", &generation, &revision); err == nil && generation == b.cfg.Generation {
-			revisions[key] = revision
+	for _, d := range all {
+		if d.Generation == b.cfg.Generation {
+			revisions[d.Key] = d.Revision
 		}
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	maps.DeleteFunc(b.legible, func(key string, _ bool) bool { return revisions[key] == 0 })
 	return revisions, nil
+}
+
+// listDescriptions returns those of every generation, newest first and without their bodies.
+func (b *Bucket) listDescriptions(ctx context.Context) (all []Description, err error) {
+	dir := b.root + "cluster/"
+	keys, err := b.list(ctx, dir)
+	for _, key := range keys {
+		d := Description{Key: key}
+		if _, err := fmt.Sscanf(key[len(dir):], "%d.%d-", &d.Generation, &d.Revision); err == nil {
+			all = append(all, d)
+		}
+	}
+	slices.SortFunc(all, func(x, y Description) int {
+		return cmp.Or(cmp.Compare(y.Generation, x.Generation), cmp.Compare(y.Revision, x.Revision), cmp.Compare(x.Key, y.Key))
+	})
+	return all, err
+}
+
+// NewestDescription returns the highest by generation, then revision. It is zero for a
+// cluster that has written none, and so has uploaded nothing.
+func (b *Bucket) NewestDescription(ctx context.Context) (Description, error) {
+	// This comes first, as a topic's first upload follows a description.
+	uploaded, err := b.holdsAny(ctx, b.root+"topics/")
+	if err != nil {
+		return Description{}, err
+	}
+	for looks := 1; ; looks++ {
+		all, err := b.listDescriptions(ctx)
+		switch {
+		case err == nil && len(all) == 0 && uploaded:
+			return Description{}, fmt.Errorf("%w: %scluster/ is empty, and %[2]stopics/ is not. If the bucket is a copy, finish copying it", ErrUndescribed, b.root)
+		case err != nil || len(all) == 0:
+			return Description{}, err
+		}
+		d := all[0]
+		if d.Body, err = b.get(ctx, d.Key); err == nil {
+			return d, d.checkFormat()
+		}
+		// A running cluster deletes one only when it has written a newer.
+		if !errors.Is(err, store.ErrNotFound) || looks == maxLooks {
+			return Description{}, err
+		}
+	}
+}
+
+// checkFormat leaves it to whoever decodes the body to find that it is damaged.
+func (d Description) checkFormat() error {
+	var object struct {
+		Version int `json:"version"`
+	}
+	_ = json.Unmarshal(d.Body, &object)
+	return segment.CheckVersion(d.Key, object.Version, DescriptionVersion)
 }
