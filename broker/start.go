@@ -52,6 +52,10 @@ type startup struct {
 	replicas    *replica.Manager
 	control     *controller.Controller
 	startedAs   int64 // the Start of its registration; 0 before
+
+	keeper       *backup.Keeper
+	groups       *group.Coordinator
+	offsetsFault error // of the stop's attempt to save the groups' offsets
 }
 
 func (b *Broker) start(ctx context.Context) error {
@@ -77,6 +81,7 @@ func (b *Broker) start(ctx context.Context) error {
 	}
 	s.serve()
 	s.onClose(s.handOver)
+	s.onClose(s.saveOffsets)
 	return nil
 }
 
@@ -180,6 +185,7 @@ func (s *startup) openLogs() (err error) {
 		return err
 	}
 	catalog.Keeper = backup.Start(s.cluster, s.engine.Archive(), backup.Config{DeleteDelay: s.settings.Tier.DeleteDelay, Logger: s.logger})
+	s.keeper = catalog.Keeper
 	scheduler := retention.Start(s.settings.Retention, s.engine.Disks, s.logger)
 	s.onClose(catalog.Keeper.Close)
 	s.onClose(scheduler.Close)
@@ -241,37 +247,33 @@ func (s *startup) serve() {
 	}
 	fetcher := fetch.New(fetch.Config(s.settings.Fetch), s.replicas)
 	s.onClose(fetcher.Close)
-	groups := group.Start(group.Config{
-		Settings: s.settings.Groups, Image: s.replicas.Image, Terms: s.terms(group.Topic), Ends: s.replicas.Ends, Logger: s.logger,
-		SettingsOf: s.replicas.GroupSettings,
-	})
-	s.onClose(groups.Close)
+	s.startGroups()
 	txns := txn.Start(txn.Config{
-		Settings: s.settings, Replicas: s.replicas, Groups: groups, Terms: s.terms(txn.Topic),
+		Settings: s.settings, Replicas: s.replicas, Groups: s.groups, Terms: s.terms(txn.Topic),
 		CurrentImage: s.cluster.Sync, ProducerID: s.cluster.SpareProducerID, Credentials: s.credentials, Logger: s.logger,
 	})
 	s.onClose(txns.Close)
 	s.limitConnections()
 	s.server.Serve(api.New(api.Config{
 		Settings: s.settings, Cluster: s.cluster, Controller: s.control, Replicas: s.replicas, Fetcher: fetcher,
-		Groups: groups, Transactions: txns, Status: source.Report, Access: s.access, Quotas: s.quotas,
+		Groups: s.groups, Transactions: txns, Status: source.Report, Access: s.access, Quotas: s.quotas,
 		Refusals: s.refusals, Logger: s.logger,
 	}))
 	s.onClose(s.server.Close)
 	if s.web != nil {
-		s.showConsole(source, groups)
+		s.showConsole(source)
 		s.web.Ready(web.Sources{
-			Server: s.server.Stats, Engine: s.engine.Stats, Store: s.bucket.Stats, Replicas: s.replicas.Stats, Groups: groups.Stats,
+			Server: s.server.Stats, Engine: s.engine.Stats, Store: s.bucket.Stats, Replicas: s.replicas.Stats, Groups: s.groups.Stats,
 			Transactions: txns.Stats, Refusals: s.refusals.Counts, Status: source.Report,
 			Latencies: s.bucket.Latencies, EtcdSize: s.cluster.Size, Access: s.access.Stats, Quotas: s.quotas.Stats,
 		})
 	}
 }
 
-func (s *startup) showConsole(source status.Source, groups *group.Coordinator) {
+func (s *startup) showConsole(source status.Source) {
 	listener := s.settings.Replication.Listener
 	c := console.New(console.Config{
-		Settings: s.settings, Image: s.replicas.Image, Report: source.Report, Groups: groups, Addr: s.web.Addr(),
+		Settings: s.settings, Image: s.replicas.Image, Report: source.Report, Groups: s.groups, Addr: s.web.Addr(),
 		Peers: peer.Dialer{Self: s.settings.NodeID, Listener: listener, Timeout: s.settings.Replication.SocketTimeout, Credentials: s.credentials},
 	})
 	s.onClose(c.Close)

@@ -40,5 +40,9 @@ func (a Archive) PruneDescriptions(ctx context.Context, before int64) error {
 // PurgeTopic deletes a topic's objects and unfinished uploads, and counts them.
 // A description must show the topic as deleted first.
 func (a Archive) PurgeTopic(ctx context.Context, name string, id [16]byte) (found int, err error) {
-	return a.bucket.PurgeTopic(ctx, name, id)
+	found, err = a.bucket.PurgeTopic(ctx, name, id)
+	if err == nil && name == offsetsTopic { // which uploads nothing, and has its copies elsewhere
+		return a.GroupObjects(id).Delete(ctx, func(string) bool { return true })
+	}
+	return found, err
 }

@@ -43,11 +43,26 @@ type Config[M Machine] struct {
 	Terms func() (map[int32]Log, <-chan struct{})
 	// New returns an empty machine.
 	New func(partition int32) M
+	// Prime, if set, ends each load, and writes what the machine must have before it
+	// serves. After an error the load begins again.
+	Prime func(context.Context, Load[M]) error
+	// Loaded, if set, is called once a partition has a View.
+	Loaded func(partition int32)
 	// Codec compresses what is written.
 	Codec record.Codec
 	// CommitTimeout bounds an answer's wait for the high watermark.
 	CommitTimeout time.Duration
 	Logger        *slog.Logger
+}
+
+// A Load is a machine that has applied its whole log, and has served nobody yet.
+type Load[M Machine] struct {
+	Partition int32
+	Machine   M
+	// Blank is set if nothing was ever written to the log.
+	Blank bool
+	// Write appends one batch and applies it. Every answer will wait for it to be committed.
+	Write func([]Record) error
 }
 
 // Runtime holds the machines of the partitions that this broker leads. It is safe
@@ -91,12 +106,15 @@ func (r *Runtime[M]) follow(ctx context.Context) (changed <-chan struct{}) {
 	}
 	for partition, log := range terms {
 		if next[partition] == nil {
-			s := newShard(ctx, &r.cfg, partition, log)
-			next[partition] = s
-			r.running.Go(s.run)
+			next[partition] = newShard(ctx, &r.cfg, partition, log)
 		}
 	}
 	r.shards.Store(&next)
+	for partition, s := range next {
+		if last[partition] != s {
+			r.running.Go(s.run)
+		}
+	}
 	return changed
 }
 

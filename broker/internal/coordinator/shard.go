@@ -73,6 +73,9 @@ func (s *shard[M]) run() {
 	if !s.load() {
 		return
 	}
+	if s.cfg.Loaded != nil {
+		s.cfg.Loaded(s.partition)
+	}
 	for {
 		select {
 		case <-s.alarm.C:
@@ -86,11 +89,14 @@ func (s *shard[M]) run() {
 // load never skips a record that it cannot read: the machine would answer wrongly.
 func (s *shard[M]) load() (ok bool) {
 	for reported := ""; ; {
-		machine := s.cfg.New(s.partition)
-		end, err := s.log.Scan(s.ctx, func(b record.Batch) error { return applyBatch(machine, b) })
+		var err error
+		s.machine = s.cfg.New(s.partition)
+		s.end, err = s.log.Scan(s.ctx, func(b record.Batch) error { return applyBatch(s.machine, b) })
+		if err == nil && s.cfg.Prime != nil {
+			err = s.cfg.Prime(s.ctx, Load[M]{Partition: s.partition, Machine: s.machine, Blank: s.end == 0, Write: s.prime})
+		}
 		if err == nil {
-			machine.Resume(time.Now())
-			s.machine, s.end = machine, end
+			s.machine.Resume(time.Now())
 			close(s.loaded)
 			return true
 		}
@@ -102,6 +108,16 @@ func (s *shard[M]) load() (ok bool) {
 			s.logger.Error("cannot load a coordinator's partition; trying again", "error", err)
 		}
 	}
+}
+
+// prime is a Load's Write.
+func (s *shard[M]) prime(records []Record) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return kerr.NotCoordinator
+	}
+	return s.write(&Step{Now: time.Now(), records: records})
 }
 
 // pause reports whether the term has outlasted it.

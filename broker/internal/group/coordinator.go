@@ -9,6 +9,7 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -32,8 +33,13 @@ type Config struct {
 	// that is closed when they or the image may have changed.
 	Terms func() (map[int32]coordinator.Log, <-chan struct{})
 	// Ends returns the high watermarks of the partitions, as far as it learns them in time.
-	Ends   func(context.Context, map[meta.PartitionID]bool) map[meta.PartitionID]int64
-	Logger *slog.Logger
+	Ends func(context.Context, map[meta.PartitionID]bool) map[meta.PartitionID]int64
+	// RestoredEnds is Ends for where the partitions ended when this generation began.
+	RestoredEnds func(context.Context, map[meta.PartitionID]bool) map[meta.PartitionID]meta.LogEnd
+	Archive      Archive
+	// UploadInterval returns the one in force, or zero.
+	UploadInterval func() time.Duration
+	Logger         *slog.Logger
 }
 
 // Coordinator serves the groups of the partitions that this broker leads. It is
@@ -41,6 +47,7 @@ type Config struct {
 type Coordinator struct {
 	shared
 	runtime  *coordinator.Runtime[*machine]
+	saver    *saver
 	cancel   context.CancelFunc
 	watching sync.WaitGroup
 }
@@ -56,14 +63,18 @@ type shared struct {
 // Start follows the leadership of Topic until Close.
 func Start(cfg Config) *Coordinator {
 	c := &Coordinator{shared: shared{Config: cfg, consumers: newConsumerConfig(cfg)}}
+	c.saver = newSaver(cfg)
 	first := cfg.Image()
 	c.runtime = coordinator.Start(coordinator.Config[*machine]{
 		Topic: Topic, Terms: cfg.Terms, New: func(int32) *machine { return newMachine(&c.shared) },
+		Prime: c.refill, Loaded: c.saver.backlog.noteTerm,
 		Codec: cfg.Settings.Codec, CommitTimeout: cfg.Settings.CommitTimeout, Logger: cfg.Logger,
 	})
+	c.saver.view = c.runtime.View
 	var ctx context.Context
 	ctx, c.cancel = context.WithCancel(context.Background())
 	c.watching.Go(func() { c.watchTopics(ctx, first) })
+	c.watching.Go(func() { c.saver.run(ctx) })
 	return c
 }
 

@@ -20,6 +20,11 @@ type machine struct {
 	touched []*group
 	// enlisted holds, by producer, where its open transaction has put offsets.
 	enlisted map[int64]map[slot]bool
+	// refilling is set while the log holds refillMark.
+	refilling bool
+	// copied is set from the start of a copy until an offset changes, which calls changed.
+	copied  bool
+	changed func()
 }
 
 func newMachine(s *shared) *machine {

@@ -78,24 +78,14 @@ func (o Offset) record(groupID string) coordinator.Record {
 	return r
 }
 
-// applyOffset takes a record whose key has been read up to the end of the group's id.
-func (m *machine) applyOffset(g *group, key kbin.Reader, r coordinator.Record) error {
-	p := Partition{Topic: key.String(), Index: key.Int32()}
-	if err := key.Complete(); err != nil {
-		return fmt.Errorf("the key of an offset: %w", err)
-	}
-	if r.Value == nil {
-		delete(g.offsets, p)
-		delete(g.pending, p)
-		return nil
-	}
+func parseOffset(p Partition, data []byte) (Offset, error) {
 	var value kmsg.OffsetCommitValue
 	// A later version need not parse.
-	if err := value.ReadFrom(r.Value); err != nil && value.Version <= offsetValueVersion {
-		return fmt.Errorf("the value of an offset: %w", err)
+	if err := value.ReadFrom(data); err != nil && value.Version <= offsetValueVersion {
+		return Offset{}, fmt.Errorf("the value of an offset: %w", err)
 	}
 	if value.Version != offsetValueVersion {
-		return fmt.Errorf("an offset of version %d; another version of Firn may have written it", value.Version)
+		return Offset{}, fmt.Errorf("an offset of version %d; another version of Firn may have written it", value.Version)
 	}
 	o := Offset{
 		Partition: p, TopicID: value.TopicID,
@@ -106,17 +96,45 @@ func (m *machine) applyOffset(g *group, key kbin.Reader, r coordinator.Record) e
 			o.Expires = (&kbin.Reader{Src: field}).Int64()
 		}
 	})
+	return o, nil
+}
+
+// applyOffset takes a record whose key has been read up to the end of the group's id.
+func (m *machine) applyOffset(g *group, key kbin.Reader, r coordinator.Record) error {
+	p := Partition{Topic: key.String(), Index: key.Int32()}
+	if err := key.Complete(); err != nil {
+		return fmt.Errorf("the key of an offset: %w", err)
+	}
+	if p == refillMark.Partition {
+		m.refilling = r.Value != nil
+		return nil
+	}
+	if r.Value == nil {
+		if _, stored := g.offsets[p]; stored {
+			m.noteChange()
+		}
+		delete(g.offsets, p)
+		delete(g.pending, p)
+		return nil
+	}
+	o, err := parseOffset(p, r.Value)
+	if err != nil {
+		return err
+	}
 	if g.listed = true; r.Role == coordinator.Pending {
 		m.hold(g, r.ProducerID, o)
 	} else {
-		g.store(o, len(g.pending[p]))
+		m.store(g, o, len(g.pending[p]))
 	}
 	return nil
 }
 
 // store makes o the group's offset. The first n that are pending for its partition come
 // before it in the log, and so lose to it, as they do when the log is compacted.
-func (g *group) store(o Offset, n int) {
+func (m *machine) store(g *group, o Offset, n int) {
+	if m.copied && !o.repeats(g.offsets[o.Partition]) {
+		m.noteChange()
+	}
 	if g.offsets == nil {
 		g.offsets = map[Partition]Offset{}
 	}

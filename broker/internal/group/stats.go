@@ -23,6 +23,8 @@ const (
 type Stats struct {
 	Groups     map[Class]int
 	Rebalances int64
+	// Exposure is the age of the oldest change to committed offsets that the bucket lacks.
+	Exposure time.Duration
 	// Lags holds the largest first. Omitted counts the offsets that it leaves out: for
 	// want of room, of a group id fit for a label, or of an answer from the leader.
 	Lags    []Lag
@@ -50,6 +52,7 @@ type position struct {
 // Stats asks the leaders of the groups' partitions where those end.
 func (c *Coordinator) Stats() Stats {
 	stats, im := Stats{Groups: map[Class]int{}, Rebalances: c.rebalances.Load()}, c.Image()
+	stats.Exposure = c.saver.backlog.age()
 	var positions []position
 	c.runtime.Visit(func(m *machine) {
 		for _, g := range m.groups {
@@ -72,7 +75,7 @@ func (c *Coordinator) Stats() Stats {
 func (g *group) appendPositions(positions []position, im *meta.Image) []position {
 	for _, o := range g.offsets {
 		if o.Offset >= 0 && !o.orphaned(im) {
-			positions = append(positions, position{g.id, o.Partition, meta.PartitionID{Topic: o.TopicID, Index: o.Index}, o.Offset})
+			positions = append(positions, position{g.id, o.Partition, o.partitionID(), o.Offset})
 		}
 	}
 	return positions

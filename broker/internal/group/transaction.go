@@ -48,21 +48,21 @@ func (m *machine) hold(g *group, producerID int64, o Offset) {
 func (m *machine) applyMarker(producerID int64, commit bool) {
 	for at := range m.enlisted[producerID] {
 		if g := m.find(at.group); g != nil {
-			g.release(at.Partition, producerID, commit)
+			m.release(g, at.Partition, producerID, commit)
 		}
 	}
 	delete(m.enlisted, producerID)
 }
 
 // release ends the wait of a producer's offset, unless that has been deleted meanwhile.
-func (g *group) release(p Partition, producerID int64, commit bool) {
+func (m *machine) release(g *group, p Partition, producerID int64, commit bool) {
 	pending := g.pending[p]
 	i := slices.IndexFunc(pending, func(o pendingOffset) bool { return o.producerID == producerID })
 	if i < 0 {
 		return
 	}
 	if commit && !pending[i].overtaken {
-		g.store(pending[i].Offset, i)
+		m.store(g, pending[i].Offset, i)
 	}
 	if g.pending[p] = slices.Delete(pending, i, i+1); len(pending) == 1 {
 		delete(g.pending, p)

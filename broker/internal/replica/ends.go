@@ -13,7 +13,22 @@ import (
 // Ends returns the high watermarks of any partitions of the cluster. It leaves out
 // those whose leader has not told it by the time that ctx ends.
 func (m *Manager) Ends(ctx context.Context, partitions map[meta.PartitionID]bool) map[meta.PartitionID]int64 {
-	im, ends := m.Image(), map[meta.PartitionID]int64{}
+	im := m.Image()
+	here := func(p *Partition) (int64, bool) {
+		hit, err := p.ListOffset(ctx, Latest, anyEpoch)
+		return hit.Offset, err == nil
+	}
+	return askLeaders(m, im, partitions, here, func(leader *meta.Broker, ids []meta.PartitionID) map[meta.PartitionID]int64 {
+		return m.askEnds(ctx, im, leader, ids)
+	})
+}
+
+// askLeaders gathers the ends that here finds of this broker's partitions, and there of
+// each other leader's.
+func askLeaders[End int64 | meta.LogEnd](m *Manager, im *meta.Image, partitions map[meta.PartitionID]bool,
+	here func(*Partition) (End, bool), there func(*meta.Broker, []meta.PartitionID) map[meta.PartitionID]End,
+) map[meta.PartitionID]End {
+	ends := map[meta.PartitionID]End{}
 	elsewhere := map[*meta.Broker][]meta.PartitionID{}
 	for id := range partitions {
 		switch state := im.TopicByID(id.Topic).Partition(id.Index); {
@@ -23,8 +38,8 @@ func (m *Manager) Ends(ctx context.Context, partitions map[meta.PartitionID]bool
 			elsewhere[leader] = append(elsewhere[leader], id)
 		default:
 			if p, err := m.PartitionByID(id.Topic, id.Index); err == nil {
-				if hit, err := p.ListOffset(ctx, Latest, anyEpoch); err == nil {
-					ends[id] = hit.Offset
+				if end, ok := here(p); ok {
+					ends[id] = end
 				}
 			}
 		}
@@ -33,7 +48,7 @@ func (m *Manager) Ends(ctx context.Context, partitions map[meta.PartitionID]bool
 	var asking sync.WaitGroup
 	for leader, ids := range elsewhere {
 		asking.Go(func() {
-			told := m.askEnds(ctx, im, leader, ids)
+			told := there(leader, ids)
 			mu.Lock()
 			defer mu.Unlock()
 			maps.Copy(ends, told)

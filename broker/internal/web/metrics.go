@@ -261,6 +261,7 @@ func (m scrape) groups(s group.Stats) {
 		m.gauge("groups", "Groups that this broker coordinates.", float64(n), labels{"type": class.Type, "state": class.State})
 	}
 	m.counter("group_rebalances_total", "New generations and epochs of groups.", s.Rebalances, nil)
+	m.gauge("groups_exposure_seconds", "Age of the oldest change to committed offsets that the bucket lacks.", s.Exposure.Seconds(), nil)
 	lag := prometheus.NewDesc("firn_group_lag_records", "Records between a group's committed offset and the high watermark.",
 		[]string{"group", "topic", "partition"}, nil)
 	for _, l := range s.Lags {
