@@ -77,6 +77,8 @@ type Log struct {
 	// of its commit is known.
 	stopCompacting, stopUploading context.CancelFunc
 
+	rewrites rewrites
+
 	troubles [jobs]trouble
 	failedAt int64 // the offset of the last read that the bucket failed
 	watchers map[Watcher]struct{}

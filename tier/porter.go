@@ -39,6 +39,7 @@ type porter struct {
 // run does one round. A commit moves the pointer, which starts the next.
 func (p *porter) run() time.Time {
 	defer p.endUpload()
+	defer p.serveRewrite()
 	if ok, retryAt := p.attempt(loading, p.load); !ok {
 		return retryAt
 	}

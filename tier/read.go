@@ -100,7 +100,7 @@ func (l *Log) read(own *cache.Allowance, offset int64, maxBytes int, atLeastOne 
 
 		s, onDisk := v.hot.Segment(offset)
 		if !onDisk {
-			found := l.readCold(own, offset, maxBytes, atLeastOne)
+			found := l.readCold(own, offset, maxBytes, atLeastOne, r)
 			if f.Records = found.Span; r == toStable {
 				f.Aborted = byFirst(found.Aborts)
 			}
@@ -156,11 +156,14 @@ func byFirst(aborts segment.Aborts) (sorted []Transaction) {
 
 // readCold takes the manifest only now that offset is known to be evicted: one
 // from before the eviction might not reach it.
-func (l *Log) readCold(own *cache.Allowance, offset int64, maxBytes int, atLeastOne bool) cache.Found {
+func (l *Log) readCold(own *cache.Allowance, offset int64, maxBytes int, atLeastOne bool, r reach) cache.Found {
 	m := l.view().manifest
 	if m == nil || len(m.Entries) == 0 || offset < m.Entries[0].Base {
 		// It is being loaded, or the log start has just passed offset.
 		return cache.Found{}
+	}
+	if r == toEnd && offset < m.Compaction.Gaps {
+		return cache.Found{} // The follower begins again at the tiered end.
 	}
 	found, err := l.cold.Read(m, own, offset, maxBytes, atLeastOne)
 	if !errors.Is(err, cache.ErrPending) {

@@ -12,27 +12,13 @@ type opener func(manifest.Entry) (*node, error)
 
 // segments yields the segments that end above offset. An error ends the sequence.
 func (open opener) segments(entries manifest.Entries, offset int64) iter.Seq2[manifest.Entry, error] {
-	return func(yield func(manifest.Entry, error) bool) { open.descend(entries, offset, yield) }
-}
-
-func (open opener) descend(entries manifest.Entries, offset int64, yield func(manifest.Entry, error) bool) bool {
-	for _, e := range entries[entries.Find(offset):] {
-		if !e.IsPage() {
-			if !yield(e, nil) {
-				return false
-			}
-			continue
-		}
+	return entries.Segments(offset, func(e manifest.Entry) (manifest.Entries, error) {
 		page, err := open(e)
 		if err != nil {
-			yield(e, err)
-			return false
+			return nil, err
 		}
-		if !open.descend(page.entries, offset, yield) {
-			return false
-		}
-	}
-	return true
+		return page.entries, nil
+	})
 }
 
 // places yields the blocks from the one that covers offset on. An error ends the sequence.

@@ -3,12 +3,13 @@ package manifest
 import (
 	"fmt"
 	"hash/crc32"
+	"iter"
 	"slices"
 
 	"github.com/firn/firn/tier/internal/segment"
 )
 
-// fanout is the number of entries in a page. A manifest keeps at most a few
+// fanout is the most entries in a page. A manifest keeps at most a few
 // times as many of each level, so its size grows with the logarithm of the log's.
 const fanout = 64
 
@@ -63,6 +64,7 @@ func (e *Edit) Clear(read PageReader) error {
 	if err := e.dropBelow(m.End, read); err != nil {
 		return err
 	}
+	m.Merged, m.Compaction = 0, Compaction{}
 	if m.Start < m.End {
 		m.End, m.Epochs, m.Frontier = m.Start, m.Epochs.Before(m.Start), Frontier{}
 	}
@@ -133,12 +135,49 @@ func (e *Edit) spill() bool {
 func (e *Edit) fold(from, to int) {
 	m := e.Next
 	listed := m.Entries[from:to]
-	page, data := listed.Sum(), seal(listed)
+	page, data := listed.Sum(), seal(listed, listed.version())
 	page.Checksum = crc32.Checksum(data, segment.Castagnoli)
 	page.Name, page.Level = pageName(page.Base, e.epoch), listed[0].Level+1
+	page.Extra = listed.objects() - page.Beneath()
 	e.Pages = append(e.Pages, Page{Name: page.Name, Data: data})
 	m.Added = append(m.Added, page.Name)
 	m.Entries = slices.Replace(m.Entries, from, to, page)
+}
+
+// objects counts those of es, and all beneath them.
+func (es Entries) objects() (n int) {
+	for _, e := range es {
+		if n += len(e.Objects()); e.IsPage() {
+			n += e.Beneath()
+		}
+	}
+	return n
+}
+
+// Segments yields the segments that end above offset, and reads pages as it
+// comes to them. An error ends the sequence, and comes with the page.
+func (es Entries) Segments(offset int64, read PageReader) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) { es.descend(offset, read, yield) }
+}
+
+func (es Entries) descend(offset int64, read PageReader, yield func(Entry, error) bool) bool {
+	for _, e := range es[es.Find(offset):] {
+		if !e.IsPage() {
+			if !yield(e, nil) {
+				return false
+			}
+			continue
+		}
+		listed, err := read(e)
+		if err != nil {
+			yield(e, err)
+			return false
+		}
+		if !listed.descend(offset, read, yield) {
+			return false
+		}
+	}
+	return true
 }
 
 // Walk calls visit for each entry, and for all that the pages among them list.

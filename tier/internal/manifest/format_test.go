@@ -74,7 +74,7 @@ func TestNoFlippedBitChangesAManifest(t *testing.T) {
 }
 
 func TestALaterVersionAsksForAnUpgrade(t *testing.T) {
-	_, err := manifest.Decode("key", []byte(`{"version":2,"body":{}}`))
+	_, err := manifest.Decode("key", []byte(`{"version":3,"body":{}}`))
 	if err == nil || isDamage(err) || !strings.Contains(err.Error(), "upgrade") {
 		t.Fatalf("got %v", err)
 	}

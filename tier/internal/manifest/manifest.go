@@ -8,14 +8,17 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"sort"
 
 	"github.com/firn/firn/tier/internal/epoch"
 	"github.com/firn/firn/tier/internal/segment"
 )
 
-// Version is the version of the manifest and page formats that this code writes.
-const Version = 1
+// Version is the newest version of the manifest and page formats. It is written only
+// where there is compaction's state, which a reader of version 1 would drop. Such a
+// reader drops Merged, Merges and Extra too, but that costs only work.
+const Version = 2
 
 // Manifest is one immutable state of a partition in the bucket.
 type Manifest struct {
@@ -36,6 +39,9 @@ type Manifest struct {
 	Epochs epoch.History `json:"epochs"`
 	// Entries are contiguous and reach End. The first is always a segment.
 	Entries Entries `json:"entries"`
+	// Merged is exclusive: below it there is nothing left to merge.
+	Merged     int64      `json:"merged,omitempty"`
+	Compaction Compaction `json:"compaction,omitzero"`
 	// Frontier is kept here only while there is no last segment to keep it.
 	Frontier
 }
@@ -67,6 +73,12 @@ type Entry struct {
 	// Checksum is that of the page or of the segment's .meta object, neither of which
 	// says whose it is. It is 0 if the writer recorded none.
 	Checksum uint32 `json:"crc32c,omitempty"`
+	// Extra counts the objects beneath a page that full pages of bare segments would not have.
+	Extra int `json:"extra,omitempty"`
+	// Merges is the most times that merging has copied any of a segment's bytes.
+	Merges int `json:"merges,omitempty"`
+	// Keys names the object in which compaction has listed a segment's keys, if it has.
+	Keys string `json:"keys,omitempty"`
 }
 
 // IsPage reports whether e must be read to learn its segments.
@@ -80,16 +92,19 @@ func (e Entry) Meta() string { return e.Name + ".meta" }
 
 // Objects returns the names of e's own objects: not those that a page lists.
 func (e Entry) Objects() []string {
-	if e.IsPage() {
+	switch {
+	case e.IsPage():
 		return []string{e.Name}
+	case e.Keys != "":
+		return []string{e.Log(), e.Meta(), e.Keys}
 	}
 	return []string{e.Log(), e.Meta()}
 }
 
-// Beneath counts the objects that a page lists, itself or through other pages. Every
-// page is full.
+// Beneath counts the objects that a page lists, itself or through other pages. It
+// counts too few if an earlier Firn has dropped Extra, and never too many.
 func (e Entry) Beneath() int {
-	n := 2 * e.Segments
+	n := 2*e.Segments + e.Extra
 	for level, pages := 1, e.Segments/fanout; level < e.Level && pages > 0; level, pages = level+1, pages/fanout {
 		n += pages
 	}
@@ -131,7 +146,22 @@ func (es Entries) check() error {
 }
 
 // Encode returns the object's bytes.
-func (m *Manifest) Encode() []byte { return seal(m) }
+func (m *Manifest) Encode() []byte { return seal(m, m.Version()) }
+
+// Version returns the lowest version that can hold m.
+func (m *Manifest) Version() int {
+	if !m.Compaction.IsZero() {
+		return Version
+	}
+	return m.Entries.version()
+}
+
+func (es Entries) version() int {
+	if slices.ContainsFunc(es, func(e Entry) bool { return e.Keys != "" }) {
+		return Version
+	}
+	return 1
+}
 
 // Decode parses the manifest stored under key.
 func Decode(key string, data []byte) (*Manifest, error) {
@@ -202,12 +232,12 @@ type envelope struct {
 	Body     json.RawMessage `json:"body"`
 }
 
-func seal[T *Manifest | Entries](value T) []byte {
+func seal[T *Manifest | Entries](value T, version int) []byte {
 	body, err := json.Marshal(value)
 	if err != nil {
 		panic(err) // Only for a type that JSON cannot hold.
 	}
-	return fmt.Appendf(nil, `{"version":%d,"crc32c":%d,"body":%s}`, Version, crc32.Checksum(body, segment.Castagnoli), body)
+	return fmt.Appendf(nil, `{"version":%d,"crc32c":%d,"body":%s}`, version, crc32.Checksum(body, segment.Castagnoli), body)
 }
 
 func unseal[T Manifest | Entries](key string, data []byte) (value T, err error) {

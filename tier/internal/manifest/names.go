@@ -40,6 +40,12 @@ func SegmentName(base int64, epoch int32) string {
 	return fmt.Sprintf("%020d.%d-%s", base, epoch, Nonce())
 }
 
+// KeysSuffix ends the name of a key list.
+const KeysSuffix = ".keys"
+
+// KeysName returns a new name for the key list of the segment at base.
+func KeysName(base int64, epoch int32) string { return SegmentName(base, epoch) + KeysSuffix }
+
 // Stem begins the name of every manifest, and of no other object.
 const Stem = "manifest."
 
@@ -54,7 +60,7 @@ func pageName(base int64, epoch int32) string {
 var namePatterns = [...]*regexp.Regexp{
 	KindManifest: regexp.MustCompile(`^manifest\.(?<epoch>\d+)\.(?<number>\d+)-[0-9a-f]{16}\.json$`),
 	KindPage:     regexp.MustCompile(`^page\.(?<number>\d{20})\.(?<epoch>\d+)-[0-9a-f]{16}\.json$`),
-	KindSegment:  regexp.MustCompile(`^(?<number>\d{20})\.(?<epoch>\d+)-[0-9a-f]{16}\.(?:log|meta)$`),
+	KindSegment:  regexp.MustCompile(`^(?<number>\d{20})\.(?<epoch>\d+)-[0-9a-f]{16}\.(?:log|meta|keys)$`),
 }
 
 // ParseName reads an object's name. It reports false for one that Firn would

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -59,15 +60,18 @@ func (w *Writer) survey(ctx context.Context) error {
 }
 
 // conclude judges a finished listing by the manifest as it is now. Commits since the
-// listing began do no harm: what they added is listed, and what they dropped is condemned.
+// listing began do no harm: what they added is counted and listed, and what they dropped is condemned.
 func (w *Writer) conclude(ctx context.Context, c *census, uploads []store.Upload) error {
 	if err := w.checkSequence(ctx, c.highest); err != nil {
 		return err
 	}
 	objects := c.objects
-	slices.SortFunc(objects, func(a, b object) int { return cmp.Compare(a.Base, b.Base) })
+	slices.SortFunc(objects, func(a, b object) int { return cmp.Or(cmp.Compare(a.Base, b.Base), strings.Compare(a.name, b.name)) })
+	objects = slices.Compact(objects)
 
-	spared := map[string]bool{w.current.Name: true}
+	inFlight := w.desk.inFlight()
+	spared := maps.Clone(inFlight)
+	spared[w.current.Name] = true
 	for _, l := range w.condemned {
 		for _, name := range l.names {
 			spared[name] = true
@@ -83,8 +87,9 @@ func (w *Writer) conclude(ctx context.Context, c *census, uploads []store.Upload
 		}
 	}
 	w.condemn(orphans, slices.DeleteFunc(uploads, func(u store.Upload) bool {
-		origin, ours := manifest.ParseName(strings.TrimPrefix(u.Key, w.dir))
-		return !ours || origin.Epoch > w.epoch
+		name := strings.TrimPrefix(u.Key, w.dir)
+		origin, ours := manifest.ParseName(name)
+		return !ours || origin.Epoch > w.epoch || inFlight[name]
 	}))
 
 	w.surveyed, w.surveyAt = c.began, w.nextSurvey(c.began)
@@ -100,7 +105,7 @@ func (w *Writer) findMissing(listed manifest.Entries, objects []object) error {
 	for _, e := range listed {
 		found := 0
 		for _, o := range between(objects, e) {
-			if e.IsPage() && o.Kind == manifest.KindSegment || o.name == e.Log() || o.name == e.Meta() {
+			if e.IsPage() && o.Kind == manifest.KindSegment && !strings.HasSuffix(o.name, manifest.KeysSuffix) || o.name == e.Log() || o.name == e.Meta() {
 				found++
 			}
 		}

@@ -3,9 +3,11 @@ package remote
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	"github.com/firn/firn/tier/internal/manifest"
 	"github.com/firn/firn/tier/store"
 )
 
@@ -115,20 +117,43 @@ func (w *Writer) Tidy(ctx context.Context) error {
 	return cmp.Or(err, w.missing)
 }
 
-func (w *Writer) sweep(ctx context.Context) error {
-	if !w.proven {
+// outrank commits until a restore would take no manifest among names for the
+// highest. Otherwise it could choose one between the sweep's check and its deletion.
+func (w *Writer) outrank(ctx context.Context, names []string) error {
+	var rival int64
+	for _, name := range names {
+		origin, _ := manifest.ParseName(name)
+		if origin.Epoch != w.epoch || origin.Sequence < max(w.current.Sequence, rival+1) {
+			continue
+		}
+		// Only a write that failed leaves one so high, and most such never land.
+		if _, err := w.bucket.get(ctx, w.dir+name); err == nil {
+			rival = origin.Sequence
+		} else if !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+	}
+	for !w.proven || w.current.Sequence <= rival {
 		if err := w.commit(ctx, w.current.Edit(w.epoch)); err != nil {
 			return err
 		}
 	}
-	var keys []string
+	return nil
+}
+
+func (w *Writer) sweep(ctx context.Context) error {
+	var names []string
 	var uploads []store.Upload
 	now, lots := time.Now(), 0
 	for ; lots < len(w.condemned) && !now.Before(w.condemned[lots].due); lots++ {
-		for _, name := range w.condemned[lots].names {
-			keys = append(keys, w.dir+name)
-		}
-		uploads = append(uploads, w.condemned[lots].uploads...)
+		names, uploads = append(names, w.condemned[lots].names...), append(uploads, w.condemned[lots].uploads...)
+	}
+	if err := w.outrank(ctx, names); err != nil {
+		return err
+	}
+	keys := make([]string, len(names))
+	for i, name := range names {
+		keys[i] = w.dir + name
 	}
 	if err := w.bucket.remove(ctx, keys, uploads); err != nil {
 		return err

@@ -23,7 +23,8 @@ type Fence interface {
 }
 
 // Writer changes one partition's objects on behalf of one leader epoch. It
-// serves one goroutine, so a sweep never meets an upload in flight.
+// serves one goroutine, so a sweep never meets an upload in flight. Rewrites
+// run beside it, and go through its Desk.
 type Writer struct {
 	bucket *Bucket
 	dir    string
@@ -45,6 +46,12 @@ type Writer struct {
 	// putOff keeps the place of a round that the upload limit has not yet let begin.
 	putOff *turn
 
+	desk *Desk
+	// asked is the exchange that unsettled carries out, if it does one.
+	asked *request
+	// rewritten is the sequence of the last manifest that an exchange or a Clear made.
+	rewritten int64
+
 	sweeper
 }
 
@@ -52,7 +59,7 @@ type Writer struct {
 // is none.
 func (b *Bucket) NewWriter(dir string, epoch int32, fence Fence, current *manifest.Manifest) *Writer {
 	w := &Writer{bucket: b, dir: dir, epoch: epoch, fence: fence, current: current, stuckAt: -1}
-	w.born = time.Now()
+	w.born, w.desk = time.Now(), newDesk(w)
 	w.expectStrays()
 	return w
 }
@@ -143,6 +150,7 @@ func (w *Writer) Clear(ctx context.Context, start int64) error {
 	if err := edit.Clear(pages); err != nil {
 		return err
 	}
+	w.rewritten = edit.Next.Sequence
 	return w.commit(ctx, edit)
 }
 
@@ -182,5 +190,11 @@ func (w *Writer) Settle(ctx context.Context) error {
 	}
 	w.current, w.unsettled, w.proven = edit.Next, nil, true
 	w.condemn(edit.Dropped, nil)
+	if w.census != nil {
+		for _, name := range edit.Next.Added {
+			w.count(w.census, name)
+		}
+	}
+	w.answer(nil)
 	return nil
 }
