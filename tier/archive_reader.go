@@ -8,10 +8,6 @@ import (
 	"github.com/firn/firn/tier/store"
 )
 
-// archiveCalls is how many calls an ArchiveReader has in flight. A store keeps as many
-// connections warm.
-const archiveCalls = 128
-
 // ErrUndescribed says that a bucket has lost the description of a cluster that has uploaded.
 var ErrUndescribed = remote.ErrUndescribed
 
@@ -30,7 +26,7 @@ type ArchiveReader struct {
 // NewArchiveReader does no I/O.
 func NewArchiveReader(s store.Store, clusterID string) *ArchiveReader {
 	return &ArchiveReader{s, remote.NewBucket(remote.Config{
-		Store: s, ClusterID: clusterID, Calls: archiveCalls, Logger: slog.New(slog.DiscardHandler),
+		Store: s, ClusterID: clusterID, Logger: slog.New(slog.DiscardHandler),
 	})}
 }
 

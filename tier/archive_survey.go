@@ -13,6 +13,9 @@ import (
 	"github.com/firn/firn/tier/internal/segment"
 )
 
+// surveyedAtOnce is enough to keep all of a bucket's slots for small calls busy.
+const surveyedAtOnce = 128
+
 // ArchivedLog is a log as the bucket alone shows it: by its highest manifest, in the order
 // of leader epoch and then sequence, whose newly added objects exist. That manifest need not
 // have been committed, but it lists only records that were.
@@ -57,7 +60,7 @@ type CutTransaction struct {
 func (r *ArchiveReader) Survey(ctx context.Context, ids []ID) ([]ArchivedLog, error) {
 	logs := make([]ArchivedLog, len(ids))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(archiveCalls)
+	group.SetLimit(surveyedAtOnce)
 	for i, id := range ids {
 		group.Go(func() (err error) {
 			logs[i], err = r.Log(ctx, id)

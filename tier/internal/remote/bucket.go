@@ -4,7 +4,6 @@ package remote
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -27,7 +26,9 @@ const (
 	// so that a manifest never queues behind gigabytes or a long listing.
 	maxUploads = 32
 	maxChores  = 16
-	maxCalls   = 32
+	maxCalls   = 128
+	// maxSmallUploads is for the segments of an upload interval, which must not queue either.
+	maxSmallUploads = 64
 
 	// maxTopicInKey leaves room for the topic id in one name of a file system.
 	maxTopicInKey = 200
@@ -45,8 +46,6 @@ type Config struct {
 	// UploadLimit paces the batches of segments, and nothing else.
 	UploadLimit *pace.Limiter
 	Logger      *slog.Logger
-	// Calls bounds the calls for small objects that are in flight, if it is not 0.
-	Calls int
 }
 
 // Bucket is one cluster's part of a store. It is safe for concurrent use.
@@ -54,7 +53,7 @@ type Bucket struct {
 	cfg                    Config
 	root                   string
 	uploads, chores, calls *semaphore.Weighted
-	censuses               *semaphore.Weighted
+	smallUploads, censuses *semaphore.Weighted
 
 	UploadedSegments, UploadedBytes, SweptObjects atomic.Int64
 
@@ -71,7 +70,7 @@ func NewBucket(cfg Config) *Bucket {
 	return &Bucket{
 		cfg: cfg, root: cfg.ClusterID + "/",
 		uploads: semaphore.NewWeighted(maxUploads), chores: semaphore.NewWeighted(maxChores),
-		calls:    semaphore.NewWeighted(int64(cmp.Or(cfg.Calls, maxCalls))),
+		calls: semaphore.NewWeighted(maxCalls), smallUploads: semaphore.NewWeighted(maxSmallUploads),
 		censuses: semaphore.NewWeighted(maxCensuses), checking: semaphore.NewWeighted(1), found: map[string]bool{}, legible: map[string]bool{},
 	}
 }
