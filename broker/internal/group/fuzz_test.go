@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/firn/firn/broker/internal/coordinator"
+	"github.com/firn/firn/protocol/record"
 )
 
 // After a log with every type of record, one more is refused, or leaves groups that can be
@@ -41,5 +42,24 @@ func FuzzRecord(f *testing.F) {
 		}
 		r.pass(checkEvery)
 		r.load(r.log)
+	})
+}
+
+// A copy of any one record is refused, or holds an offset that can be copied again.
+func FuzzCopy(f *testing.F) {
+	r := Offset{Partition: Partition{"a", 1}, Metadata: "m", Expires: 5}.record("g")
+	f.Add(r.Key, r.Value, []byte{})
+	f.Add(r.Key, []byte{}, []byte("rest"))
+	f.Fuzz(func(t *testing.T, key, value, rest []byte) {
+		batch := record.Build(record.None, nil, record.Record{Key: key, Value: value})
+		_ = Copy{Batches: append(batch, rest...)}.Each(func(id string, o Offset) error {
+			var c Copier
+			c.Add(id, o)
+			expect(t, "reading it again", c.Copy(1).Each(func(_ string, again Offset) error {
+				same(t, "the offset", again, o)
+				return nil
+			}), nil)
+			return nil
+		})
 	})
 }
