@@ -25,6 +25,11 @@ type Config struct {
 	// ScrubInterval is the pause before each slow check of all that is on disk.
 	// Zero means that there is none.
 	ScrubInterval time.Duration
+	// BucketScrubInterval is the pause between two checks of all that a log has in the
+	// bucket. Zero means that there are none. BucketScrubRate bounds the bytes a second
+	// that they read in all, with each GET as 1 MiB at least; zero sets no limit.
+	BucketScrubInterval time.Duration
+	BucketScrubRate     int64
 	// UploadInterval is the time within which committed records reach the bucket, unless
 	// an open transaction holds them back. With zero, they wait for their segment to close.
 	UploadInterval time.Duration

@@ -101,9 +101,14 @@ func (l *Log) movedOn(v *view, s *segment.Segment, offset int64, err error) bool
 	case !spoiled(err) && !errors.Is(err, unix.EIO):
 		l.note(reading, err)
 		return false
-	case s.End <= l.view().covered && l.Evict(s.End):
-		l.evictedDamage(err)
-		return true
+	}
+	if evictable := l.view().evictable; max(offset, s.Base) < evictable {
+		// The bucket may have part of the active segment. Once that is closed, the rest follows.
+		_ = l.Roll(s.Base) // If it fails, the flaw stays and brings the log back here.
+		if s.End <= evictable && l.Evict(s.End) && v.hot.Bounds().Start > s.Base {
+			l.evictedDamage(err)
+			return true
+		}
 	}
 	return !l.noteFlaw(v, max(offset, s.Base), err)
 }

@@ -52,6 +52,7 @@ type Engine struct {
 	uploadInterval atomic.Int64 // a time.Duration
 
 	uploadLimit, coldReadLimit pace.Limiter
+	scrubber                   *scrubber
 
 	stamping sync.Mutex
 	seen     atomic.Pointer[Revision]
@@ -96,6 +97,8 @@ func Open(cfg Config) (*Engine, error) {
 	e.SetProducerExpiry(cfg.ProducerExpiry)
 	e.SetUploadInterval(cfg.UploadInterval)
 	e.SetRates(cfg.UploadRate, cfg.ColdReadRate)
+	e.scrubber = newScrubber()
+	e.SetBucketScrub(cfg.BucketScrubInterval, cfg.BucketScrubRate)
 	e.ctx, e.stop = context.WithCancelCause(context.Background())
 	if err := e.openDirs(); err != nil {
 		return nil, errors.Join(err, e.Unlock())

@@ -64,6 +64,7 @@ type cloud struct {
 	states  map[ID]State
 	dirs    map[ID]string
 
+	stored   map[string]time.Time
 	used     map[string]bool
 	lost     map[string]bool      // by the test's own doing
 	listed   map[string]bool      // by committed manifests
@@ -74,6 +75,7 @@ func newCloud(t *testing.T) *cloud {
 	return &cloud{
 		t: t, calls: map[string]int{}, objects: map[string][]byte{}, states: map[ID]State{}, dirs: map[ID]string{},
 		used: map[string]bool{}, lost: map[string]bool{}, listed: map[string]bool{}, unlisted: map[string]time.Time{},
+		stored: map[string]time.Time{},
 	}
 }
 
@@ -196,6 +198,7 @@ func (l *link) Put(ctx context.Context, key string, body *io.SectionReader, _ st
 			l.t.Errorf("%s is written twice", key)
 		}
 		l.objects[key], l.used[key], l.unlisted[key] = data, true, time.Now()
+		l.stored[key] = time.Now()
 		return nil
 	})
 }
@@ -207,7 +210,7 @@ func (l *link) Get(ctx context.Context, key string, offset, length int64) (io.Re
 			return fmt.Errorf("%s: %w", key, store.ErrNotFound)
 		}
 		if offset+max(length, 0) > int64(len(data)) {
-			return io.ErrUnexpectedEOF
+			return fmt.Errorf("%s: %w", key, store.ErrShort)
 		}
 		if data = data[offset:]; length >= 0 {
 			data = data[:length]
@@ -219,17 +222,19 @@ func (l *link) Get(ctx context.Context, key string, offset, length int64) (io.Re
 
 func (l *link) List(ctx context.Context, dir string) iter.Seq2[store.Object, error] {
 	return func(yield func(store.Object, error) bool) {
-		var keys []string
+		var objects []store.Object
 		err := l.call(ctx, "list", dir, func() error {
-			keys = slices.Collect(maps.Keys(l.objects))
+			for key, data := range l.objects {
+				objects = append(objects, store.Object{Key: key, Size: int64(len(data)), Modified: l.stored[key]})
+			}
 			return nil
 		})
 		if err != nil {
 			yield(store.Object{}, err)
 			return
 		}
-		for _, key := range keys {
-			if strings.HasPrefix(key, dir) && !yield(store.Object{Key: key}, nil) {
+		for _, object := range objects {
+			if strings.HasPrefix(object.Key, dir) && !yield(object, nil) {
 				return
 			}
 		}

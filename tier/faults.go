@@ -24,6 +24,20 @@ type Faults struct {
 	// Unreadable has a fault for each object that could not be read in the last
 	// minute and has not been since, and for a manifest that is lost.
 	Unreadable map[ID][]Fault
+	// Damage has the objects that were read twice and found lost, and are not mended yet.
+	Damage map[ID][]Damage
+}
+
+// Damage is an object that the bucket has lost, or holds wrongly.
+type Damage struct {
+	Key string
+	// The offsets that the bucket cannot serve lie in [From, To).
+	From, To int64
+	Err      error
+	// Unmended says why it has not been replaced.
+	Unmended error
+	// Holding is set while it keeps segments on this broker's disk.
+	Holding bool
 }
 
 // A Fault is an error in dealing with the bucket. It is zero if there is none.
@@ -37,18 +51,22 @@ type Fault struct {
 
 // Faults does no I/O.
 func (e *Engine) Faults() Faults {
-	f := Faults{Limited: e.uploadLimit.Waiting(), Uploads: map[ID]Fault{}, Unreadable: map[ID][]Fault{}}
+	f := Faults{Limited: e.uploadLimit.Waiting(), Uploads: map[ID]Fault{}, Unreadable: map[ID][]Fault{}, Damage: map[ID][]Damage{}}
 	if err := e.bucket.Err(); err != nil {
 		f.Bucket = Fault{Err: err, Reason: reasonOf(err)}
 	}
 	byKey, byDir := e.cache.Unreadable(), map[string][]error{}
 	for _, key := range slices.Sorted(maps.Keys(byKey)) {
-		dir, _ := path.Split(key)
-		byDir[dir] = append(byDir[dir], byKey[key])
+		if dir, _ := path.Split(key); !e.scrubber.forgiven(key) {
+			byDir[dir] = append(byDir[dir], byKey[key])
+		}
 	}
 	for _, l := range e.openLogs() {
 		l.mu.Lock()
 		load, upload := l.troubles[loading], l.troubles[uploading]
+		if damage := l.damage(); len(damage) > 0 {
+			f.Damage[l.id] = damage
+		}
 		l.mu.Unlock()
 		// No upload is tried while the log cannot be loaded.
 		if err := cmp.Or(load.err, upload.err); err != nil {
@@ -65,11 +83,26 @@ func (e *Engine) Faults() Faults {
 	return f
 }
 
+// damage lists the wounds that are proved, by offset. The caller holds l.mu.
+func (l *Log) damage() (damage []Damage) {
+	start := l.state.Start
+	for _, w := range l.wounds {
+		if f := w.found; f != nil && !w.below(start) && (w.offset != atManifest || f.Key == l.objects+l.state.Pointer.Manifest) {
+			damage = append(damage, Damage{f.Key, max(f.From, start), max(f.To, start), f.Err, w.unmended, w.holds()})
+		}
+	}
+	slices.SortFunc(damage, func(a, b Damage) int { return cmp.Compare(a.From, b.From) })
+	return damage
+}
+
+// lost also takes in a reader's error for an object that ends too soon.
+func lost(err error) bool { return remote.Lost(err) || errors.Is(err, store.ErrShort) }
+
 func reasonOf(err error) string {
 	switch _, corrupt := errors.AsType[*segment.CorruptError](err); {
 	case errors.Is(err, remote.ErrWrongBucket), errors.Is(err, remote.ErrSuperseded):
 		return "wrong_bucket"
-	case corrupt:
+	case corrupt, errors.Is(err, store.ErrShort):
 		return "damaged"
 	default:
 		return store.Reason(err)

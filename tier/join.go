@@ -52,6 +52,8 @@ func (e *Engine) Join(c Cluster, catalog Catalog) error {
 		Store: e.cfg.Store, ClusterID: c.ID, Generation: c.Generation,
 		Delay: e.cfg.DeleteDelay, Committed: e.committedManifests, UploadLimit: &e.uploadLimit, Logger: e.logger,
 	})
+	e.loadScrub()
+	e.background.Go(e.scrubBucket)
 	e.background.Go(e.watchBucket)
 	e.background.Go(func() { e.every(upkeepInterval, e.keepUp) })
 	e.background.Go(func() { e.onTicks(e.rounds, e.makeRound) })

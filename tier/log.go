@@ -31,8 +31,8 @@ type Log struct {
 
 	// Each waits for its own tier, so that neither holds up the other.
 	diskTask, coldTask task
-	// checkTask runs only while there is a flaw.
-	checkTask task
+	// checkTask runs only while there is a flaw, and woundTask while there is a wound.
+	checkTask, woundTask task
 
 	straggler straggler
 
@@ -48,6 +48,8 @@ type Log struct {
 	repair  repair
 	// While flaw is set, all that consumers get from the disk is verified.
 	flaw *flaw
+	// wounds is what is known or suspected to be damaged in the bucket.
+	wounds []wound
 
 	// Invariant while online: state.Start <= stable <= committed <= end, and synced <= end.
 	synced    int64 // exclusive; the segments below it are closed and durable
@@ -114,6 +116,7 @@ type view struct {
 	synced, stable int64
 	committed, end int64
 	covered        int64
+	evictable      int64
 	manifest       *manifest.Manifest
 	agreed         int64
 	uploading      bool
@@ -130,7 +133,7 @@ func (l *Log) viewLocked() view {
 	return view{
 		State: l.state, cfg: l.cfg, term: l.term, hot: l.hot, offline: l.offline,
 		synced: l.synced, stable: l.stable, committed: l.committed, end: l.end, covered: l.covered, manifest: l.manifest,
-		agreed: l.replicas.Compacted, uploading: l.stopUploading != nil, flaw: l.flaw,
+		agreed: l.replicas.Compacted, uploading: l.stopUploading != nil, flaw: l.flaw, evictable: l.evictable(),
 	}
 }
 
@@ -234,6 +237,7 @@ func (l *Log) close(sync bool) error {
 	l.coldTask.stop()
 	l.diskTask.stop()
 	l.checkTask.stop()
+	l.woundTask.stop()
 	l.cold.Close()
 
 	l.mu.Lock()

@@ -49,6 +49,7 @@ func (e *Engine) OpenLog(id ID, cfg LogConfig, state State) (*Log, error) {
 		return e.reserve(l.home, bytes)
 	}
 	l.diskTask.run, l.coldTask.run, l.checkTask.run = l.tendDisk, (&porter{Log: l}).run, l.recheck
+	l.woundTask.run, l.wounds = l.tendWounds, e.scrubber.woundsOf(l.objects)
 
 	e.mu.Lock()
 	if l.home = e.homes[id]; l.home == nil {
@@ -67,6 +68,9 @@ func (e *Engine) OpenLog(id ID, cfg LogConfig, state State) (*Log, error) {
 		return nil, context.Cause(e.ctx)
 	}
 	l.coldTask.kick()
+	if len(l.heldOffsets()) > 0 {
+		l.woundTask.kick()
+	}
 	return l, nil
 }
 

@@ -136,6 +136,11 @@ type Stats struct {
 	// ScrubbedBytes were found sound on disk. DamageFound counts the times that a
 	// segment there was not, however that came to light.
 	ScrubbedBytes, DamageFound int64
+	// BucketScrubbedBytes were found sound in the bucket, in BucketScrubs finished passes
+	// over a log and those under way. BucketScrubSkips counts the objects that they could not read.
+	BucketScrubbedBytes, BucketScrubs, BucketScrubSkips int64
+	// BucketDamageFound counts the objects that were found lost, and BucketMends those replaced.
+	BucketDamageFound, BucketMends int64
 
 	// CacheHits counts the cold reads that did not wait, and CacheMisses the waits.
 	CacheHits, CacheMisses int64
@@ -160,6 +165,8 @@ func (e *Engine) Stats() Stats {
 		ReplicatedBytes: e.replicatedBytes.Load(), Truncations: e.truncations.Load(), Restarts: e.restarts.Load(),
 		Compactions: e.compactions.Load(), CompactionErrors: e.compactionErrors.Load(), CompactedBytes: e.compactedBytes.Load(),
 		ScrubbedBytes: e.scrubbedBytes.Load(), DamageFound: e.damageFound.Load(),
+		BucketScrubbedBytes: e.scrubber.bytes.Load(), BucketScrubs: e.scrubber.passes.Load(), BucketScrubSkips: e.scrubber.skipped.Load(),
+		BucketDamageFound: e.scrubber.damage.Load(), BucketMends: e.scrubber.mended.Load(),
 		CacheHits: cache.Hits, CacheMisses: cache.Misses, DownloadedBytes: cache.DownloadedBytes, WastedBytes: cache.WastedBytes,
 		UploadThrottled: e.uploadLimit.Waited(), ColdReadThrottled: e.coldReadLimit.Waited(),
 		CacheBytes: cache.Bytes, OpenFiles: int64(e.pool.Open()),

@@ -35,6 +35,8 @@ func (e *Engine) keepUp() {
 	e.pool.CloseIdle()
 	e.restamp()
 	e.tendRemnants()
+	e.heedReaders()
+	e.saveScrubIfDue()
 	e.mu.Lock()
 	unwanted := slices.Collect(maps.Keys(e.unwanted))
 	e.mu.Unlock()

@@ -96,7 +96,7 @@ func (d *fileDriver) list(ctx context.Context, prefix, _ string, _ int) (page []
 		}
 		info, err := root.Lstat(name)
 		if err == nil {
-			page = append(page, Object{Key: name, Size: info.Size()})
+			page = append(page, Object{Key: name, Size: info.Size(), Modified: info.ModTime()})
 		}
 		return err
 	})

@@ -119,7 +119,7 @@ func (r *download) open() error {
 	}
 	r.body = got.ReadCloser
 	if wanted := max(r.next, r.end); got.total >= 0 && got.total < wanted {
-		return permanent{fmt.Errorf("the object has %d bytes, not the %d expected", got.total, wanted)}
+		return permanent{fmt.Errorf("%w: it has %d bytes, not the %d expected", ErrShort, got.total, wanted)}
 	}
 	if got.start > r.next {
 		return fmt.Errorf("the store sent bytes from %d on, not from %d", got.start, r.next)

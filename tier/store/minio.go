@@ -97,7 +97,7 @@ func (d *minioDriver) list(ctx context.Context, prefix, cursor string, limit int
 		if o.Err != nil {
 			return nil, "", o.Err
 		}
-		if page = append(page, Object{Key: o.Key, Size: o.Size}); len(page) == limit {
+		if page = append(page, Object{Key: o.Key, Size: o.Size, Modified: o.LastModified}); len(page) == limit {
 			return page, o.Key, nil
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 const (
 	codeAccessDenied = "AccessDenied"
+	codeInvalidRange = "InvalidRange"
 	codeNoSuchBucket = "NoSuchBucket"
 	codeNoSuchKey    = "NoSuchKey"
 	codeNoSuchUpload = "NoSuchUpload"
@@ -38,7 +39,7 @@ func (r *refusal) Error() string {
 
 // Is goes by the code alone. Any proxy or web server can answer 404.
 func (r *refusal) Is(target error) bool {
-	return target == ErrNotFound && r.Code == codeNoSuchKey
+	return target == ErrNotFound && r.Code == codeNoSuchKey || target == ErrShort && r.Code == codeInvalidRange
 }
 
 func (r *refusal) throttled() bool {

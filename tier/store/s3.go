@@ -113,7 +113,7 @@ func (d *s3Driver) list(ctx context.Context, prefix, cursor string, limit int) (
 	}
 	page := make([]Object, len(out.Contents))
 	for i, o := range out.Contents {
-		page[i] = Object{Key: aws.ToString(o.Key), Size: aws.ToInt64(o.Size)}
+		page[i] = Object{Key: aws.ToString(o.Key), Size: aws.ToInt64(o.Size), Modified: aws.ToTime(o.LastModified)}
 	}
 	if !aws.ToBool(out.IsTruncated) {
 		return page, "", nil

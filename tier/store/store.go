@@ -7,11 +7,16 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"time"
 )
 
 // ErrNotFound means that the store answered, and that its bucket holds no such
 // key. A missing bucket, a refusal or a timeout is never ErrNotFound.
 var ErrNotFound = errors.New("no such object")
+
+// ErrShort means that the store answered, and that the object ends before the
+// range that was asked for does. A response that breaks off is never ErrShort.
+var ErrShort = errors.New("the object is too short")
 
 // Store holds immutable objects under slash-separated keys, which are relative
 // to the prefix that it was opened with. It is safe for concurrent use.
@@ -57,6 +62,8 @@ const (
 type Object struct {
 	Key  string
 	Size int64
+	// Modified is when it was stored, by the store's clock, or zero if that is not known.
+	Modified time.Time
 }
 
 // Upload names an unfinished upload.

@@ -43,6 +43,8 @@ func (b *Broker) resolveLive() {
 	b.Tier.UploadInterval = max(0, b.get("remote.upload.interval.ms").duration())
 	b.Tier.UploadRate = b.get("remote.log.manager.copy.max.bytes.per.second").int64()
 	b.Tier.ColdReadRate = b.get("remote.log.manager.fetch.max.bytes.per.second").int64()
+	b.Tier.BucketScrubInterval = b.get("remote.storage.scrub.interval.ms").duration()
+	b.Tier.BucketScrubRate = b.get("remote.storage.scrub.bytes.per.second").int64()
 	b.Connections, b.MaxBrokerPartitions = b.connections(), b.get("max.partitions.per.broker").int()
 	b.Retention.Cleaner = b.cleaner()
 	b.Groups.Consumer.Assignment = b.get("group.consumer.assignment.interval.ms").duration()

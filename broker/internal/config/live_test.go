@@ -45,7 +45,8 @@ func refusedWith(t *testing.T, err error, code *kerr.Error, words string) {
 func TestWhatIsLiveInKafkaIsLive(t *testing.T) {
 	// Kafka does not describe its throttles, and binds listeners anew.
 	ownWay := []string{leaderRate, followerRate, "replica.alter.log.dirs.io.max.bytes.per.second", "listeners", "listener.security.protocol.map"}
-	ownWay = append(ownWay, "max.partitions.per.broker", "remote.upload.interval.ms") // which it does not have
+	ownWay = append(ownWay, "max.partitions.per.broker", "remote.upload.interval.ms")                    // which it does not have
+	ownWay = append(ownWay, "remote.storage.scrub.interval.ms", "remote.storage.scrub.bytes.per.second") // nor these
 	inKafka := map[string]bool{}
 	for _, k := range kafkaSettings(t) {
 		inKafka[k.name] = inKafka[k.name] || k.scope == "live"

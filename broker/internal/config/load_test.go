@@ -92,7 +92,7 @@ func TestDefaults(t *testing.T) {
 		Connections: Connections{Max: 1<<31 - 1, PerIP: 1<<31 - 1},
 		Fetch:       Fetch{MaxBytes: 55 << 20, SessionSlots: 1000, SessionPartitions: 100_000},
 		Etcd:        Etcd{Dir: dir + "/_etcd", Prefix: "/firn", SessionTimeout: 3 * time.Second},
-		Tier:        tier.Config{Dirs: []string{dir}, MinFreeBytes: 1 << 30, CacheBytes: 256 << 20, DeleteDelay: time.Minute, ProducerExpiry: 24 * time.Hour, ScrubInterval: time.Hour, UploadRate: math.MaxInt64, ColdReadRate: math.MaxInt64},
+		Tier:        tier.Config{Dirs: []string{dir}, MinFreeBytes: 1 << 30, CacheBytes: 256 << 20, DeleteDelay: time.Minute, ProducerExpiry: 24 * time.Hour, ScrubInterval: time.Hour, BucketScrubInterval: 7 * 24 * time.Hour, BucketScrubRate: 1 << 20, UploadRate: math.MaxInt64, ColdReadRate: math.MaxInt64},
 		Store:       store.Config{URL: "file://" + dir + "/_bucket", Encryption: "none", StallTimeout: 10 * time.Second, MinFreeBytes: 1 << 30},
 		Retention:   retention.Config{CheckInterval: 10 * time.Second, EvictPercent: 90, Cleaner: retention.Cleaner{Threads: 1, Backoff: 15 * time.Second, KeyBytes: 128 << 20, BytesPerSecond: math.MaxFloat64}},
 		Replication: Replication{
@@ -143,6 +143,7 @@ func TestEverySettingReachesItsField(t *testing.T) {
 		max.connections=70 max.connections.per.ip=71 max.connections.per.ip.overrides=a.b:72,10.0.0.1:0,::1:73,[fe80::2]:74
 		socket.request.read.timeout.ms=75 socket.response.write.timeout.ms=76 queued.max.response.bytes=7700000
 		max.partitions.per.request=78 max.partitions.per.broker=79 group.members.max.bytes=80 log.scrub.interval.ms=81
+		remote.storage.scrub.interval.ms=811 remote.storage.scrub.bytes.per.second=812000
 		remote.log.manager.copy.max.bytes.per.second=82 remote.log.manager.fetch.max.bytes.per.second=83
 		quota.window.num=84 quota.window.size.seconds=85 remote.storage.encryption=SSE-KMS remote.storage.kms.key.id=k
 		logging.format=JSON logging.level=Warn auto.leader.rebalance.enable=false leader.imbalance.check.interval.seconds=36`)...)
@@ -172,7 +173,7 @@ func TestEverySettingReachesItsField(t *testing.T) {
 			Endpoints: []string{"https://a:2379", "https://b:2379"}, Prefix: "/p", SessionTimeout: 18 * ms,
 			CAFile: "ca", CertFile: "cert", KeyFile: "key", Username: "u", Password: "'p#'", History: 129 * ms,
 		},
-		Tier: tier.Config{Dirs: []string{"/a", "/ab"}, MinFreeBytes: 19, CacheBytes: 2000000, DeleteDelay: 21 * ms, ProducerExpiry: 22 * ms, ScrubInterval: 81 * ms, UploadRate: 82, ColdReadRate: 83},
+		Tier: tier.Config{Dirs: []string{"/a", "/ab"}, MinFreeBytes: 19, CacheBytes: 2000000, DeleteDelay: 21 * ms, ProducerExpiry: 22 * ms, ScrubInterval: 81 * ms, BucketScrubInterval: 811 * ms, BucketScrubRate: 812000, UploadRate: 82, ColdReadRate: 83},
 		Store: store.Config{
 			URL: "s3://bucket/p", Endpoint: "http://s:9000", Region: "eu", AccessKey: "id", SecretKey: "a=${b}",
 			Encryption: "sse-kms", KMSKeyID: "k", PathStyle: true, CreateBucket: true, StallTimeout: 23 * ms, MinFreeBytes: 19,

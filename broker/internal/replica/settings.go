@@ -20,4 +20,5 @@ func (m *Manager) enforce(settings *config.Broker) {
 	m.cfg.Engine.SetProducerExpiry(settings.Tier.ProducerExpiry)
 	m.cfg.Engine.SetUploadInterval(settings.Tier.UploadInterval)
 	m.cfg.Engine.SetRates(settings.Tier.UploadRate, settings.Tier.ColdReadRate)
+	m.cfg.Engine.SetBucketScrub(settings.Tier.BucketScrubInterval, settings.Tier.BucketScrubRate)
 }

@@ -25,6 +25,7 @@ type LogState struct {
 	Upload        Upload       `json:"upload"`
 	Compaction    *Compaction  `json:"compaction"`
 	Unreadable    []Unreadable `json:"unreadable,omitempty"`
+	Damage        []Damage     `json:"damage,omitempty"`
 	LastError     Fault        `json:"last_error,omitzero"`
 }
 
@@ -52,7 +53,7 @@ func (p PartitionState) LedBy(id int32) bool { return p.Leader != nil && *p.Lead
 
 // Troubled reports whether an operator should look at the partition.
 func (p PartitionState) Troubled() bool {
-	return p.State != "in_sync" || p.Log == nil || p.Log.Upload.State == UploadStalled || p.Log.LastError.Message != "" || len(p.Log.Unreadable) > 0
+	return p.State != "in_sync" || p.Log == nil || p.Log.Upload.State == UploadStalled || p.Log.LastError.Message != "" || len(p.Log.Unreadable)+len(p.Log.Damage) > 0
 }
 
 // PartitionStates returns them by topic, then index.
@@ -72,7 +73,7 @@ func (s *Survey) PartitionStates() []PartitionState {
 			state.State = "under_replicated"
 		}
 		if l, ok := leaders[PartitionID{p.Topic, p.Index}]; ok {
-			state.Log = &LogState{l.LogStart, l.HighWatermark, l.Local, l.Remote, l.upload(), l.Compaction, l.Unreadable, l.LastError}
+			state.Log = &LogState{l.LogStart, l.HighWatermark, l.Local, l.Remote, l.upload(), l.Compaction, l.Unreadable, l.Damage, l.LastError}
 		}
 		states[i] = state
 	}

@@ -241,10 +241,10 @@ func (s *Survey) StuckMoves() []string {
 // TierProblems lists what is wrong with storage, and is never nil. The faults of
 // leaders are left out unless asked for.
 func (s *Survey) TierProblems(ofLeaders bool) []string {
-	return append([]string{}, slices.Concat(s.storageProblems(), s.unreadable(ofLeaders), s.faults(ofLeaders))...)
+	return append([]string{}, slices.Concat(s.storageProblems(), s.damage(), s.unreadable(ofLeaders), s.faults(ofLeaders))...)
 }
 
 // Problems lists all that is wrong with the cluster, causes before effects.
 func (s *Survey) Problems() []string {
-	return slices.Concat(s.EtcdProblems(), s.brokerProblems(), s.storageProblems(), PartitionProblems(s.Partitions), s.StuckMoves(), s.unreadable(true), s.faults(true))
+	return slices.Concat(s.EtcdProblems(), s.brokerProblems(), s.storageProblems(), PartitionProblems(s.Partitions), s.StuckMoves(), s.damage(), s.unreadable(true), s.faults(true))
 }

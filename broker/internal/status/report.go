@@ -70,6 +70,8 @@ type Partition struct {
 	Wait Wait `json:"wait,omitzero"`
 	// Unreadable are the objects that cannot be had from the bucket.
 	Unreadable []Unreadable `json:"unreadable,omitempty"`
+	// Damage is the objects that this broker has found lost, and that are not mended yet.
+	Damage []Damage `json:"damage,omitempty"`
 }
 
 // Unreadable is an object that could not be read in the last minute and has not been

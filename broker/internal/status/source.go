@@ -41,6 +41,7 @@ func (s Source) Report(topics []string) Report {
 	report.Cluster, report.Activity = s.cluster(wanted), s.Recorder.Activity()
 	obstacles := obstaclesOf(faults, s.Recorder.hung(), report.Cluster.EtcdError, report.Time)
 	uploads, unreadable := byName(faults.Uploads), byName(faults.Unreadable)
+	damage := byName(faults.Damage)
 	for _, r := range s.Replicas.Reports() {
 		if !wanted(r.Topic) {
 			continue
@@ -52,6 +53,7 @@ func (s Source) Report(topics []string) Report {
 		for _, f := range unreadable[id] {
 			p.Unreadable = append(p.Unreadable, Unreadable{f.Reason, f.Err.Error()})
 		}
+		p.Damage = describeDamage(damage[id])
 		report.Partitions = append(report.Partitions, p)
 	}
 	return report
