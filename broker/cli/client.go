@@ -177,9 +177,13 @@ func parsePartition(text string) (int32, error) {
 
 func checkPartition(topic kadm.TopicDetail, index int32) error {
 	if _, ok := topic.Partitions[index]; !ok {
-		return fmt.Errorf("topic %q has no partition %d; it has %s, numbered from 0", topic.Topic, index, count(len(topic.Partitions), "partition"))
+		return noPartition(topic.Topic, index, len(topic.Partitions))
 	}
 	return nil
+}
+
+func noPartition(topic string, index int32, partitions int) error {
+	return fmt.Errorf("topic %q has no partition %d; it has %s, numbered from 0", topic, index, count(partitions, "partition"))
 }
 
 // bounds are the offsets that a consumer can read in one partition.

@@ -25,6 +25,7 @@ var argumentCompletions = map[string]cobra.CompletionFunc{
 	"ID":                askBroker(brokerIDs),
 	"SHELL":             oneOf("bash", "zsh", "fish", "powershell"),
 	"ADDRESS":           cobra.NoFileCompletions,
+	"BUCKET":            anyFile,
 	"FILE":              anyFile,
 	"server.properties": anyFile,
 }
@@ -40,6 +41,7 @@ var flagCompletions = map[string]cobra.CompletionFunc{
 
 	"from":            oneOf("start", "end", "10m", "1h", "1d"),
 	"to":              oneOf("start", "end", "10m", "1h", "1d"),
+	"until":           oneOf("end", "10m", "1h", "1d"),
 	"acks":            oneOf("all", "1", "0"),
 	"isolation-level": oneOf("read_committed", "read_uncommitted"),
 

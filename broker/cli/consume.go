@@ -1,16 +1,12 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -21,13 +17,10 @@ import (
 )
 
 type consumer struct {
-	from       target
-	partitions []int32 // empty: all
-	count      int64   // 0: no limit
-	untilEnd   bool
-	committed  bool // read_committed
-	group      string
-	printer    recordPrinter
+	selection
+	untilEnd bool
+	group    string
+	printer  recordPrinter
 
 	member *membership // nil without a group
 }
@@ -54,11 +47,10 @@ and that 'firn produce --json' sends again as it was.`,
   firn consume orders --group billing --count 100`,
 		Args: oneTopic,
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
-			r.printer.keys = r.printer.keys || cmd.Flags().Changed("key-separator")
-			r.printer.separator = unescapeSeparator(r.printer.separator)
+			if err := r.printer.check(cmd); err != nil {
+				return err
+			}
 			switch flags := cmd.Flags(); {
-			case r.printer.json && (r.printer.offsets || r.printer.timestamps || r.printer.headers || r.printer.keys):
-				return usagef("--json prints all of a record, so it takes no --key-separator and no --show flag")
 			case !flags.Changed("group"):
 			case r.group == "":
 				return usagef("--group has an empty name")
@@ -70,38 +62,12 @@ and that 'firn produce --json' sends again as it was.`,
 			return atLeastOne(cmd, "count")
 		},
 	}
-	cmd.Flags().Func("from", "`where` to begin in each partition: start, end, an offset, a time, or a duration ago such as -2h (default start)", r.setFrom)
-	cmd.Flags().FuncP("partition", "p", "read only the partitions with these `numbers`, as in 0,2", addPartitions(&r.partitions))
+	r.offer(cmd)
 	cmd.Flags().StringVarP(&r.group, "group", "g", "", "read as a member of the group with this `name`, and commit what is printed")
-	cmd.Flags().Int64VarP(&r.count, "count", "n", 0, "stop after this `number` of records")
 	cmd.Flags().BoolVarP(&r.untilEnd, "until-end", "e", false, "stop where the topic ends now")
 	cmd.Flags().Func("isolation-level", "this `level` is read_committed to leave out aborted and open transactions (default read_uncommitted)", r.setIsolation)
-	cmd.Flags().BoolVar(&r.printer.json, "json", false, "print each record as a JSON object, with its key, headers and timestamp")
-	cmd.Flags().BoolVar(&r.printer.offsets, "show-offsets", false, "begin each line with the partition and the offset")
-	cmd.Flags().BoolVar(&r.printer.timestamps, "show-timestamps", false, "print each record's time before its value")
-	cmd.Flags().BoolVar(&r.printer.headers, "show-headers", false, "print each record's headers before its value")
-	cmd.Flags().BoolVar(&r.printer.keys, "show-keys", false, "print each key before its value")
-	cmd.Flags().StringVar(&r.printer.separator, "key-separator", "\t", "show keys, with this `text` between key and value")
+	r.printer.offer(cmd)
 	return streaming(cmd, r.run)
-}
-
-func (r *consumer) setFrom(text string) (err error) {
-	if r.from, err = parseTarget(text, time.Now()); errors.Is(err, errSignedOffset) {
-		return fmt.Errorf("%w; write start, end or an offset, or a duration with its unit, as in -5m", err)
-	}
-	return err
-}
-
-func (r *consumer) setIsolation(text string) error {
-	switch strings.ReplaceAll(strings.ToLower(strings.TrimSpace(text)), "-", "_") {
-	case "read_committed":
-		r.committed = true
-	case "read_uncommitted":
-		r.committed = false
-	default:
-		return errors.New("write read_committed or read_uncommitted")
-	}
-	return nil
 }
 
 func (r *consumer) isolation() kgo.IsolationLevel {
@@ -109,20 +75,6 @@ func (r *consumer) isolation() kgo.IsolationLevel {
 		return kgo.ReadCommitted()
 	}
 	return kgo.ReadUncommitted()
-}
-
-// addPartitions returns the function of a flag that takes partitions' numbers.
-func addPartitions(partitions *[]int32) func(list string) error {
-	return func(list string) error {
-		for text := range strings.SplitSeq(list, ",") {
-			index, err := parsePartition(text)
-			if err != nil {
-				return err
-			}
-			*partitions = append(*partitions, index)
-		}
-		return nil
-	}
 }
 
 func (r *consumer) run(ctx context.Context, c *client, args []string) error {
@@ -152,11 +104,8 @@ func (r *consumer) run(ctx context.Context, c *client, args []string) error {
 	}
 	defer kafka.Close()
 
-	file, _ := c.out.(*os.File)
-	r.printer.out, r.printer.escape = bufio.NewWriterSize(c.out, 64<<10), isTerminal(file)
 	f := feed{consumer: r, client: c, fetcher: kafka, door: door, topic: topic, unread: unread}
-	// What reads a pipe may write to the terminal too, as jq does.
-	if info, err := file.Stat(); err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 && !r.printer.escape {
+	if r.printer.attach(c.out) {
 		stop, _ := c.showProgress(f.tally.line)
 		defer stop()
 	}

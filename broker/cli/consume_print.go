@@ -3,7 +3,10 @@ package cli
 import (
 	"bufio"
 	"fmt"
+	"io"
+	"os"
 
+	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -18,6 +21,34 @@ type recordPrinter struct {
 	offsets, timestamps, headers, keys bool
 	separator                          string
 	escape                             bool // a pipe or a file gets the exact bytes, a terminal only text
+}
+
+func (p *recordPrinter) offer(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&p.json, "json", false, "print each record as a JSON object, with its key, headers and timestamp")
+	cmd.Flags().BoolVar(&p.offsets, "show-offsets", false, "begin each line with the partition and the offset")
+	cmd.Flags().BoolVar(&p.timestamps, "show-timestamps", false, "print each record's time before its value")
+	cmd.Flags().BoolVar(&p.headers, "show-headers", false, "print each record's headers before its value")
+	cmd.Flags().BoolVar(&p.keys, "show-keys", false, "print each key before its value")
+	cmd.Flags().StringVar(&p.separator, "key-separator", "\t", "show keys, with this `text` between key and value")
+}
+
+// check follows the parsing of the flags.
+func (p *recordPrinter) check(cmd *cobra.Command) error {
+	p.keys = p.keys || cmd.Flags().Changed("key-separator")
+	p.separator = unescapeSeparator(p.separator)
+	if p.json && (p.offsets || p.timestamps || p.headers || p.keys) {
+		return usagef("--json prints all of a record, so it takes no --key-separator and no --show flag")
+	}
+	return nil
+}
+
+// attach has the printer write to out, and reports whether that leaves the terminal free for
+// a meter. What reads a pipe may write to the terminal too, as jq does.
+func (p *recordPrinter) attach(out io.Writer) (terminalFree bool) {
+	file, _ := out.(*os.File)
+	p.out, p.escape = bufio.NewWriterSize(out, 64<<10), isTerminal(file)
+	info, err := file.Stat()
+	return err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 && !p.escape
 }
 
 func (p *recordPrinter) print(r *kgo.Record) {

@@ -35,6 +35,9 @@ func (s *bucketSource) offer(cmd *cobra.Command) {
 	offerOverrides(cmd, &s.overrides)
 	cmd.Flags().StringVar(&s.endpoint, "endpoint", "", "the store's `address`, such as http://127.0.0.1:9000; short for remote.storage.endpoint")
 	cmd.Flags().StringVar(&s.cluster, "cluster", "", "the cluster's `id`, if the bucket holds several")
+	for _, name := range []string{"endpoint", "cluster"} {
+		_ = cmd.RegisterFlagCompletionFunc(name, cobra.NoFileCompletions)
+	}
 }
 
 // storedCluster is a cluster in a bucket that a command has opened, and must close.
@@ -104,7 +107,7 @@ func bucketURL(where string) (string, error) {
 // explainBucket says why a bucket could not be opened, in the plainest words that there are.
 func explainBucket(ctx context.Context, log io.Writer, settings *config.Broker, bucket *store.Bucket, named bool, err error) error {
 	if ctx.Err() != nil {
-		return errors.New("interrupted")
+		return errInterrupted
 	}
 	// A mistyped key may be why the wrong store was tried.
 	writeLabelled(log, "WARNING", settings.Warnings...)
