@@ -66,7 +66,7 @@ func (b *Broker) start(ctx context.Context) error {
 		s.lockDirs,
 		func() error { return s.listen(ctx) },
 		func() error { return s.connect(ctx, cancel) },
-		s.openLogs,
+		func() error { return s.openLogs(ctx) },
 		func() error { return s.govern(ctx) },
 		func() error { return s.register(ctx) },
 	} {
@@ -179,10 +179,16 @@ func checkEtcdDir(dir string, logDirs []string) error {
 
 // openLogs precedes the registration, so a broker that finds etcd rolled back
 // stops before it leads or deletes anything.
-func (s *startup) openLogs() (err error) {
+func (s *startup) openLogs(ctx context.Context) (err error) {
 	im, catalog := s.cluster.Image(), &replica.Catalog{Cluster: s.cluster}
-	if err := s.engine.Join(tier.Cluster{ID: im.Cluster.ID, Generation: im.Cluster.Generation, Revision: replica.RevisionOf(im)}, catalog); err != nil {
+	joined := replica.ClusterOf(im, s.settings.NodeID)
+	if err := s.engine.Join(joined, catalog); err != nil {
 		return err
+	}
+	if joined.Keeping == tier.Awaited {
+		if err := s.reportDisks(ctx, im); err != nil {
+			return err
+		}
 	}
 	catalog.Keeper = backup.Start(s.cluster, s.engine.Archive(), backup.Config{DeleteDelay: s.settings.Tier.DeleteDelay, Logger: s.logger})
 	s.keeper = catalog.Keeper

@@ -27,6 +27,8 @@ type logDir struct {
 	lock  io.Closer
 	stamp stamp // guarded by Engine.stamping once the Engine has joined
 	clean int64 // the process that had stopped cleanly, or 0
+	// reconciled is set, under the same guard, once the stamp has no more use for Kept.
+	reconciled bool
 	space
 
 	// found holds the logs that were there at the start, and litter the paths
@@ -98,7 +100,8 @@ func (d *logDir) scan() error {
 	return nil
 }
 
-// claim marks the directory as in use and, if it is new, records its owner.
+// claim marks the directory as in use and, if it is new or a restore has kept it,
+// records its owner.
 func (d *logDir) claim(c Cluster, node int32) error {
 	// The last process may have died before the new name of a dropped log was durable.
 	// A power cut would then bring it back half removed.
@@ -110,8 +113,13 @@ func (d *logDir) claim(c Cluster, node int32) error {
 			return err
 		}
 	}
-	if d.stamp.ClusterID != "" {
-		return d.fs.SyncDir(d.path)
+	if s := d.stamp; s.ClusterID != "" {
+		if s.Generation == c.Generation {
+			return d.fs.SyncDir(d.path)
+		}
+		// Revisions of two generations do not compare.
+		d.stamp.Kept, d.stamp.Generation, d.stamp.Seen = s.era(), c.Generation, c.Revision
+		return d.stamp.write(d.fs, d.path)
 	}
 	// The directory, and any of its parents, may be as new as the stamp. One
 	// that cannot be opened is not.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/firn/firn/tier/internal/local"
+	"github.com/firn/firn/tier/vfs"
 )
 
 // flushing is how far a log is from what its flush settings demand.
@@ -16,6 +17,7 @@ type flushing struct {
 	owed   int64
 	wanted bool        // the disk task is to flush
 	timer  *time.Timer // for FlushAge; nil unless something waits for it
+	start  int64       // the log start that the directory is known to have recorded
 }
 
 func (f *flushing) cancelTimer() {
@@ -78,6 +80,9 @@ func (l *Log) tendDisk() time.Time {
 			}
 			l.noteDurable(hot)
 		}
+		if err := l.recordStart(hot); err != nil {
+			return err
+		}
 		err := hot.Checkpoint()
 		if l.noteDurable(hot); err == nil && hot.Purging() {
 			l.diskTask.kick()
@@ -85,6 +90,27 @@ func (l *Log) tendDisk() time.Time {
 		return err
 	})
 	return retryAt
+}
+
+// recordStart comes before the segments below the log start go. It fails only if an fsync
+// does: a full disk needs them to go more than it needs the record.
+func (l *Log) recordStart(hot *local.Log) error {
+	l.mu.Lock()
+	start, recorded := l.state.Start, l.flush.start
+	l.mu.Unlock()
+	if start <= recorded {
+		return nil
+	}
+	err := hot.RecordStart(start)
+	if errors.Is(err, vfs.ErrSync) {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err == nil && hot == l.hot {
+		l.flush.start = start
+	}
+	return nil
 }
 
 func (l *Log) noteDurable(hot *local.Log) {

@@ -1,6 +1,7 @@
 package tier
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,7 +32,8 @@ func Formats() map[string]int {
 // Identity is whom an Engine's directories belonged to when it opened them.
 type Identity struct {
 	// ClusterID is empty if every directory is new.
-	ClusterID  string
+	ClusterID string
+	// Generation is the latest of any directory.
 	Generation int32
 	// Directories holds the random id of each directory.
 	Directories []string
@@ -50,7 +52,23 @@ type stamp struct {
 	NodeID      int32    `json:"node_id"`
 	DirectoryID string   `json:"directory_id"`
 	Seen        Revision `json:"seen"`
+	// Kept is what the directory had seen before a restore kept it, until its logs have
+	// been held against the restored cluster.
+	Kept era `json:"kept,omitzero"`
 }
+
+// era is a state of a cluster's topics.
+type era struct {
+	Generation int32 `json:"generation"`
+	Topics     int64 `json:"topics"`
+}
+
+func (e era) compare(other era) int {
+	return cmp.Or(cmp.Compare(e.Generation, other.Generation), cmp.Compare(e.Topics, other.Topics))
+}
+
+// era returns the state that the directory's logs were last made to match.
+func (s stamp) era() era { return cmp.Or(s.Kept, era{s.Generation, s.Seen.Topics}) }
 
 // readStamp returns a stamp with only a new directory id if dir has none.
 func readStamp(fsys vfs.FS, dir string) (s stamp, err error) {
@@ -122,9 +140,11 @@ func identify(dirs []*logDir, node int32) (Identity, error) {
 				d.path, s.NodeID, node, s.NodeID)
 		case first == nil:
 			first, id.ClusterID, id.Generation = d, s.ClusterID, s.Generation
-		case s.ClusterID != id.ClusterID || s.Generation != id.Generation:
-			return id, fmt.Errorf("log dir %s belongs to cluster %s, generation %d, but %s to cluster %s, generation %d: check log.dirs",
-				d.path, s.ClusterID, s.Generation, first.path, id.ClusterID, id.Generation)
+		case s.ClusterID != id.ClusterID:
+			return id, fmt.Errorf("log dir %s belongs to cluster %s, but %s to cluster %s: check log.dirs", d.path, s.ClusterID, first.path, id.ClusterID)
+		default:
+			// Join judges each. A crash may have come while a restore's were being stamped.
+			id.Generation = max(id.Generation, s.Generation)
 		}
 	}
 	return id, nil

@@ -13,6 +13,8 @@ type Cluster struct {
 	ID         string
 	Generation int32
 	Revision   Revision
+	// Keeping is what the restore that began the generation makes of this broker's disks.
+	Keeping Keeping
 }
 
 // Revision says how far a cluster's metadata has come. Neither number goes back
@@ -28,16 +30,8 @@ type Revision struct {
 // Join marks the directories as in use by a cluster, and starts to check the
 // bucket. Call it once, before anything but Identity, Close and Unlock.
 func (e *Engine) Join(c Cluster, catalog Catalog) error {
-	if had := e.identity; had.ClusterID != "" && (had.ClusterID != c.ID || had.Generation != c.Generation) {
-		return fmt.Errorf("the log dirs belong to cluster %s, generation %d, and etcd holds cluster %s, generation %d: "+
-			"check log.dirs and etcd.endpoints", had.ClusterID, had.Generation, c.ID, c.Generation)
-	}
-	for _, d := range e.dirs {
-		// Old metadata would disown new topics, and bring back old retention limits.
-		if seen := d.stamp.Seen; seen.Topics > c.Revision.Topics || seen.Latest > c.Revision.Latest {
-			e.failOn(fmt.Errorf("%w: it lacks changes that log dir %s has seen, up to revision %d", remote.ErrRolledBack, d.path, seen.Latest))
-			return e.Err()
-		}
+	if err := e.admit(c); err != nil {
+		return err
 	}
 	for _, d := range e.dirs {
 		if err := d.claim(c, e.cfg.NodeID); err != nil {
@@ -79,6 +73,9 @@ func (e *Engine) restamp() {
 	defer e.stamping.Unlock()
 	for _, d := range e.dirs {
 		next := d.stamp
+		if d.reconciled {
+			next.Kept = era{}
+		}
 		if next.Seen = *e.seen.Load(); next == d.stamp {
 			continue
 		}

@@ -75,6 +75,9 @@ func (l *Log) review() {
 	}
 	l.stabilize()
 	l.reckon()
+	if l.state.Start > l.flush.start {
+		l.diskTask.kick()
+	}
 }
 
 // farBehind reports whether m holds more than maxCatchUp after offset.

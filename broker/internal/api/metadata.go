@@ -154,6 +154,8 @@ func (c *call) wantedMetadata(v view, ref topicRef, uncreated error) kmsg.Metada
 		err = v.vouch()
 	case err == nil:
 		return c.topicMetadata(v, t)
+	case v.image.Keeping():
+		err = kerr.LeaderNotAvailable // a kept disk may hold it
 	case uncreated != nil:
 		err = uncreated
 	case ref.named && meta.CheckName(ref.name) != nil:

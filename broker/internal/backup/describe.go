@@ -3,6 +3,8 @@ package backup
 import (
 	"fmt"
 	"time"
+
+	"github.com/firn/firn/broker/internal/meta"
 )
 
 // describeInterval spaces the descriptions that nobody waits for, so that a
@@ -37,6 +39,9 @@ func (k *Keeper) describeLoop() {
 // falls to this broker to write one unasked.
 func (k *Keeper) due() (awaited, stale bool) {
 	im := k.cluster.Image()
+	if im.Keeping() {
+		return false, false // Another restore would take the topics that it lacks for deleted.
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.wanted > k.described, im.CatalogRevision > k.described && k.cluster.Controls(im)
@@ -59,7 +64,7 @@ func (k *Keeper) describe() (int64, error) {
 	case found > im.CatalogRevision:
 		// To go on would let etcd's revision catch up, and hide that this happened.
 		return 0, k.cluster.Fail(fmt.Errorf("the bucket describes revision %d and etcd's topics are at %d, so etcd was restored from a backup; "+
-			"bring back its latest data before starting brokers again", found, im.CatalogRevision))
+			"bring back its latest data before starting brokers again"+meta.KeepDisksAdvice, found, im.CatalogRevision))
 	case found == im.CatalogRevision:
 		return found, nil
 	}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"maps"
+	"slices"
 
 	"github.com/firn/firn/broker/internal/meta"
 )
@@ -41,7 +42,7 @@ func altered(config map[string]string, alter func(map[string]string) (map[string
 // Unregister forgets a broker that is down and holds no replica.
 func (c *Cluster) Unregister(ctx context.Context, id int32) (int64, error) {
 	return c.update(ctx, func(im *meta.Image, resent bool) (meta.Change, error) {
-		if resent && im.Broker(id) == nil {
+		if resent && im.Broker(id) == nil && !slices.Contains(im.Awaited(), id) {
 			return meta.Change{}, nil
 		}
 		return im.Unregister(id)

@@ -91,7 +91,8 @@ func readEmbedded(ctx context.Context, cfg Config, seen tier.Revision, log *slog
 	}
 	// The copy's revisions are all new, so this is the last chance to notice.
 	if im.Revision < seen.Latest || im.CatalogRevision < seen.Topics {
-		return nil, 0, fmt.Errorf("%s lacks changes that the log dirs have seen: it was restored from a backup, or the broker has run on another etcd since", source.name)
+		return nil, 0, fmt.Errorf("%s lacks changes that the log dirs have seen: it was restored from a backup, or the broker has run on another etcd since. "+
+			"Bring back its latest data"+meta.KeepDisksAdvice, source.name)
 	}
 	slices.SortStableFunc(kvs, func(a, b *mvccpb.KeyValue) int { return cmp.Compare(a.ModRevision, b.ModRevision) })
 	return kvs, im.Revision, nil

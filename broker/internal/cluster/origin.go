@@ -74,7 +74,7 @@ func (c *Cluster) adoptOrigin(kvs []*mvccpb.KeyValue) error {
 	case c.Image().Revision == 0:
 		c.origin = o
 	case o != c.origin:
-		return errors.New("the cluster's metadata has been replaced, or restored from a backup")
+		return errors.New("the cluster's metadata has been replaced, or restored from a backup: bring back its latest data" + meta.KeepDisksAdvice)
 	}
 	return nil
 }

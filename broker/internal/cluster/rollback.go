@@ -60,7 +60,7 @@ func (c *Cluster) compare(ctx context.Context) (int64, error) {
 
 func (c *Cluster) rolledBack(v *view) error {
 	return c.Fail(fmt.Errorf("%s lacks changes that this broker has seen, up to revision %d, so it was emptied or restored from a backup. "+
-		"The broker stops and has deleted nothing: bring back etcd's latest data before starting brokers again",
+		"The broker stops and has deleted nothing: bring back etcd's latest data before starting brokers again"+meta.KeepDisksAdvice,
 		c.etcd.name, c.toEtcd(v.image.Revision)))
 }
 

@@ -44,6 +44,10 @@ type Controller struct {
 	wg      sync.WaitGroup
 
 	leaderless chan struct{} // there may be a partition that a survey can help
+
+	// The log named these brokers as awaited at that time. Both belong to run.
+	awaited  []int32
+	reminded time.Time
 }
 
 // Start runs a controller until Close.
@@ -79,7 +83,8 @@ func (ctl *Controller) AwaitLeaders(ctx context.Context) (int64, error) {
 	self := ctl.cluster.Self()
 	due := func(tr meta.Transition) bool { return tr.Leader == self && tr.Base().Leader != self }
 	return ctl.await(ctx, func(im *meta.Image) bool {
-		return im.Live(self) && im.Controller != meta.NoBroker && !slices.ContainsFunc(ctl.planner(im).Repairs(nil), due)
+		settling := im.Keeping() && len(im.Awaited()) == 0
+		return im.Live(self) && im.Controller != meta.NoBroker && !settling && !slices.ContainsFunc(ctl.planner(im).Repairs(nil), due)
 	})
 }
 
@@ -136,7 +141,10 @@ func (ctl *Controller) run(ctx context.Context) {
 			switch {
 			case im.Controller == meta.NoBroker:
 				settled, err = nil, ctl.cluster.Campaign(ctx)
-			case ctl.cluster.Controls(im):
+			case !ctl.cluster.Controls(im):
+			case im.Keeping():
+				again, err = ctl.keep(ctx, im)
+			default:
 				settled, again, err = ctl.repair(ctx, im, settled)
 			}
 			if ctl.failed(ctx, err) {

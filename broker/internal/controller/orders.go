@@ -98,6 +98,9 @@ type orders struct {
 
 func (o *orders) add(id meta.PartitionID, decide func(*Planner, *meta.Transition) error) {
 	plan := func(im *meta.Image, resent bool) (*meta.Transition, error) {
+		if err := im.CheckSettled(); err != nil {
+			return nil, err
+		}
 		t := im.TopicByID(id.Topic)
 		if t.Partition(id.Index) == nil {
 			return nil, meta.Refuse(kerr.UnknownTopicOrPartition, "the topic does not exist, or has no partition %d", id.Index)

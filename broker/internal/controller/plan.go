@@ -36,6 +36,9 @@ func (pl *Planner) minISR(tr *meta.Transition) int { return tr.MinISR(pl.setting
 // leader first. settled is nil or an earlier image that called for none: while
 // the brokers and their settings are the same, only what has changed since needs a look.
 func (pl *Planner) Repairs(settled *meta.Image) []meta.Transition {
+	if pl.im.Keeping() {
+		return nil
+	}
 	if settled == nil || !slices.Equal(settled.Brokers(), pl.im.Brokers()) || pl.defaults.At(settled) != pl.defaults {
 		settled = meta.Empty()
 	}

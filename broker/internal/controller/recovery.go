@@ -32,13 +32,17 @@ func (pl *Planner) recovery(tr meta.Transition, unclean bool) (Recovery, bool) {
 
 // Recoveries returns those that the image allows without an operator's order.
 func (pl *Planner) Recoveries() (recoveries []Recovery) {
+	if pl.im.Keeping() {
+		return nil
+	}
 	for _, t := range pl.im.Topics() {
 		for i, p := range t.Partitions {
 			if p.Leader != meta.NoLeader {
 				continue
 			}
 			if tr := t.Transition(int32(i)); pl.successor(&tr) == nil {
-				if r, ok := pl.recovery(tr, pl.settings(t).UncleanElection); ok {
+				// To keep disks is an order to wait for them, which outranks the setting.
+				if r, ok := pl.recovery(tr, pl.settings(t).UncleanElection && !p.AwaitsKept()); ok {
 					recoveries = append(recoveries, r)
 				}
 			}

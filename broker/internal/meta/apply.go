@@ -68,7 +68,7 @@ func (im *Image) Reload(keys []Event, revision int64) (*Image, error) {
 	}
 	if lost := im.lostIn(next); lost != "" {
 		return nil, fmt.Errorf("%s went back, so etcd was emptied or restored from a backup; "+
-			"bring back its latest data before starting brokers again", lost)
+			"bring back its latest data before starting brokers again"+KeepDisksAdvice, lost)
 	}
 	for i, b := range next.brokers {
 		if old := im.Broker(b.ID); old != nil && old.revision == b.revision && old.liveRevision == b.liveRevision {
@@ -138,6 +138,8 @@ func (b *builder) apply(dir, rest string, e Event) (err error) {
 		return b.applyCluster(e)
 	case restoreKey:
 		return b.applyRestore(e)
+	case keptKey:
+		return b.applyKept(e)
 	case catalogKey:
 		b.CatalogRevision = e.Revision
 	case controllerKey:

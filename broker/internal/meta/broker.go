@@ -131,9 +131,16 @@ func (b *Broker) Stop() Change {
 	return c
 }
 
-// Unregister forgets a broker that is down and holds no replica, and its settings.
+// Unregister forgets a broker that is down and holds no replica, and its settings. Of
+// one that a restore waits for, it gives up the disks.
 func (im *Image) Unregister(id int32) (Change, error) {
+	if slices.Contains(im.Awaited(), id) {
+		return im.giveUp(id), nil
+	}
 	var c Change
+	if err := im.CheckSettled(); err != nil {
+		return c, err
+	}
 	b := im.Broker(id)
 	if b == nil {
 		return c, Refuse(kerr.BrokerIDNotRegistered, "broker %d is not registered", id)

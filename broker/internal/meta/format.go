@@ -20,6 +20,7 @@ const formatName = "metadata"
 const (
 	clusterKey       = "cluster"
 	restoreKey       = "restore"
+	keptKey          = "kept"
 	catalogKey       = "catalog"
 	controllerKey    = "controller"
 	producerIDsKey   = "producer-ids"

@@ -45,6 +45,8 @@ type Image struct {
 	users  *Users
 	quotas *Quotas
 
+	kept keeping
+
 	controllerRevision int64
 	producerIDs        producerIDsValue
 	producersRevision  int64

@@ -97,6 +97,9 @@ func (im *Image) AddPartitions(t *Topic, replicas [][]int32) (Change, error) {
 // placement starts each partition with its active replicas in the ISR, since
 // there is nothing yet that they could lack. The first of them leads.
 func (im *Image) placement(replicas [][]int32) (placedValue, error) {
+	if err := im.CheckSettled(); err != nil {
+		return placedValue{}, err // A kept disk may hold that name, or those partitions.
+	}
 	v := placedValue{
 		Epoch:    im.Cluster.FirstEpoch(),
 		Replicas: replicas,

@@ -30,6 +30,13 @@ func (m *Manager) apply(im *meta.Image, self meta.Member) error {
 	}
 	// First, since a new topic may have the name of one that has gone.
 	m.removeUnwanted(last, im)
+	keeping := im.Keeping()
+	settled := last.image.Keeping() && !keeping
+	if settled {
+		if err := m.clearAway(im); err != nil {
+			m.cfg.Logger.Error("cannot clear away a partition that the restored cluster has no place for; the next start tries again", "error", err)
+		}
+	}
 
 	type vacancy struct {
 		id   tier.ID
@@ -43,7 +50,7 @@ func (m *Manager) apply(im *meta.Image, self meta.Member) error {
 		}
 	}
 	unaffected := last.image
-	if next.company != last.company || next.defaults != last.defaults {
+	if next.company != last.company || next.defaults != last.defaults || settled {
 		unaffected = meta.Empty()
 	}
 	for before, now := range im.TopicsSince(unaffected) {
@@ -61,7 +68,7 @@ func (m *Manager) apply(im *meta.Image, self meta.Member) error {
 				t.partitions[index] = was.partitions[index]
 				continue
 			}
-			if !m.holds(state) {
+			if keeping || !m.holds(state) {
 				continue
 			}
 			d := duty{state: state, settings: t.settings, company: next.company}

@@ -96,9 +96,12 @@ func Open(cfg Config) (*Manager, error) {
 	})
 	m.enforce(cfg.Settings)
 	im := cfg.Cluster.Image()
-	missing, err := m.checkMissing(im)
-	if err == nil {
-		err = m.clearAway(im)
+	var missing []tier.ID
+	var err error
+	if !im.Keeping() {
+		if missing, err = m.checkMissing(im); err == nil {
+			err = m.clearAway(im)
+		}
 	}
 	if err == nil {
 		err = m.apply(im, meta.NoLeader)

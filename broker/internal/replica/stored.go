@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,7 +11,7 @@ import (
 
 // clearAway deals with the stored logs that im has no place for. Only a tombstone
 // or a move proves that one is unwanted: etcd may have lost the others.
-func (m *Manager) clearAway(im *meta.Image) error {
+func (m *Manager) clearAway(im *meta.Image) (failure error) {
 	for _, id := range m.cfg.Engine.Stored() {
 		var err error
 		switch t := im.TopicByID(id.TopicID); {
@@ -21,11 +22,12 @@ func (m *Manager) clearAway(im *meta.Image) error {
 		case !m.holds(t.Partition(id.Partition)):
 			err = m.cfg.Engine.Remove(id)
 		}
-		if err != nil {
-			return err
-		}
+		failure = cmp.Or(failure, err)
 	}
-	return nil
+	if failure == nil {
+		m.cfg.Engine.Reconciled()
+	}
+	return failure
 }
 
 func (m *Manager) holds(p *meta.Partition) bool {

@@ -1,0 +1,60 @@
+package controller
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/firn/firn/broker/internal/meta"
+)
+
+// A lodging is a [meta.Lodging], and what an operator should know of it.
+type lodging struct {
+	meta.Lodging
+	// guessed is set if the log start is only where the best copy's segments begin, and holed
+	// if records between the bucket's and that copy's are missing.
+	guessed, holed bool
+}
+
+// lodge gives a restored partition to the brokers that hold it. It elects none of them: an
+// answer about a log holds only for the process that gave it, so a survey does that.
+func lodge(tr meta.Transition, copies []heldCopy) lodging {
+	best := slices.MaxFunc(copies, func(a, b heldCopy) int {
+		return cmp.Or(cmp.Compare(a.LastEpoch, b.LastEpoch), cmp.Compare(a.End, b.End), cmp.Compare(b.Base, a.Base))
+	})
+	l := lodging{Lodging: meta.Lodging{Transition: tr, Pointer: tr.Base().Pointer, LogStart: tr.Base().LogStart}}
+	if best.Pointer != nil {
+		l.Pointer = *best.Pointer
+	}
+	var holders []int32
+	for _, c := range copies {
+		holders, l.LogStart = append(holders, c.broker), max(l.LogStart, c.Start)
+	}
+	if best.Base > max(l.LogStart, l.Pointer.End) {
+		// To move the log start up there would delete whatever the bucket has below it.
+		if l.holed = l.Pointer.End > l.LogStart; !l.holed {
+			l.LogStart, l.guessed = best.Base, true
+		}
+	}
+
+	// The former order of preference stands, and brokers that are missing keep their seats.
+	held := func(id int32) bool { return slices.Contains(holders, id) }
+	l.Replicas = slices.DeleteFunc(slices.Clone(tr.Former), func(id int32) bool { return !held(id) })
+	l.Replicas = append(l.Replicas, slices.DeleteFunc(slices.Clone(holders), func(id int32) bool { return slices.Contains(tr.Former, id) })...)
+	switch missing := len(tr.Former) - len(holders); {
+	case missing <= 0:
+		l.Former = nil
+	case slices.ContainsFunc(holders, func(id int32) bool { return !slices.Contains(tr.Former, id) }):
+		l.Former = slices.Concat(l.Replicas, slices.DeleteFunc(slices.Clone(tr.Former), held)[:missing])
+	}
+
+	for _, id := range l.Replicas {
+		// A survey takes a log with a hole for damaged, and would elect a shorter one. Nor does
+		// it know of manifests, by which a log of a later epoch may be void.
+		end := copies[slices.Index(holders, id)].End
+		spent := 0 <= end && end <= l.Pointer.End
+		if id == best.broker || !l.holed && !spent {
+			l.ISR = append(l.ISR, meta.KeptMember(id))
+		}
+	}
+	return l
+}
