@@ -76,7 +76,7 @@ type Tiering int
 const (
 	// Keep uploads nothing.
 	Keep Tiering = iota
-	// Upload sends closed segments to the bucket.
+	// Upload sends closed segments to the bucket and, with an upload interval, parts of the active one.
 	Upload
 	// Discard moves the log start up to the first local record, and then
 	// deletes all of the log's segments from the bucket.

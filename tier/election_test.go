@@ -76,7 +76,7 @@ func newCommittee(t *testing.T, seed uint64) *committee {
 		written: map[place]record.Batch{},
 	}
 	for range 3 {
-		m := &member{rig: &rig{cloud: c.cloud, t: t, disk: memfs.New(), cfg: tiered}, inSync: true}
+		m := &member{rig: &rig{cloud: c.cloud, t: t, disk: memfs.New(), cfg: tiered, interval: intervalOf(seed)}, inSync: true}
 		if m.cfg.SegmentBytes = 100 << c.random.IntN(5); seed%5 == 0 {
 			m.cfg.FlushRecords = 1
 		}

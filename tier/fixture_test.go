@@ -38,8 +38,8 @@ type rig struct {
 	t    *testing.T
 	disk *memfs.FS
 	cfg  LogConfig
-	// scrubInterval takes effect at the next boot.
-	scrubInterval time.Duration
+	// scrubInterval and interval, the upload interval, take effect at the next boot.
+	scrubInterval, interval time.Duration
 	// warnings holds what was logged at that level and above.
 	warnings warnings
 
@@ -90,7 +90,8 @@ func (r *rig) boot() (err error) {
 	r.link = &link{cloud: r.cloud}
 	r.engine, err = Open(Config{
 		NodeID: 1, Dirs: []string{logDirPath}, MinFreeBytes: 1 << 16, CacheBytes: 1 << 20,
-		DeleteDelay: deleteDelay, ProducerExpiry: 24 * time.Hour, ScrubInterval: r.scrubInterval, Store: r.link, FS: orderlyDisk{r.disk, r.cloud},
+		DeleteDelay: deleteDelay, ProducerExpiry: 24 * time.Hour, ScrubInterval: r.scrubInterval, UploadInterval: r.interval,
+		Store: r.link, FS: orderlyDisk{r.disk, r.cloud},
 		Logger: slog.New(slog.NewTextHandler(&r.warnings, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
 	if err == nil {
@@ -138,6 +139,12 @@ func (r *rig) update(leader bool) {
 	state := r.state(orders)
 	state.Leader = leader
 	r.log.Update(state)
+}
+
+// uploadEvery sets the upload interval, for this process and the next.
+func (r *rig) uploadEvery(interval time.Duration) {
+	r.interval = interval
+	r.engine.SetUploadInterval(interval)
 }
 
 func (r *rig) configure(tiering Tiering) {

@@ -27,6 +27,7 @@ func TestAnyHistoryReadsBackAndLeavesNoOrphan(t *testing.T) {
 				cfg.FlushRecords = 1
 			}
 			simulate(t, cfg, func(t *testing.T, r *rig) {
+				r.uploadEvery(intervalOf(seed))
 				r.scrubEvery(deleteDelay / 2)
 				r.elect()
 				h := history{rig: r, random: random}

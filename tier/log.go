@@ -80,6 +80,9 @@ type Log struct {
 	stopCompacting, stopUploading context.CancelFunc
 
 	rewrites rewrites
+	// awaitsStable is set while the cold task has no timer, as there is nothing stable to
+	// upload. Draining asks it to upload what there is at once.
+	awaitsStable, draining bool
 
 	troubles [jobs]trouble
 	failedAt int64 // the offset of the last read that the bucket failed

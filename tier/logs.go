@@ -37,7 +37,7 @@ func (e *Engine) OpenLog(id ID, cfg LogConfig, state State) (*Log, error) {
 		engine: e, id: id, logger: e.logger.With("partition", id.String()),
 		objects: e.bucket.PartitionDir(id.Topic, id.TopicID, id.Partition),
 		cfg:     cfg, state: state, replicas: unheard, watchers: map[Watcher]struct{}{}, tailers: map[Watcher]struct{}{},
-		repair: repair{strict: true, wipe: e.reprieve(id)},
+		repair: repair{wipe: e.reprieve(id)},
 	}
 	l.ctx, l.cancel = context.WithCancel(e.ctx)
 	l.term, l.endTerm = context.WithCancel(l.ctx)
@@ -52,6 +52,9 @@ func (e *Engine) OpenLog(id ID, cfg LogConfig, state State) (*Log, error) {
 	l.woundTask.run, l.wounds = l.tendWounds, e.scrubber.woundsOf(l.objects)
 
 	e.mu.Lock()
+	// With an interval, any restart leaves a follower behind the tiered end. It keeps its
+	// log then, unless the manifest shows that it is far behind.
+	l.repair.strict = e.homes[id] == nil || e.UploadInterval() == 0
 	if l.home = e.homes[id]; l.home == nil {
 		l.home = slices.MinFunc(e.dirs, func(a, b *logDir) int { return e.load[a] - e.load[b] })
 		e.homes[id] = l.home

@@ -24,7 +24,7 @@ func simulatePair(t *testing.T, cfg LogConfig, test func(t *testing.T, leader, f
 
 // peer starts another broker, with an empty disk. The caller must kill it.
 func (r *rig) peer() *rig {
-	p := &rig{cloud: r.cloud, t: r.t, disk: memfs.New(), cfg: r.cfg}
+	p := &rig{cloud: r.cloud, t: r.t, disk: memfs.New(), cfg: r.cfg, interval: r.interval}
 	p.must(p.boot())
 	return p
 }

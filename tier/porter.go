@@ -1,6 +1,7 @@
 package tier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -34,12 +35,15 @@ type porter struct {
 	// wary is set after a failed upload. The next round takes one segment, so
 	// that later ones do not use up a store's last space and then go as orphans.
 	wary bool
+
+	ranges ranges
 }
 
 // run does one round. A commit moves the pointer, which starts the next.
 func (p *porter) run() time.Time {
 	defer p.endUpload()
 	defer p.serveRewrite()
+	p.lookOut()
 	if ok, retryAt := p.attempt(loading, p.load); !ok {
 		return retryAt
 	}
@@ -56,13 +60,16 @@ func (p *porter) run() time.Time {
 	}
 	p.fence.term = v.term
 
-	_, uploadAt := p.attempt(uploading, func() error {
+	uploaded, uploadAt := p.attempt(uploading, func() error {
 		err := p.inTerm(p.advance())
 		if err != nil && p.ctx.Err() == nil {
 			p.engine.uploadErrors.Add(1)
 		}
 		return err
 	})
+	if uploaded {
+		uploadAt = p.rangeDue(new(p.view()), time.Now())
+	}
 	if p.fence.broken {
 		p.coldTask.kick() // The news may have come already.
 	}
@@ -129,7 +136,7 @@ func (l *Log) cover(m *manifest.Manifest) {
 	end := min(m.End, l.state.Pointer.End)
 	switch {
 	case l.hot == nil || end <= l.covered:
-	case l.end < end && farBehind(m, l.end):
+	case l.end < end && farBehind(m, l.end) && !l.withinSegment(m):
 		l.repair.strict = true
 		l.takeOffline()
 	case !l.state.Leader && m.Sequence <= l.spared:
@@ -140,6 +147,14 @@ func (l *Log) cover(m *manifest.Manifest) {
 		l.covered = end
 		l.changed()
 	}
+}
+
+// withinSegment reports whether the interval alone has put m ahead of a follower. That
+// keeps the tiered end near the leader's own, and to begin again there after any pause
+// would cost a whole disk, to save copying what may still be the active segment.
+func (l *Log) withinSegment(m *manifest.Manifest) bool {
+	lacking := m.Entries[min(m.Entries.Find(l.end-1)+1, len(m.Entries)):]
+	return l.engine.UploadInterval() > 0 && lacking.Sum().Bytes <= l.cfg.SegmentBytes
 }
 
 // explain prefers what is wrong with the whole bucket to one of its symptoms.
@@ -160,9 +175,10 @@ func (p *porter) begin(v view) bool {
 	if m == nil || m.Name != v.Pointer.Manifest {
 		return false
 	}
-	if first && (v.cfg.Tiering == Keep || v.synced == 0) {
+	if first && (v.cfg.Tiering == Keep || v.synced == 0 && p.rangeDue(&v, time.Now()).IsZero()) {
 		return false
 	}
+	p.ranges = ranges{timetable: timetable{phase: phaseOf(p.id), urgent: p.ranges.urgent}}
 	p.fence = &fence{log: p.Log, epoch: v.Epoch, pointer: v.Pointer}
 	p.writer = p.engine.bucket.NewWriter(p.objects, v.Epoch, p.fence, m)
 	return true
@@ -187,22 +203,19 @@ func (p *porter) advance() error {
 			return p.discard(ctx, start)
 		}
 	}
-	sources := v.uploadable(w.Manifest().End)
-	if p.wary {
-		sources = sources[:min(1, len(sources))]
-	}
-	if len(sources) == 0 && !w.Lags(v.Start) {
-		return nil
-	}
+	// What is in the way of a range holds up neither the segments before it nor retention.
+	sources, obstacle := p.uploadable(ctx, &v)
 	var err error
 	if len(sources) > 0 {
 		ctx = p.beginUpload(ctx)
 		err = p.awaitDescription(ctx)
 	}
-	if err == nil {
+	if tiered := w.Manifest().End; err == nil && (len(sources) > 0 || w.Lags(v.Start)) {
 		err = w.Advance(ctx, v.Start, v.hot.Epochs(), sources)
 		p.wary = err != nil
+		p.ranges.reach(tiered, w.Manifest().End, time.Now(), p.engine.UploadInterval())
 	}
+	err = cmp.Or(err, obstacle)
 	if err != nil && ctx.Err() != nil && p.fence.term.Err() == nil {
 		p.coldTask.kick() // It was called off, and may have a commit to settle.
 		return nil
@@ -240,24 +253,34 @@ func (p *porter) endUpload() {
 	}
 }
 
-// uploadable returns the next closed, durable and stable segments.
-func (v *view) uploadable(tieredEnd int64) (sources []remote.Source) {
-	from := max(tieredEnd, v.Start)
+// uploadable returns the next closed, durable and stable segments and, if the interval
+// asks for them, the stable records after those. An error concerns only the latter.
+func (p *porter) uploadable(ctx context.Context, v *view) (sources []remote.Source, err error) {
+	from := max(p.writer.Manifest().End, v.Start)
 	local := v.hot.Segments(from, maxRoundSegments)
 	if v.cfg.Tiering != Upload || local[0].Base > from { // The log start has just moved.
-		return nil
+		return nil, nil
 	}
-	var bytes int64
-	for _, s := range local {
-		if s.Base >= v.synced || s.End > v.stable || bytes >= maxRoundBytes {
-			break
+	due, bytes := p.dueEnd(v), int64(0)
+	for i := range local {
+		s, closed := &local[i], i < len(local)-1
+		switch {
+		case bytes >= maxRoundBytes || p.wary && i > 0:
+			return sources, nil
+		case s.Base < v.synced && s.End <= v.stable, closed && s.End <= due:
+			whole := remote.Source{
+				Segment: *s, Sent: v.hot.Weigh(s.Base, from), Aborts: v.hot.Aborts(),
+				Producers: func() ([]byte, error) { return v.hot.Producers(s.End) },
+			}
+			sources, from, bytes = append(sources, whole), s.End, bytes+s.Bytes-whole.Sent
+		case from < due:
+			part, err := p.rangeOf(ctx, v, s, from, due)
+			return append(sources, part...), err
+		default:
+			return sources, nil
 		}
-		sources = append(sources, remote.Source{
-			Segment: s, Producers: func() ([]byte, error) { return v.hot.Producers(s.End) }, Aborts: v.hot.Aborts(),
-		})
-		bytes += s.Bytes
 	}
-	return sources
+	return sources, nil
 }
 
 func (p *porter) awaitDescription(ctx context.Context) error {

@@ -133,6 +133,29 @@ var scenes = map[string]scene{
 			s.rolled(s.leader)
 		},
 	},
+	"a leader uploads what it has not synced": {
+		cfg: tiered,
+		set: func(s *stage) { s.leader.uploadEvery(deleteDelay) },
+		play: func(s *stage) {
+			for range 5 {
+				s.write(1)
+				pass(deleteDelay)
+				equal(s.leader.t, "the tiered end", s.leader.offsets().TieredEnd, s.leader.end())
+			}
+			s.leader.log.Evict(math.MaxInt64)
+		},
+	},
+	"a follower copies what the bucket has already": {
+		cfg: tiered, follows: true,
+		set: func(s *stage) {
+			s.leader.uploadEvery(deleteDelay)
+			s.follower.uploadEvery(deleteDelay)
+			s.share(2)
+			s.write(4)
+			settle()
+		},
+		play: (*stage).copyAll,
+	},
 	"a follower rolls": {
 		cfg: tiered, follows: true,
 		set: func(s *stage) { s.write(7) },

@@ -33,6 +33,7 @@ func (c *cloud) clone() *cloud {
 	return &cloud{
 		t: c.t, calls: map[string]int{}, objects: maps.Clone(c.objects), states: maps.Clone(c.states), dirs: maps.Clone(c.dirs),
 		used: maps.Clone(c.used), lost: maps.Clone(c.lost), listed: maps.Clone(c.listed), unlisted: maps.Clone(c.unlisted),
+		stored: maps.Clone(c.stored),
 	}
 }
 
@@ -148,7 +149,7 @@ func (s *stage) cutAtEach(sc scene, victim *rig) {
 // recover starts a broker from a moment and checks it. It returns the moments of its recovery.
 func (s *stage) recover(sc scene, victim *rig, m moment) []moment {
 	t, recovery := victim.t, film{promise: m.promise}
-	r := &rig{cloud: s.leader.cloud, t: t, disk: m.disk, cfg: victim.cfg}
+	r := &rig{cloud: s.leader.cloud, t: t, disk: m.disk, cfg: victim.cfg, interval: victim.interval}
 	if !sc.stale {
 		r.cloud = m.cloud.clone()
 	}

@@ -33,6 +33,9 @@ func TestOneHistoryReadsTheSameHoweverItIsStored(t *testing.T) {
 				cfg.Tiering = []Tiering{Keep, Upload, Upload, Upload}[variant-1]
 			}
 			simulate(t, cfg, func(t *testing.T, r *rig) {
+				if variant > 2 {
+					r.uploadEvery(intervalOf(variant - 2))
+				}
 				h := telling{r, rand.New(rand.NewPCG(seed, 0)), staging, map[int64]int32{}}
 				for range 60 {
 					if h.advance(); variant > 0 {

@@ -25,10 +25,12 @@ type Status struct {
 	// Local and Remote overlap where an uploaded segment is not yet evicted.
 	// Remote has no segments until its manifest has been read.
 	Local, Remote Amount
-	// Pending is the closed segments that await upload, the oldest since then.
+	// Pending is what awaits upload of the closed segments, the oldest since then.
 	Pending      Amount
 	PendingSince time.Time
-	// Blocker is the open transaction that keeps the first of them back, if one does.
+	Exposure     Exposure
+	// Blocker is the open transaction that keeps the first of Pending back, or an Exposure
+	// that is overdue, if one does.
 	Blocker *Transaction
 
 	// Compact is nil unless the settings ask for compaction.
@@ -77,12 +79,15 @@ func (l *Log) Status() Status {
 		s := &local[i]
 		status.Local.add(s.Bytes)
 		if status.Tiered && i < len(local)-1 && s.End > v.Pointer.End {
-			if oldest, open := v.hot.Oldest(); status.Pending.Segments == 0 && open && oldest.First < s.End {
-				status.Blocker = new(Transaction(oldest))
+			if status.Pending.Segments == 0 {
+				status.Blocker = l.blocker(&v, s.End)
 			}
-			status.Pending.add(s.Bytes)
+			status.Pending.add(s.Bytes - v.hot.Weigh(s.Base, v.Pointer.End))
 			status.PendingSince = earliest(status.PendingSince, s.Written)
 		}
+	}
+	if status.Exposure = l.exposure(&v); status.Exposure.Overdue {
+		status.Blocker = l.blocker(&v, v.committed)
 	}
 
 	l.mu.Lock()

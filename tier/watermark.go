@@ -53,7 +53,8 @@ func (l *Log) commit(offset int64) {
 		return
 	}
 	l.committed = offset
-	if heldBack := l.stable < l.synced; l.stabilize() && heldBack {
+	if awaited := l.stable < l.synced || l.awaitsStable; l.stabilize() && awaited {
+		l.awaitsStable = false
 		l.changed() // There may be more to upload or to compact.
 	} else {
 		l.wakeWatchers()

@@ -76,6 +76,9 @@ type Log struct {
 	// dropped holds segments that have left the log but not yet the disk. To
 	// recovery they are still its beginning, so they are synced like the rest.
 	dropped []*segment.Segment
+
+	arrivals arrivals
+	pin      pin
 }
 
 // Bounds are the offsets that divide a Log.
@@ -148,6 +151,7 @@ func (l *Log) write(batch record.Batch, leaderEpoch int32, now time.Time) (Appen
 		return Appended{Rolled: rolled}, err
 	}
 	l.apply(batch, now)
+	l.arrivals.note(batch.BaseOffset(), now)
 	return Appended{Base: batch.BaseOffset(), End: batch.NextOffset(), Timestamp: batch.MaxTimestamp(), Rolled: rolled}, nil
 }
 

@@ -23,9 +23,11 @@ func (l *Log) Replicate(batches []byte, now time.Time) (rolled bool, err error) 
 			rolled = true
 			continue
 		}
+		from := l.active().End
 		if err := l.active().Append(run, l.limits.IndexInterval, now); err != nil {
 			return rolled, err
 		}
+		l.arrivals.note(from, now)
 		for batch := range segment.Batches(run) {
 			l.apply(batch, now)
 		}

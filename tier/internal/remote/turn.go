@@ -54,7 +54,7 @@ func (w *Writer) awaitTurn(ctx context.Context, segments []Source) (*turn, []Sou
 	w.putOff, segments = nil, segments[:min(len(segments), t.segments)]
 	var deposit int64
 	for i := range segments {
-		deposit = min(deposit+segments[i].Bytes, maxDeposit)
+		deposit = min(deposit+segments[i].Bytes-segments[i].Sent, maxDeposit)
 	}
 	if !t.limit.TrySpend(deposit) {
 		bounded, cancel := context.WithTimeout(ctx, turnPatience)

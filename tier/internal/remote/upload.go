@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/firn/firn/protocol/record"
 	"github.com/firn/firn/tier/internal/epoch"
@@ -17,9 +18,13 @@ import (
 // maxLogUploads keeps one partition, even a stuck one, from taking every slot.
 const maxLogUploads = maxUploads / 4
 
-// Source is a closed segment on disk, below the last stable offset.
+// Source is a segment on disk or the first part of one, below the last stable offset.
 type Source struct {
 	segment.Segment
+	// Sent is about how many of its bytes lie before the upload.
+	Sent int64
+	// Visit, unless nil, is shown the upload's batches before Producers is called.
+	Visit func(record.Batch)
 	// Producers returns the producer snapshot at its end.
 	Producers func() ([]byte, error)
 	// Aborts include all that overlap it.
@@ -40,7 +45,7 @@ func (w *Writer) upload(ctx context.Context, offset int64, epochs epoch.History,
 	group.SetLimit(maxLogUploads)
 	for i := range segments {
 		group.Go(func() error {
-			failures[i] = within(ctx, w.bucket.uploads, func() (err error) {
+			failures[i] = within(ctx, w.bucket.slotsFor(&segments[i]), func() (err error) {
 				if metas[i], err = w.scan(&segments[i], max(offset, segments[i].Base), epochs); err == nil {
 					entries[i], err = w.send(ctx, t, &segments[i], metas[i])
 				}
@@ -62,6 +67,14 @@ func (w *Writer) upload(ctx context.Context, offset int64, epochs epoch.History,
 	return entries, nil
 }
 
+// slotsFor keeps the uploads that are all latency from waiting behind those that are all bytes.
+func (b *Bucket) slotsFor(s *Source) *semaphore.Weighted {
+	if s.Bytes-s.Sent <= segment.BlockBytes {
+		return b.smallUploads
+	}
+	return b.uploads
+}
+
 // scan verifies a segment from the batch that holds offset, and indexes it.
 func (w *Writer) scan(s *Source, offset int64, epochs epoch.History) (meta *segment.Meta, err error) {
 	if meta = w.scanned; meta != nil && meta.Base == offset && meta.End == s.End {
@@ -69,7 +82,9 @@ func (w *Writer) scan(s *Source, offset int64, epochs epoch.History) (meta *segm
 	}
 	meta = new(segment.Meta)
 	err = s.Verify(offset, epochs, func(batch record.Batch) error {
-		meta.Add(batch)
+		if meta.Add(batch); s.Visit != nil {
+			s.Visit(batch)
+		}
 		return nil
 	})
 	if err == nil {
