@@ -36,6 +36,7 @@ var flagCompletions = map[string]cobra.CompletionFunc{
 	"group":        askBroker(groupNames),
 	"partition":    withCommas(askBroker(partitionNumbers)),
 	"safe-to-stop": askBroker(brokerIDs),
+	"keep-disks":   cobra.NoFileCompletions,
 
 	"command-config": anyFile,
 

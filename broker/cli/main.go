@@ -52,7 +52,7 @@ func Main(args []string) int {
 func rootCommand() *cobra.Command {
 	root := group("firn", "A Kafka-protocol broker that keeps old records in an object store",
 		serveCommand(), healthCommand(), topicCommand(), produceCommand(), consumeCommand(), groupCommand(),
-		retentionCommand(), tierCommand(), clusterCommand(), aclCommand(), userCommand(), quotaCommand(),
+		retentionCommand(), tierCommand(), clusterCommand(), restoreCommand(), aclCommand(), userCommand(), quotaCommand(),
 		configCommand(), versionCommand(), completionCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(flagError)

@@ -58,6 +58,6 @@ func (c *Cluster) compactExternal(keep time.Duration) {
 }
 
 func (c *Cluster) compact(ctx context.Context, revision int64) error {
-	_, err := c.etcd.Compact(ctx, c.toEtcd(revision))
+	_, err := c.etcd.Compact(ctx, c.origin.toEtcd(revision))
 	return err
 }

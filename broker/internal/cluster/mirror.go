@@ -108,7 +108,7 @@ func (c *Cluster) follow() error {
 		defer cancel()
 		c.audit(ctx)
 	})
-	for resp := range c.etcd.Watch(ctx, c.prefix, clientv3.WithPrefix(), clientv3.WithRev(c.toEtcd(c.Image().Revision)+1)) {
+	for resp := range c.etcd.Watch(ctx, c.prefix, clientv3.WithPrefix(), clientv3.WithRev(c.origin.toEtcd(c.Image().Revision)+1)) {
 		if err := resp.Err(); err != nil {
 			return err
 		}
@@ -121,7 +121,7 @@ func (c *Cluster) follow() error {
 
 func (c *Cluster) advance(resp clientv3.WatchResponse) error {
 	// Next to events, the header's revision may run ahead of what was sent.
-	revision := c.fromEtcd(resp.Header.Revision)
+	revision := c.origin.fromEtcd(resp.Header.Revision)
 	events := make([]meta.Event, len(resp.Events))
 	for i, e := range resp.Events {
 		events[i] = c.event(e.Kv)
@@ -177,7 +177,7 @@ func (c *Cluster) load(ctx context.Context) error {
 			return c.rolledBack(v)
 		}
 	}
-	im, err := v.image.Reload(keys, c.fromEtcd(revision))
+	im, err := v.image.Reload(keys, c.origin.fromEtcd(revision))
 	if err != nil {
 		return c.unreadable(err)
 	}
@@ -208,7 +208,7 @@ func (c *Cluster) readAll(ctx context.Context) (kvs []*mvccpb.KeyValue, revision
 func (c *Cluster) event(kv *mvccpb.KeyValue) meta.Event {
 	return meta.Event{
 		Key: string(kv.Key[len(c.prefix):]), Value: kv.Value,
-		Created: c.fromEtcd(kv.CreateRevision), Revision: c.fromEtcd(kv.ModRevision), Lease: kv.Lease,
+		Created: c.origin.fromEtcd(kv.CreateRevision), Revision: c.origin.fromEtcd(kv.ModRevision), Lease: kv.Lease,
 	}
 }
 

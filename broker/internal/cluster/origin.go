@@ -27,18 +27,18 @@ type origin struct {
 }
 
 // toEtcd and fromEtcd leave 0, which is no revision, as it is.
-func (c *Cluster) toEtcd(revision int64) int64 {
+func (o origin) toEtcd(revision int64) int64 {
 	if revision == 0 {
 		return 0
 	}
-	return revision - c.origin.Base
+	return revision - o.Base
 }
 
-func (c *Cluster) fromEtcd(revision int64) int64 {
+func (o origin) fromEtcd(revision int64) int64 {
 	if revision == 0 {
 		return 0
 	}
-	return revision + c.origin.Base
+	return revision + o.Base
 }
 
 var errCopying = errors.New("a cluster's metadata is being moved there, or that was interrupted: " +

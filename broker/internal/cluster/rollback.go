@@ -36,32 +36,32 @@ func (w witness) after(events []meta.Event) witness {
 // history no longer reaches back that far; only a reload can then tell.
 func (c *Cluster) compare(ctx context.Context) (int64, error) {
 	doubts, v := c.doubts.Load(), c.view.Load()
-	resp, err := c.etcd.Get(ctx, c.prefix+v.witness.key, clientv3.WithRev(c.toEtcd(v.image.Revision)), clientv3.WithKeysOnly())
+	resp, err := c.etcd.Get(ctx, c.prefix+v.witness.key, clientv3.WithRev(c.origin.toEtcd(v.image.Revision)), clientv3.WithKeysOnly())
 	var written int64
 	switch {
 	case errors.Is(err, rpctypes.ErrCompacted):
 		if resp, err = c.etcd.Get(ctx, c.prefix, clientv3.WithCountOnly()); err != nil {
 			return 0, err
 		}
-		return c.fromEtcd(resp.Header.Revision), rpctypes.ErrCompacted
+		return c.origin.fromEtcd(resp.Header.Revision), rpctypes.ErrCompacted
 	case errors.Is(err, rpctypes.ErrFutureRev):
 		return 0, c.rolledBack(v)
 	case err != nil:
 		return 0, err
 	case len(resp.Kvs) > 0:
-		written = c.fromEtcd(resp.Kvs[0].ModRevision)
+		written = c.origin.fromEtcd(resp.Kvs[0].ModRevision)
 	}
 	if written != v.witness.revision {
 		return 0, c.rolledBack(v)
 	}
 	c.settled.Store(doubts)
-	return c.fromEtcd(resp.Header.Revision), nil
+	return c.origin.fromEtcd(resp.Header.Revision), nil
 }
 
 func (c *Cluster) rolledBack(v *view) error {
 	return c.Fail(fmt.Errorf("%s lacks changes that this broker has seen, up to revision %d, so it was emptied or restored from a backup. "+
 		"The broker stops and has deleted nothing: bring back etcd's latest data before starting brokers again"+meta.KeepDisksAdvice,
-		c.etcd.name, c.toEtcd(v.image.Revision)))
+		c.etcd.name, c.origin.toEtcd(v.image.Revision)))
 }
 
 // confirm comes before a write. If etcd has been out of touch it may have been

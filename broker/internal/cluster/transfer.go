@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -17,12 +16,8 @@ import (
 	"github.com/firn/firn/tier"
 )
 
-const (
-	// batchBytes bounds a transaction that joins several of the embedded etcd's.
-	batchBytes = 512 << 10
-	// transferTimeout bounds each call. None is sent twice: the whole is run again.
-	transferTimeout = 15 * time.Second
-)
+// batchBytes bounds a transaction that joins several of the embedded etcd's.
+const batchBytes = 512 << 10
 
 // Transfer copies a cluster's metadata from the embedded etcd in cfg.Dir to the
 // external one that cfg names, and retires the embedded one. It returns how many
@@ -42,7 +37,7 @@ func Transfer(ctx context.Context, cfg Config, seen tier.Revision) (keys int, er
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, target.close()) }()
-	t := &transfer{etcd: target, prefix: cfg.keyPrefix()}
+	t := &transfer{Target: Target{etcd: target, prefix: cfg.keyPrefix()}}
 	if err := t.inspect(ctx); err != nil {
 		return 0, err
 	}
@@ -61,7 +56,7 @@ func Transfer(ctx context.Context, cfg Config, seen tier.Revision) (keys int, er
 		err = t.copy(ctx, kvs, origin{ClusterID: cfg.ClusterID, Base: revision, Copy: rand.Text()})
 	}
 	if err == nil {
-		err = departure{To: target.name + ", under " + t.prefix, Copy: t.origin.Copy}.write(cfg.Dir)
+		err = departure{To: t.String(), Copy: t.origin.Copy}.write(cfg.Dir)
 	}
 	if err == nil {
 		err = t.complete(ctx)
@@ -71,8 +66,7 @@ func Transfer(ctx context.Context, cfg Config, seen tier.Revision) (keys int, er
 
 // transfer is the external etcd's side of a Transfer.
 type transfer struct {
-	etcd   *etcd
-	prefix string
+	Target
 
 	occupied bool // some key lies under the prefix
 	origin   origin
@@ -82,17 +76,8 @@ type transfer struct {
 }
 
 func (t *transfer) inspect(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
-	defer cancel()
-	if err := t.etcd.router.greet(ctx); err != nil {
-		return t.failed(err)
-	}
-	resp, err := t.etcd.Txn(ctx).Then(clientv3.OpGet(t.prefix, clientv3.WithPrefix(), clientv3.WithCountOnly()), clientv3.OpGet(t.prefix+originKey)).Commit()
-	if err != nil {
-		return t.failed(err)
-	}
-	t.occupied = resp.Responses[0].GetResponseRange().Count > 0
-	if kvs := resp.Responses[1].GetResponseRange().Kvs; len(kvs) > 0 {
+	kvs, occupied, err := t.read(ctx, originKey)
+	if t.occupied = occupied; len(kvs) > 0 {
 		t.claim = kvs[0].ModRevision
 		t.origin, err = findOrigin(kvs, t.prefix)
 	}
@@ -112,7 +97,7 @@ func (t *transfer) copy(ctx context.Context, kvs []*mvccpb.KeyValue, o origin) e
 	n := sameRevision(kvs)
 	empty := clientv3.Compare(clientv3.CreateRevision(t.prefix), "=", 0).WithPrefix()
 	var err error
-	t.claim, err = t.commit(ctx, empty, append(t.puts(kvs[:n]), t.putOrigin())...)
+	t.claim, err = t.commit(ctx, []clientv3.Cmp{empty}, append(t.puts(kvs[:n]), t.putOrigin())...)
 	for kvs = kvs[n:]; len(kvs) > 0 && err == nil; kvs = kvs[n:] {
 		n = batchLength(kvs)
 		_, err = t.commit(ctx, t.claimed(), t.puts(kvs[:n])...)
@@ -165,26 +150,6 @@ func (t *transfer) complete(ctx context.Context) error {
 	return err
 }
 
-func (t *transfer) claimed() clientv3.Cmp {
-	return clientv3.Compare(clientv3.ModRevision(t.prefix+originKey), "=", t.claim)
-}
-
-func (t *transfer) commit(ctx context.Context, condition clientv3.Cmp, ops ...clientv3.Op) (revision int64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
-	defer cancel()
-	resp, err := t.etcd.Txn(ctx).If(condition).Then(ops...).Commit()
-	switch {
-	case err != nil:
-		return 0, t.failed(err)
-	case !resp.Succeeded:
-		return 0, fmt.Errorf("something else has written to %s under %s meanwhile: stop it, and run this command again", t.etcd.name, t.prefix)
-	}
-	return resp.Header.Revision, nil
-}
-
-func (t *transfer) failed(err error) error {
-	if isMistake(err) {
-		return fmt.Errorf("%s: %w", t.etcd.name, err)
-	}
-	return fmt.Errorf("%s: %s; run this command again when etcd can take it", t.etcd.name, describe(err))
+func (t *transfer) claimed() []clientv3.Cmp {
+	return []clientv3.Cmp{clientv3.Compare(clientv3.ModRevision(t.prefix+originKey), "=", t.claim)}
 }

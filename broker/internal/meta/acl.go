@@ -85,6 +85,16 @@ func (a ACL) Text() ACLText {
 	}
 }
 
+// ACL fails on a word that it does not know: to skip a denial would be to allow.
+func (t ACLText) ACL() (ACL, error) {
+	a, errs := ACL{Name: t.Name, Principal: t.Principal, Host: t.Host}, [4]error{}
+	a.Resource, errs[0] = resourceWords.number(t.Resource)
+	a.Pattern, errs[1] = patternWords.number(t.Pattern)
+	a.Operation, errs[2] = operationWords.number(t.Operation)
+	a.Permission, errs[3] = permissionWords.number(t.Permission)
+	return a, errors.Join(errs[:]...)
+}
+
 // Check refuses, with Kafka's error, an ACL that cannot be stored.
 func (a ACL) Check() error {
 	invalid := func(format string, args ...any) error { return Refuse(kerr.InvalidRequest, format, args...) }
@@ -126,21 +136,18 @@ func (a ACL) key() string {
 	return strings.Join([]string{aclsDir, t.Resource, t.Pattern, escape(t.Name), escape(t.Principal), escape(t.Host), t.Operation, t.Permission}, "/")
 }
 
-// parseACL fails on what it does not know: to skip a denial would be to allow.
-func parseACL(path string) (a ACL, _ error) {
-	var errs [7]error
+func parseACL(path string) (ACL, error) {
+	const count = 7
 	parts := strings.Split(path, "/")
-	if len(parts) != len(errs) {
-		return a, fmt.Errorf("an ACL has %d parts, not %d", len(errs), len(parts))
+	if len(parts) != count {
+		return ACL{}, fmt.Errorf("an ACL has %d parts, not %d", count, len(parts))
 	}
-	a.Resource, errs[0] = resourceWords.number(parts[0])
-	a.Pattern, errs[1] = patternWords.number(parts[1])
-	a.Name, errs[2] = unescape(parts[2])
-	a.Principal, errs[3] = unescape(parts[3])
-	a.Host, errs[4] = unescape(parts[4])
-	a.Operation, errs[5] = operationWords.number(parts[5])
-	a.Permission, errs[6] = permissionWords.number(parts[6])
-	return a, errors.Join(errs[:]...)
+	t, errs := ACLText{Resource: parts[0], Pattern: parts[1], Operation: parts[5], Permission: parts[6]}, [3]error{}
+	t.Name, errs[0] = unescape(parts[2])
+	t.Principal, errs[1] = unescape(parts[3])
+	t.Host, errs[2] = unescape(parts[4])
+	a, err := t.ACL()
+	return a, errors.Join(err, errors.Join(errs[:]...))
 }
 
 // ACLs is all the ACLs of a cluster.

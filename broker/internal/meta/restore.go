@@ -16,7 +16,7 @@ var ErrRestoring = errors.New("a restore is under way there, or was interrupted:
 
 // Restore says how a generation came from the bucket. It never changes.
 type Restore struct {
-	// Brokers are those that held replicas before, sorted.
+	// Brokers are those that held replicas before, or were kept, sorted.
 	Brokers []int32 `json:"brokers,omitempty"`
 	// Kept are the brokers whose disks survived, sorted.
 	Kept []int32 `json:"kept,omitempty"`
@@ -78,6 +78,9 @@ func (cl Claim) Epoch() int32 { return cl.Cluster.FirstEpoch() + cl.Attempt }
 // what that one restored.
 func (cl Claim) Stake() Change {
 	c := cl.change()
+	if cl.Revision == 0 {
+		c.require(clusterKey, 0) // A broker may be creating one.
+	}
 	for _, dir := range []string{topicsDir, partitionsDir, tombstonesDir, aclsDir, quotasDir} {
 		c.Writes = append(c.Writes, Write{Op: DeletePrefix, Key: dir})
 	}

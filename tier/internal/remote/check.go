@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -109,19 +108,16 @@ func (b *Bucket) examine(ctx context.Context, wasVerified bool) (verified bool, 
 	if err := b.cfg.Store.Probe(ctx); err != nil {
 		return false, err
 	}
-	key := fmt.Sprintf("%sgeneration/%d", b.root, b.cfg.Generation)
 	owned, err := b.owned(ctx)
 	if err == nil && owned {
-		err = b.checkVersion(ctx, key, generationVersion)
+		err = b.checkVersion(ctx, b.markerKey(""), generationVersion)
 	}
 	if err == nil {
 		err = b.findManifests(ctx)
 	}
 	if err == nil && !owned {
 		b.warnOfNeighbours(ctx)
-		// Every broker writes the same bytes, so a race to write them is harmless.
-		body := fmt.Appendf(nil, `{"version":%d,"cluster_id":%q,"generation":%d}`, generationVersion, b.cfg.ClusterID, b.cfg.Generation)
-		err = b.put(ctx, key, body, store.Vital)
+		err = b.mark(ctx, "")
 	}
 	return err == nil, err
 }
@@ -136,22 +132,6 @@ func (b *Bucket) warnOfNeighbours(ctx context.Context) {
 		}
 		return
 	}
-}
-
-// owned reports whether the bucket has this generation's object. It is an error
-// if it has a later one.
-func (b *Bucket) owned(ctx context.Context) (owned bool, err error) {
-	keys, err := b.list(ctx, b.root+"generation/")
-	for _, key := range keys {
-		generation, malformed := strconv.ParseInt(path.Base(key), 10, 32)
-		if malformed == nil && int32(generation) > b.cfg.Generation {
-			return false, fmt.Errorf("%w: it is generation %d, and the bucket has been restored into generation %d. "+
-				"Nothing more is written or deleted: move the clients to the restored cluster, and stop this one",
-				ErrSuperseded, b.cfg.Generation, generation)
-		}
-		owned = owned || malformed == nil && int32(generation) == b.cfg.Generation
-	}
-	return owned, err
 }
 
 // findManifests makes sure that the bucket holds every committed manifest. It
@@ -196,7 +176,7 @@ func (b *Bucket) explainAbsence(ctx context.Context, key string) error {
 		return err
 	}
 	committed, _ := manifest.ParseName(name)
-	if err := judgeSequence(dir, committed.Sequence, highestSequence(keys)); err != nil {
+	if err := judgeSequence(dir, committed.Sequence, b.highestSequence(keys)); err != nil {
 		return err
 	}
 	return fmt.Errorf("%w: it lacks %s, which this cluster has committed, so nothing is written to it. "+
@@ -205,10 +185,10 @@ func (b *Bucket) explainAbsence(ctx context.Context, key string) error {
 }
 
 // highestSequence returns the highest of the manifests among keys, or 0.
-func highestSequence(keys []string) (highest int64) {
+func (b *Bucket) highestSequence(keys []string) (highest int64) {
 	for _, key := range keys {
 		origin, _ := manifest.ParseName(path.Base(key))
-		highest = max(highest, origin.Sequence)
+		highest = max(highest, b.sequenceOf(origin))
 	}
 	return highest
 }

@@ -38,37 +38,34 @@ func (b *Bucket) Describe(ctx context.Context, revision int64, body []byte) erro
 	return nil
 }
 
-// Described returns the revision of the newest description, or 0. It fails if that is
-// in a later format, whose content a successor from this code would drop.
+// Described returns the revision of this generation's newest description, or 0. It fails if
+// that is in a later format, whose content a successor from this code would drop.
 func (b *Bucket) Described(ctx context.Context) (newest int64, err error) {
-	revisions, err := b.descriptions(ctx)
-	for _, revision := range revisions {
-		newest = max(newest, revision)
-	}
-	for key, revision := range revisions {
-		if err == nil && revision == newest {
-			err = b.checkDescription(ctx, key)
+	all, err := b.descriptions(ctx)
+	for _, d := range all {
+		if err == nil && d.Generation == b.cfg.Generation && d.Revision >= newest {
+			newest, err = d.Revision, b.checkDescription(ctx, d.Key)
 		}
 	}
 	return newest, err
 }
 
-// PruneDescriptions deletes the descriptions of revisions below before, unless one
-// is in a later format.
+// PruneDescriptions deletes the descriptions of revisions below before, unless one is in a
+// later format. Those of earlier generations go too, once this one has its own.
 func (b *Bucket) PruneDescriptions(ctx context.Context, before int64) error {
-	revisions, err := b.descriptions(ctx)
-	if err != nil {
+	all, err := b.descriptions(ctx)
+	if err != nil || len(all) == 0 || all[0].Generation != b.cfg.Generation {
 		return err
 	}
 	var keys []string
-	for key, revision := range revisions {
-		if revision >= before {
+	for _, d := range all {
+		if d.Generation == b.cfg.Generation && d.Revision >= before {
 			continue
 		}
-		if err := b.checkDescription(ctx, key); err != nil {
+		if err := b.checkDescription(ctx, d.Key); err != nil {
 			return err
 		}
-		keys = append(keys, key)
+		keys = append(keys, d.Key)
 	}
 	return b.remove(ctx, keys, nil)
 }
@@ -94,8 +91,8 @@ func (b *Bucket) noteLegible(key string) {
 	b.legible[key] = true
 }
 
-// descriptions returns the revisions of this generation's descriptions, by key.
-func (b *Bucket) descriptions(ctx context.Context) (map[string]int64, error) {
+// descriptions is listDescriptions for a cluster that owns the bucket.
+func (b *Bucket) descriptions(ctx context.Context) ([]Description, error) {
 	if err := b.Check(ctx); err != nil {
 		return nil, err
 	}
@@ -103,16 +100,14 @@ func (b *Bucket) descriptions(ctx context.Context) (map[string]int64, error) {
 	if err != nil {
 		return nil, err
 	}
-	revisions := map[string]int64{}
+	listed := map[string]bool{}
 	for _, d := range all {
-		if d.Generation == b.cfg.Generation {
-			revisions[d.Key] = d.Revision
-		}
+		listed[d.Key] = true
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	maps.DeleteFunc(b.legible, func(key string, _ bool) bool { return revisions[key] == 0 })
-	return revisions, nil
+	maps.DeleteFunc(b.legible, func(key string, _ bool) bool { return !listed[key] })
+	return all, nil
 }
 
 // listDescriptions returns those of every generation, newest first and without their bodies.

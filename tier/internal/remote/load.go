@@ -84,5 +84,5 @@ func (b *Bucket) CheckSequence(ctx context.Context, dir string, committed func(c
 	if err != nil {
 		return err
 	}
-	return judgeSequence(dir, sequence, highestSequence(keys))
+	return judgeSequence(dir, sequence, b.highestSequence(keys))
 }

@@ -36,7 +36,7 @@ type census struct {
 func (w *Writer) count(c *census, key string) {
 	name := strings.TrimPrefix(key, w.dir)
 	origin, ours := manifest.ParseName(name)
-	if c.highest = max(c.highest, origin.Sequence); ours && origin.Epoch <= w.epoch {
+	if c.highest = max(c.highest, w.bucket.sequenceOf(origin)); ours && origin.Epoch <= w.epoch {
 		c.objects = append(c.objects, object{strings.Clone(name), origin})
 	}
 }
