@@ -24,7 +24,7 @@ const (
 type Keys struct {
 	tables []table
 	spare  int64 // slots that may yet be allocated
-	salt   [16]byte
+	salt   []byte
 	hash   hash.Hash
 	sum    [sha256.Size]byte
 }
@@ -32,8 +32,9 @@ type Keys struct {
 type digest [2]uint64
 
 type slot struct {
-	key  digest
-	next int64 // one past the offset; zero in a free slot
+	key digest
+	// next is one past the offset, negated for a tombstone, and zero in a free slot.
+	next int64
 }
 
 // table is probed linearly, and always has a free slot.
@@ -44,15 +45,16 @@ type table struct {
 
 // NewKeys returns an empty map that may take up to budget bytes. Whatever that is,
 // it holds one key.
-func NewKeys(budget int64) *Keys {
-	k := &Keys{spare: max(budget/slotBytes, 2), hash: sha256.New()}
-	rand.Read(k.salt[:])
-	return k
+func NewKeys(budget int64, salt string) *Keys {
+	return &Keys{spare: max(budget/slotBytes, 2), salt: []byte(salt), hash: sha256.New()}
 }
+
+// NewSalt returns a salt that nobody can guess.
+func NewSalt() string { return rand.Text() }
 
 // Put notes a key's record, which must be later than its others. It reports false
 // if the key is new and there is no room for it.
-func (k *Keys) Put(key []byte, offset int64) bool {
+func (k *Keys) Put(key []byte, offset int64, tombstone bool) bool {
 	d := k.digest(key)
 	s := k.find(d)
 	if s == nil {
@@ -63,7 +65,9 @@ func (k *Keys) Put(key []byte, offset int64) bool {
 		s = last.probe(d)
 		last.room--
 	}
-	*s = slot{d, offset + 1}
+	if *s = (slot{d, offset + 1}); tombstone {
+		s.next = -s.next
+	}
 	return true
 }
 
@@ -72,13 +76,22 @@ func (k *Keys) Replaced(key []byte, offset int64) bool {
 	if len(k.tables) == 0 {
 		return false
 	}
-	s := k.find(k.digest(key))
-	return s != nil && s.next > offset+1
+	replaced, _ := k.fate(k.digest(key), offset)
+	return replaced
+}
+
+// fate is Replaced for a digest, and says too whether the latest record is a tombstone.
+func (k *Keys) fate(d digest, offset int64) (replaced, deleted bool) {
+	s := k.find(d)
+	if s == nil || max(s.next, -s.next) <= offset+1 {
+		return false, false
+	}
+	return true, s.next < 0
 }
 
 func (k *Keys) digest(key []byte) digest {
 	k.hash.Reset()
-	k.hash.Write(k.salt[:])
+	k.hash.Write(k.salt)
 	k.hash.Write(key)
 	sum := k.hash.Sum(k.sum[:0])
 	return digest{binary.LittleEndian.Uint64(sum), binary.LittleEndian.Uint64(sum[8:])}

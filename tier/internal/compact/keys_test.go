@@ -18,12 +18,12 @@ func (k *Keys) bytes() (n int64) {
 func TestKeysAreExactWithinTheirBudget(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		budget, distinct := rapid.Int64Range(0, 200<<10).Draw(t, "budget"), rapid.Int64Range(1, 7000).Draw(t, "keys")
-		k, latest := NewKeys(budget), map[string]int64{}
+		k, latest := NewKeys(budget, ""), map[string]int64{}
 		for offset := range 2 * distinct {
 			key := strconv.FormatInt(offset*7%distinct, 10)
 			_, known := latest[key]
 			switch {
-			case k.Put([]byte(key), offset):
+			case k.Put([]byte(key), offset, offset%3 == 0):
 				latest[key] = offset
 			case known || len(latest) < max(1, int(budget/30)-4):
 				t.Fatalf("no room for key %q after %d", key, len(latest))
@@ -41,14 +41,14 @@ func TestKeysAreExactWithinTheirBudget(t *testing.T) {
 }
 
 func TestNoTwoMapsHashAlike(t *testing.T) {
-	if one, other := NewKeys(0), NewKeys(0); one.digest(nil) == other.digest(nil) {
+	if one, other := NewKeys(0, NewSalt()), NewKeys(0, NewSalt()); one.digest(nil) == other.digest(nil) {
 		t.Error("a client could work out a key's digest")
 	}
 }
 
 func BenchmarkKeys(b *testing.B) {
-	k, key := NewKeys(128<<20), make([]byte, 0, 20)
+	k, key := NewKeys(128<<20, NewSalt()), make([]byte, 0, 20)
 	for i := int64(0); b.Loop(); i++ {
-		k.Put(strconv.AppendInt(key, i%4_000_000, 10), i)
+		k.Put(strconv.AppendInt(key, i%4_000_000, 10), i, false)
 	}
 }

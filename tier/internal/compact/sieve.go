@@ -2,6 +2,7 @@ package compact
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/firn/firn/protocol/record"
@@ -24,11 +25,19 @@ type Sieve struct {
 	// Partial is set once a part of the log has been passed over. What a later
 	// tombstone deletes may still be there, so its time does not begin.
 	Partial bool
+	// Cold is set for a pass in the bucket. Every tombstone and marker below Agreed has
+	// then had its time, so no batch is dated and no date counts. Aborted records go even
+	// beyond Learned, so that nothing need say any more that they were aborted.
+	Cold bool
+	// Stale lists, in order, the offsets of records that earlier passes found replaced.
+	Stale []int64
 	// Aborts are those of the log. Every transaction that the pass meets has ended.
 	Aborts segment.Aborts
 	// Living is as of the batch that is next to be sifted. It may not be nil.
 	Living Living
 
+	// Tombstones is one past the last tombstone or marker that was learned, or zero.
+	Tombstones int64
 	// Purged is one past the last tombstone or marker that was given up for its age, or zero.
 	Purged int64
 	// Next is the tombstone or marker that was kept and is the first to expire.
@@ -47,11 +56,20 @@ type Tombstone struct {
 
 // Learn takes in the records from Learned on of the log's next batch.
 func (s *Sieve) Learn(batch record.Batch) error {
-	if !batch.Control() && !s.aborted(batch) {
+	switch {
+	case batch.NextOffset() <= s.Learned:
+		return nil
+	case batch.Control():
+		s.Tombstones = batch.NextOffset()
+	case !s.aborted(batch):
 		err := batch.Entries(func(e record.Entry) error {
-			if e.Offset >= s.Learned && e.Key != nil && !s.Keys.Put(e.Key, e.Offset) {
+			switch {
+			case e.Offset < s.Learned || e.Key == nil:
+			case !s.Keys.Put(e.Key, e.Offset, e.Value == nil):
 				s.Learned = e.Offset
 				return ErrFull
+			case e.Value == nil:
+				s.Tombstones = e.Offset + 1
 			}
 			return nil
 		})
@@ -71,12 +89,12 @@ func (s *Sieve) aborted(batch record.Batch) bool {
 // if that is the batch as it is. It is spent if readers have no more use for it. A
 // batch may be sifted again, once Living is as it was.
 func (s *Sieve) Sift(batch record.Batch, now time.Time) (rest record.Batch, spent bool, err error) {
-	switch {
-	case batch.BaseOffset() >= s.Learned:
+	switch aborted := !batch.Control() && s.aborted(batch); {
+	case batch.BaseOffset() >= s.Learned && (!aborted || !s.Cold):
 		spent = batch.Count() == 0
 	case batch.Control():
 		rest, spent, err = s.siftMarker(batch, now)
-	case s.aborted(batch):
+	case aborted:
 		rest, err = batch.Filter(func(record.Entry) bool { return false }, record.NoTimestamp)
 		spent = true
 	default:
@@ -89,9 +107,16 @@ func (s *Sieve) Sift(batch record.Batch, now time.Time) (rest record.Batch, spen
 	return rest, spent, err
 }
 
+func (s *Sieve) stale(offset int64) bool {
+	_, found := slices.BinarySearch(s.Stale, offset)
+	return found
+}
+
 // horizon returns when a batch's tombstones or marker expire, and whether they have.
 func (s *Sieve) horizon(batch record.Batch, now time.Time) (horizon int64, expired bool) {
 	switch horizon, dated := batch.DeleteHorizon(); {
+	case s.Cold:
+		return record.NoTimestamp, true
 	case dated:
 		return horizon, horizon <= now.UnixMilli()
 	case batch.NextOffset() <= s.Learned && !s.Partial:
@@ -115,7 +140,7 @@ func (s *Sieve) purge(batch record.Batch, t Tombstone, expired bool) bool {
 func (s *Sieve) siftRecords(batch record.Batch, now time.Time) (rest record.Batch, left bool, err error) {
 	horizon, expired := s.horizon(batch, now)
 	rest, err = batch.Filter(func(e record.Entry) bool {
-		keep := e.Key != nil && !s.Keys.Replaced(e.Key, e.Offset) &&
+		keep := e.Key != nil && !s.stale(e.Offset) && !s.Keys.Replaced(e.Key, e.Offset) &&
 			(e.Value != nil || !s.purge(batch, Tombstone{e.Offset, horizon}, expired))
 		left = left || keep
 		return keep

@@ -79,7 +79,7 @@ type pass struct {
 func (p *pass) run() error {
 	clean := p.Compaction().Clean
 	p.sieve = compact.Sieve{
-		Keys: compact.NewKeys(p.KeyBytes), Learned: clean, Agreed: min(p.Agreed, clean), TombstoneAge: p.TombstoneAge,
+		Keys: compact.NewKeys(p.KeyBytes, compact.NewSalt()), Learned: clean, Agreed: min(p.Agreed, clean), TombstoneAge: p.TombstoneAge,
 		Aborts: p.Aborts(), Living: compact.Living{},
 	}
 	if err := p.learn(); err != nil && !errors.Is(err, compact.ErrFull) {

@@ -59,6 +59,16 @@ func (l *Log) Compaction() Compaction {
 	return l.compaction
 }
 
+// DiskStart returns the first offset that a restart could find on disk.
+func (l *Log) DiskStart() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.dropped) > 0 {
+		return l.dropped[0].Base
+	}
+	return l.segments[0].Base
+}
+
 // Admit durably allows for gaps and for missing tombstones below two offsets.
 func (l *Log) Admit(gaps, purged int64) error {
 	return l.amend(func(c *Compaction) { c.Gaps, c.Purged = max(c.Gaps, gaps), max(c.Purged, purged) })
