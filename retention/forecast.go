@@ -160,20 +160,15 @@ func (f *forecast) unstable() Hold {
 }
 
 func (f *forecast) evictions() []Step {
-	if !f.Tiered {
-		return nil
+	var steps []Step
+	compacted := stale(f.log.Layout)
+	for _, e := range compacted {
+		steps = join(steps, Step{Action: Evict, Extent: e, Cause: byCompaction, Due: true, Hold: f.evictionHold(e)})
 	}
-	steps := f.expiries(Evict, f.local(), f.log.Local, func(e tier.Extent) Hold {
-		switch {
-		case e.Base == f.active().Base:
-			return HeldActive
-		case e.End <= f.log.Evictable:
-			return ""
-		case e.End > f.log.TieredEnd:
-			return HeldForUpload
-		}
-		return HeldForManifest
-	})
+	if !f.Tiered {
+		return steps
+	}
+	steps = append(steps, f.expiries(Evict, f.local(), f.log.Local[len(compacted):], f.evictionHold)...)
 	if n := len(steps); n > 0 && steps[n-1].Base == f.active().Base && !steps[n-1].At.IsZero() {
 		age, _ := f.rollAge(f.log.Layout)
 		if rolled := f.log.Begun.Add(age); rolled.After(steps[n-1].At) {
@@ -181,6 +176,18 @@ func (f *forecast) evictions() []Step {
 		}
 	}
 	return steps
+}
+
+func (f *forecast) evictionHold(e tier.Extent) Hold {
+	switch {
+	case e.Base == f.active().Base:
+		return HeldActive
+	case e.End <= f.log.Evictable:
+		return ""
+	case e.End > f.log.TieredEnd:
+		return HeldForUpload
+	}
+	return HeldForManifest
 }
 
 // rolled returns the forecast for the moment after a roll that is due.
@@ -197,20 +204,27 @@ func (f *forecast) rolled() *forecast {
 }
 
 func (f *forecast) compactions() []Step {
-	if f.Compaction == nil || f.log.Compact == nil || len(f.closed()) == 0 {
+	if f.Compaction == nil || f.log.Compact == nil || len(cleanable(f.log.Layout)) == 0 {
 		return nil
 	}
 	if s := f.compaction(f.log.Layout, f.now); s.Due {
+		if f.log.InBucket && f.log.Err != nil {
+			s.Hold = HeldByStore
+		}
 		return []Step{s}
 	}
 	unheld := f.log.Layout
 	unheld.Compactable = math.MaxInt64
 	s := f.compaction(unheld, f.now)
 	switch {
+	case f.log.Compact.Outdated:
+		s.Due, s.Hold = true, HeldForUpgrade
 	case f.log.Compact.Tiered:
 		s.Due, s.Hold = true, HeldInBucket
 	case s.Due && s.End > f.log.Stable:
 		s.Hold = f.unstable()
+	case s.Due && f.log.InBucket:
+		s.Hold = HeldActive
 	case s.Due: // A segment that has just closed is being synced.
 	case f.log.Compact.Lingering:
 		s.Due, s.Hold, s.Cause = true, HeldForReplica, byTombstoneAge
@@ -237,8 +251,8 @@ func (f *forecast) compactions() []Step {
 func (f *forecast) compaction(log tier.Layout, at time.Time) Step {
 	next, due := f.cleaning(log, at)
 	if !due {
-		return Step{Action: Compact, Extent: span(f.closed()...), Cause: byDirtyRatio}
+		return Step{Action: Compact, Extent: span(cleanable(log)...), Cause: byDirtyRatio}
 	}
-	taken := slices.DeleteFunc(slices.Clone(f.closed()), func(e tier.Extent) bool { return e.End > next.End })
+	taken := slices.DeleteFunc(slices.Clone(cleanable(log)), func(e tier.Extent) bool { return e.Base >= next.End && e.Base > log.Start })
 	return Step{Action: Compact, Extent: span(taken...), Cause: next.cause, Due: true}
 }

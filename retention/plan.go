@@ -34,11 +34,19 @@ func (p Policy) plan(log tier.Layout, now time.Time) (next plan) {
 	if p.Tiered {
 		next.evictBefore = p.local().surplus(log.Local, log.Evictable, now)
 	}
+	for _, e := range stale(log) {
+		if e.End <= log.Evictable {
+			next.evictBefore = max(next.evictBefore, e.End)
+		}
+	}
 	return next
 }
 
 // rollAge returns the age at which the active segment rolls.
 func (p Policy) rollAge(log tier.Layout) (age time.Duration, cause string) {
+	if len(stale(log)) == len(log.Local) {
+		return 0, byCompaction
+	}
 	age, cause = log.MaxAge, bySegmentAge
 	if local := max(p.LocalAge, minTieredAge); p.Tiered && p.LocalAge != Unlimited && local < age {
 		age, cause = local, byLocalAge

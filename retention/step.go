@@ -47,6 +47,7 @@ const (
 	bySegmentAge   = "segment.ms"
 	byTiering      = "remote.storage.enable"
 	byDiscard      = "remote.log.delete.on.disable"
+	byCompaction   = "cleanup.policy"
 	byDirtyRatio   = "min.cleanable.dirty.ratio"
 	byMinLag       = "min.compaction.lag.ms"
 	byMaxLag       = "max.compaction.lag.ms"
@@ -72,9 +73,11 @@ const (
 	HeldForUpload Hold = "upload"
 	// HeldForManifest waits for the replica to read the manifest, and to reach its end.
 	HeldForManifest Hold = "manifest"
-	// HeldInBucket waits for the bucket to hold none of the log.
+	// HeldInBucket waits for uploads to be turned on, or for the bucket to hold none of the log.
 	HeldInBucket Hold = "in_bucket"
-	// HeldForReplica waits for every replica to compact past a tombstone.
+	// HeldForUpgrade waits for every registered broker to read what compaction writes to the bucket.
+	HeldForUpgrade Hold = "upgrade"
+	// HeldForReplica waits for every replica to compact past a tombstone, or to evict it.
 	HeldForReplica Hold = "replica_compaction"
 )
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/firn/firn/tier/internal/local"
+	"github.com/firn/firn/tier/internal/manifest"
 	"github.com/firn/firn/tier/internal/segment"
 )
 
@@ -19,37 +20,70 @@ type Cleaning struct {
 	TombstoneAge time.Duration
 	// MergeSpan bounds the spread of timestamps in a segment that is made of several.
 	MergeSpan time.Duration
+	// Waste is the share of a segment in the bucket that may be earlier values of keys,
+	// and the segment not be rewritten. No value of a deleted key is left that way.
+	Waste float64
 	// KeyBytes bounds the memory for keys. With too little, it takes several passes.
 	KeyBytes int64
 	// Pace is told of the bytes read and written, and may wait.
 	Pace func(ctx context.Context, bytes int) error
 }
 
+// site is where a log is compacted. It is never in both places: either would keep the
+// values whose tombstones the other drops.
+type site int
+
+const (
+	nowhere site = iota
+	onDisk
+	inBucket
+)
+
+func (c LogConfig) site() site {
+	switch {
+	case !c.Compact:
+		return nowhere
+	case c.Tiering == Upload:
+		return inBucket
+	}
+	return onDisk
+}
+
+// cleaner is what a Log keeps for its compactions.
+type cleaner struct {
+	// site is that of the latest. The Log's lock guards it.
+	site site
+	// lost is a segment in the bucket that one could not read. It belongs to the one under way.
+	lost manifest.Entry
+}
+
 // Compact leaves only the latest record of each key below c.End, and drops the
-// tombstones that have expired and that every replica has compacted past. One call
-// runs at a time. A failure shows in Status, and what was done before it stays done.
+// tombstones that have expired and that every replica has compacted past. A log that
+// uploads is compacted in the bucket, by its leader. One call runs at a time. A failure
+// shows in Status, and what was done before it stays done.
 func (l *Log) Compact(ctx context.Context, c Cleaning) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	l.mu.Lock()
 	v := l.viewLocked()
-	if limit := v.compactable(); limit == 0 || c.End > limit || l.stopCompacting != nil {
+	if limit := l.compactable(&v); limit == 0 || c.End > limit || l.stopCompacting != nil {
 		l.mu.Unlock()
 		return errNotCompactable
 	}
-	l.stopCompacting = cancel
+	l.stopCompacting, l.cleaner.site = cancel, v.cfg.site()
 	l.mu.Unlock()
 
-	freed, err := v.hot.Compact(ctx, local.Job{
-		End: c.End, Agreed: v.compaction().Agreed, TombstoneAge: c.TombstoneAge, MergeSpan: c.MergeSpan,
-		KeyBytes: c.KeyBytes, Pace: c.Pace, Reserve: l.reserveHalf,
-	})
+	run := l.compactLocal
+	if v.cfg.site() == inBucket {
+		run = l.compactCold
+	}
+	freed, err := run(ctx, &v, c)
 	l.engine.compactedBytes.Add(max(freed, 0))
 	switch {
 	case err == nil:
 		l.engine.compactions.Add(1)
 		l.note(compacting, nil)
-	case l.engine.failOn(err), errors.Is(err, context.Canceled), errors.Is(err, segment.ErrGone):
+	case l.engine.failOn(err), errors.Is(err, context.Canceled), errors.Is(err, segment.ErrGone), errors.Is(err, manifest.ErrChanged):
 	default:
 		l.engine.compactionErrors.Add(1)
 		l.note(compacting, err)
@@ -65,25 +99,49 @@ func (l *Log) Compact(ctx context.Context, c Cleaning) error {
 	return err
 }
 
-// compactable returns the offset below which segments may be compacted. That is zero
-// while the bucket has records, or may be about to: it would keep their old values
-// after the tombstones had gone.
-func (v *view) compactable() int64 {
-	if v.hot == nil || !v.cfg.Compact || v.tiered() || v.uploading {
-		return 0
-	}
-	return min(v.synced, v.stable)
+func (l *Log) compactLocal(ctx context.Context, v *view, c Cleaning) (freed int64, err error) {
+	return v.hot.Compact(ctx, local.Job{
+		End: c.End, Agreed: v.compaction().Agreed, TombstoneAge: c.TombstoneAge, MergeSpan: c.MergeSpan,
+		KeyBytes: c.KeyBytes, Pace: c.Pace, Reserve: l.reserveHalf,
+	})
 }
 
-func (v *view) tiered() bool { return v.cfg.Tiering == Upload || v.Pointer.End > v.Start }
+// compactable returns the offset below which segments may be compacted. On disk that is
+// zero while the bucket has records, or may be about to. In the bucket it leaves out what
+// was uploaded of the active segment, which would have to be evicted.
+func (l *Log) compactable(v *view) int64 {
+	switch site := v.cfg.site(); {
+	case v.hot == nil:
+	case site == onDisk && !v.tiered() && !v.uploading:
+		return min(v.synced, v.stable)
+	case site == inBucket && v.Leader && v.manifest != nil && l.engine.readsCompaction():
+		return min(v.manifest.End, max(v.hot.Bounds().Active, v.manifest.Compaction.Clean))
+	}
+	return 0
+}
 
-// keepApart stops whichever of an upload and a compaction the settings no longer allow.
+func (v *view) tiered() bool { return v.Pointer.End > v.Start }
+
+// compacted returns the offset below which the replica cannot serve a record that a
+// tombstone there deletes. Where the bucket has records, the replica must have read a
+// manifest that is rid of them, and be rid of its own copies too.
+func (v *view) compacted() int64 {
+	if !v.tiered() {
+		return v.hot.Compaction().Clean
+	}
+	return min(v.coldCompaction().Clean, v.hot.DiskStart())
+}
+
+// keepApart stops whichever of an upload and a compaction the settings no longer allow,
+// and forgets the failure of a compaction that will not be tried again.
 func (l *Log) keepApart() {
-	if !l.cfg.Compact || l.cfg.Tiering == Upload {
+	site := l.cfg.site()
+	if site != l.cleaner.site || site == inBucket && !l.state.Leader {
 		if l.troubles[compacting] = (trouble{}); l.stopCompacting != nil {
 			l.stopCompacting()
 		}
-	} else if l.stopUploading != nil {
+	}
+	if site == onDisk && l.stopUploading != nil {
 		l.stopUploading()
 	}
 }

@@ -65,7 +65,8 @@ type LogConfig struct {
 	Tiering Tiering
 	// Essential lets the log's appends use the space that MinFreeBytes keeps free.
 	Essential bool
-	// Compact allows the log to be compacted, once the bucket holds none of it.
+	// Compact allows the log to be compacted: in the bucket while Tiering is Upload, and
+	// otherwise on disk, once the bucket holds none of it.
 	Compact bool
 }
 

@@ -71,6 +71,7 @@ type Engine struct {
 	appendedBytes, appendedRecords, evictedSegments, uploadErrors atomic.Int64
 	replicatedBytes, truncations, restarts                        atomic.Int64
 	compactions, compactedBytes, compactionErrors                 atomic.Int64
+	coldCompaction                                                coldTraffic
 	scrubbedBytes, damageFound                                    atomic.Int64
 }
 

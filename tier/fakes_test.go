@@ -56,6 +56,8 @@ type cloud struct {
 	t *testing.T
 	// post, if set, decides when each call arrives and each task runs.
 	post *post
+	// outdated is set while a broker is registered that reads only the first formats.
+	outdated atomic.Bool
 
 	mu      sync.Mutex
 	fault   fault
@@ -299,6 +301,8 @@ func (l *link) Pointers(ctx context.Context) (map[ID]Pointer, error) {
 		return nil
 	})
 }
+
+func (l *link) AllRead(string, int) bool { return !l.outdated.Load() }
 
 func (l *link) AwaitDescription(ctx context.Context, _ ID) error {
 	return l.call(ctx, "describe", "", nothing)

@@ -29,7 +29,7 @@ type Tail struct {
 	// LocalStart is the first offset on disk while Tiering is Discard, which stops
 	// eviction. Otherwise it is -1.
 	LocalStart int64
-	// Compacted is exclusive: below it the log has, durably, one record at most for each key.
+	// Compacted is exclusive: below it the log has, durably, no record that a tombstone there deletes.
 	Compacted int64
 }
 
@@ -45,7 +45,8 @@ func (l *Log) tail() (Tail, error) {
 	if l.hot == nil {
 		return Tail{}, l.whyOffline()
 	}
-	t := Tail{End: l.end, Epoch: epoch.None, Settled: l.settled() == l.end, LocalStart: -1, Compacted: l.hot.Compaction().Clean}
+	v := l.viewLocked()
+	t := Tail{End: l.end, Epoch: epoch.None, Settled: l.settled() == l.end, LocalStart: -1, Compacted: v.compacted()}
 	if l.end > l.state.Start {
 		t.Epoch = l.hot.Epochs().Last()
 	}
@@ -145,6 +146,13 @@ func misplaced(batch record.Batch, end int64, lastEpoch int32) error {
 func (l *Log) extend(batches []byte, gaps int64) error {
 	first, before, lastEpoch := record.Batch(batches), l.end, l.hot.Epochs().Last()
 	if base := first.BaseOffset(); !segment.Continues(first, before, gaps) || first.LeaderEpoch() < lastEpoch {
+		if before < base && before < l.state.Pointer.End {
+			// The bucket has a gap from a compaction on disk that this leader never saw, so
+			// nothing says which tombstones went too.
+			l.repair.strict = true
+			l.takeOffline()
+			return l.whyOffline()
+		}
 		if before > l.state.Start || base < 0 || base > before || first.NextOffset() <= before {
 			return misplaced(first, before, lastEpoch)
 		}

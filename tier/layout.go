@@ -21,6 +21,13 @@ type Layout struct {
 	// TombstonesDue is when compaction can next drop a tombstone. It is zero if
 	// there is none, or if a replica has yet to compact past it.
 	TombstonesDue time.Time
+	// InBucket is set if the log is compacted there. Bucket is then, for the leader, all
+	// that it holds, and its extents have an estimate as Begun.
+	InBucket bool
+	Bucket   []Extent
+	// Stale is the offset below which the disk may have records that the bucket has
+	// dropped. No tombstone there goes until every replica has evicted them.
+	Stale int64
 
 	// Cold and Local hold each offset from Start on once, oldest first. An
 	// extent of Cold may stand for many segments. Local ends with the active
@@ -68,11 +75,7 @@ func (l *Log) layout(v *view, local []segment.Segment) Layout {
 		return layout
 	}
 	layout.Cold = v.coldExtents(local)
-	done := v.hot.Compaction()
-	layout.Compacted, layout.Compactable = done.Clean, v.compactable()
-	if t := done.Tombstone; t != nil && t.Offset < v.agreed {
-		layout.TombstonesDue = time.UnixMilli(t.Horizon)
-	}
+	l.layCompaction(v, &layout)
 	layout.Begun, layout.MaxAge = local[len(local)-1].Begun, v.hot.MaxAge(v.cfg.limits())
 	for i := range local {
 		s := &local[i]

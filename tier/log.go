@@ -78,6 +78,7 @@ type Log struct {
 	// Each is set while that work is under way, and an upload's until the outcome
 	// of its commit is known.
 	stopCompacting, stopUploading context.CancelFunc
+	cleaner                       cleaner
 
 	rewrites rewrites
 	// awaitsStable is set while the cold task has no timer, as there is nothing stable to
@@ -181,6 +182,7 @@ func (l *Log) Update(state State) {
 		l.endTerm()
 		l.term, l.endTerm = context.WithCancel(l.ctx)
 		l.replicas, l.debt, l.heeded = unheard, unreckoned, false
+		l.keepApart()
 		if state.Leader && (l.repair.hopeless || l.repair.keep) {
 			l.repair.wipe = false // What is left of it may now be the only copy.
 		}

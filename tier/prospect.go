@@ -36,7 +36,7 @@ func (l *Log) Prospect(ctx context.Context, cfg LogConfig, focus func(Prospect) 
 		return p
 	}
 	if cfg.Compact {
-		p.Compact = v.compactStatus(local[:len(local)-1])
+		p.Compact = l.compactStatus(&v, local[:len(local)-1])
 	}
 	p.Cold, p.FoldErr = l.unfold(ctx, v, local, p, focus)
 

@@ -80,11 +80,12 @@ func (l *Log) review() {
 	}
 }
 
-// farBehind reports whether m holds more than maxCatchUp after offset.
+// farBehind reports whether m holds more than maxCatchUp after offset, or what no
+// replica may copy.
 func farBehind(m *manifest.Manifest, offset int64) bool {
 	var bytes float64
 	for _, e := range m.Entries[m.Entries.Find(offset):] {
 		bytes += float64(e.Bytes) * float64(e.End-max(e.Base, offset)) / float64(e.End-e.Base)
 	}
-	return bytes > maxCatchUp
+	return bytes > maxCatchUp || offset < m.Compaction.Gaps
 }

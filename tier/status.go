@@ -2,8 +2,6 @@ package tier
 
 import (
 	"time"
-
-	"github.com/firn/firn/tier/internal/segment"
 )
 
 // readFaultAge is how long a failed read is reported. Only a client repeats a
@@ -41,18 +39,6 @@ type Status struct {
 	ErrAt time.Time
 }
 
-// CompactStatus is how far a log's compaction has come.
-type CompactStatus struct {
-	// End is exclusive: below it no key has two records.
-	End int64
-	// Dirty is the closed segments that reach beyond End.
-	Dirty Amount
-	// Tiered is set while the log is not compacted, as it is in the bucket.
-	Tiered bool
-	// Lingering is set while an expired tombstone waits for another replica to compact past it.
-	Lingering bool
-}
-
 // Amount is a number of segments and their size.
 type Amount struct {
 	Segments int
@@ -73,7 +59,7 @@ func (l *Log) Status() Status {
 		status.Remote.Segments = v.manifest.Entries.Sum().Segments
 	}
 	if v.hot != nil && v.cfg.Compact {
-		status.Compact = v.compactStatus(local[:len(local)-1])
+		status.Compact = l.compactStatus(&v, local[:len(local)-1])
 	}
 	for i := range local {
 		s := &local[i]
@@ -95,20 +81,6 @@ func (l *Log) Status() Status {
 	for j, t := range l.troubles {
 		if t.err != nil && t.at.After(status.ErrAt) && (job(j) != reading || time.Since(t.at) < readFaultAge) {
 			status.Err, status.ErrAt = t.err, t.at
-		}
-	}
-	return status
-}
-
-func (v *view) compactStatus(closed []segment.Segment) *CompactStatus {
-	done := v.hot.Compaction()
-	status := &CompactStatus{End: done.Clean, Tiered: v.tiered()}
-	if t := done.Tombstone; t != nil {
-		status.Lingering = t.Offset >= max(v.agreed, v.Start) && t.Horizon <= time.Now().UnixMilli()
-	}
-	for i := range closed {
-		if closed[i].End > done.Clean {
-			status.Dirty.add(closed[i].Bytes)
 		}
 	}
 	return status
@@ -137,6 +109,8 @@ type Stats struct {
 	// Compactions counts those that finished and CompactionErrors those that
 	// failed. CompactedBytes is what either kind freed.
 	Compactions, CompactionErrors, CompactedBytes int64
+	// ColdCompactionRead and ColdCompactionWritten are the bytes that those in the bucket moved.
+	ColdCompactionRead, ColdCompactionWritten int64
 
 	// ScrubbedBytes were found sound on disk. DamageFound counts the times that a
 	// segment there was not, however that came to light.
@@ -169,6 +143,7 @@ func (e *Engine) Stats() Stats {
 		UploadErrors: e.uploadErrors.Load(), EvictedSegments: e.evictedSegments.Load(), SweptObjects: e.bucket.SweptObjects.Load(),
 		ReplicatedBytes: e.replicatedBytes.Load(), Truncations: e.truncations.Load(), Restarts: e.restarts.Load(),
 		Compactions: e.compactions.Load(), CompactionErrors: e.compactionErrors.Load(), CompactedBytes: e.compactedBytes.Load(),
+		ColdCompactionRead: e.coldCompaction.read.Load(), ColdCompactionWritten: e.coldCompaction.written.Load(),
 		ScrubbedBytes: e.scrubbedBytes.Load(), DamageFound: e.damageFound.Load(),
 		BucketScrubbedBytes: e.scrubber.bytes.Load(), BucketScrubs: e.scrubber.passes.Load(), BucketScrubSkips: e.scrubber.skipped.Load(),
 		BucketDamageFound: e.scrubber.damage.Load(), BucketMends: e.scrubber.mended.Load(),

@@ -45,6 +45,7 @@ func (s settings) policy() policy {
 	}
 	if strings.Contains(cleanup, "compact") {
 		p.compaction = s.compaction()
+		p.local = limit{s.localBound(keyLocalAge, total.age, p.total.age), s.localBound(keyLocalSize, total.size, p.total.size)}
 	}
 	if s.enabled(keyTiering) {
 		p.tiering = tieringOn
@@ -62,6 +63,15 @@ func (s settings) bound(key string) int64 {
 		return n
 	}
 	return unlimited
+}
+
+// localBound reads a compacted topic's local limit. It may follow a total one that is
+// set, and is held only to one that applies.
+func (s settings) localBound(key string, set, applied int64) int64 {
+	if s.number(key) < unlimited {
+		return set
+	}
+	return within(s.bound(key), applied)
 }
 
 // within returns the tighter of two bounds.
@@ -100,7 +110,7 @@ func (p policy) explain() table {
 		{"Retention:", p.explainTotal()},
 	}
 	if c := p.compaction; c != nil {
-		rows = append(rows, c.explain()...)
+		rows = append(rows, c.explain(p.tiering == tieringOn)...)
 	}
 	return rows
 }

@@ -12,15 +12,16 @@ import (
 
 // holdWords has, for each hold, its name in a table and what it means.
 var holdWords = map[retention.Hold]struct{ name, meaning string }{
-	retention.HeldActive:        {"active segment", "a segment is evicted only after it has rolled and been uploaded."},
+	retention.HeldActive:        {"active segment", "a segment is evicted, or compacted in the bucket, only after it has rolled and been uploaded."},
 	retention.HeldUncommitted:   {"high watermark", "the in-sync replicas have yet to copy these records, or are too few; see 'firn cluster status'."},
 	retention.HeldInTransaction: {"open transaction", "nothing from its first record on is uploaded or compacted until it ends; 'firn tier status' names one that holds back uploads."},
 	retention.HeldByStore:       {"store", "uploads fail, and are tried again every few seconds."},
 	retention.HeldByRate:        {"rate limit", "uploads wait their turn under remote.log.manager.copy.max.bytes.per.second."},
 	retention.HeldForUpload:     {"not uploaded", "a segment leaves the disk only once the bucket holds all of it."},
 	retention.HeldForManifest:   {"manifest", "the bucket has these records, but the replica has yet to read the manifest that says so, or to catch up with it."},
-	retention.HeldInBucket:      {"in the bucket", "a partition is not compacted while the bucket holds any of it."},
-	retention.HeldForReplica:    {"other replica", "tombstones stay until every replica has compacted past them."},
+	retention.HeldInBucket:      {"in the bucket", "a partition with records in the bucket is compacted only while it uploads; set remote.storage.enable=true on the topic, and not remote.log.copy.disable."},
+	retention.HeldForUpgrade:    {"upgrade", "nothing is compacted in the bucket while a registered broker last ran a version that could not read it; upgrade or unregister that broker."},
+	retention.HeldForReplica:    {"other replica", "tombstones stay until every replica has compacted past them or, in a tiered topic, evicted them."},
 	forecast.HeldByEtcd:         {"etcd", "an upload or a deletion counts only once etcd has recorded it."},
 	forecast.HeldNoCleaner:      {"cleaner off", "log.cleaner.enable is false, or log.cleaner.threads is 0."},
 }

@@ -111,8 +111,14 @@ func compactionTable(topics kadm.TopicDetails, s *survey) table {
 
 func compactionNote(c *status.Compaction) string {
 	switch {
+	case c.Outdated:
+		return "not compacted until every registered broker has been upgraded"
 	case c.Tiered:
-		return "not compacted while it is in the bucket"
+		return "not compacted while it is in the bucket and uploads are off"
+	case c.Lingering && c.InBucket:
+		return "in the bucket; tombstones stay until every replica has evicted them"
+	case c.InBucket:
+		return "in the bucket"
 	case c.Lingering:
 		return "tombstones stay until every replica has compacted past them"
 	}

@@ -45,15 +45,17 @@ func (b *Broker) CheckTopic(old, next map[string]string) (map[string]string, err
 	return own, nil
 }
 
-// CheckCold refuses to turn compaction on for a topic with records in the bucket.
+// CheckCold refuses to turn compaction on for a topic with records in the bucket, unless
+// that is where it is to be compacted.
 // Old and next are its own settings.
 func (b *Broker) CheckCold(old, next map[string]string) error {
 	was, now := topicView{b.inherited, old}, topicView{b.inherited, next}
-	if !now.cleans("compact") || was.cleans("compact") && (was.sets("cleanup.policy") || !now.sets("cleanup.policy")) {
+	if !now.cleans("compact") || now.remote() || was.cleans("compact") && (was.sets("cleanup.policy") || !now.sets("cleanup.policy")) {
 		return nil
 	}
-	return invalid("a topic with records in the bucket cannot be compacted: copy it to a new topic, or set remote.storage.enable=false " +
-		"and remote.log.delete.on.disable=true, which deletes the records that are only there, and try again once the bucket is rid of it")
+	return invalid("a topic with records in the bucket cannot be compacted on disk: set remote.storage.enable=true with it, to have it " +
+		"compacted in the bucket; or first set remote.storage.enable=false and remote.log.delete.on.disable=true, " +
+		"which deletes the records that are only there, and try again once the bucket is rid of it")
 }
 
 // parseSent normalizes a value that a client sent for the setting under name.
@@ -97,13 +99,13 @@ func (v topicView) checkAfter(old topicView) error {
 			return err
 		}
 	}
-	if v.cleans("compact") {
-		if v.remote() && touched("cleanup.policy", "remote.storage.enable") {
-			return invalid("a compacted topic stays on the brokers' disks: remove remote.storage.enable=true, or take compact out of cleanup.policy")
+	if v.cleans("compact") && !v.remote() {
+		if old.cleans("compact") && old.remote() {
+			return invalid("the latest values of a compacted topic's keys may be only in the bucket, so its tiering stays on: " +
+				"copy it to a new topic; or, to give those values up, take compact out of cleanup.policy and set " +
+				"remote.storage.enable=false and remote.log.delete.on.disable=true")
 		}
-		if !v.remote() {
-			return nil // What the bucket may hold is for CheckCold to judge.
-		}
+		return nil // What the bucket may hold is for CheckCold to judge.
 	}
 	if !v.remote() {
 		if old.own != nil && old.remote() && !v.get("remote.log.delete.on.disable").bool() {
@@ -133,7 +135,7 @@ func (v topicView) checkLocal(l limit) error {
 	local, total := v.get(l.local).int64(), v.get(l.total).int64()
 	switch {
 	case local == followTotal:
-	case exceeds(local, total):
+	case exceeds(local, total) && !v.compactOnly():
 		return invalid("%s=%d would keep more on disk than %s=%d keeps in both tiers: lower the first or raise the second",
 			l.local, local, l.total, total)
 	case local != total && v.get("remote.log.copy.disable").bool():

@@ -158,7 +158,7 @@ func (sc LiveScope) checkHeirs(old, next *Broker) error {
 		was, now := topicView{old.inherited, t.Config}, topicView{next.inherited, t.Config}
 		if now.cleans("compact") && !was.cleans("compact") && (now.remote() || t.Cold()) {
 			return refuseLive("topic %s would inherit compaction, but it has remote.storage.enable=true or records in the bucket: "+
-				"first set cleanup.policy=delete on it", t.Name)
+				"first set cleanup.policy on it", t.Name)
 		}
 	}
 	return nil

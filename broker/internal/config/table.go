@@ -238,7 +238,7 @@ var table = []section{
 		{topic: "cleanup.policy", broker: "log.cleanup.policy", kind: cleanupPolicy, def: "delete",
 			doc: "`delete` applies `retention.ms` and `retention.bytes`; `compact` keeps the latest record of each key; empty keeps every record."},
 		{topic: "remote.storage.enable", broker: "log.remote.storage.enable", kind: boolean, def: "true",
-			doc: "Whether closed segments are uploaded to the bucket. A compacted topic stays local. Kafka's default is false."},
+			doc: "Whether closed segments are uploaded to the bucket. A compacted topic stays local unless it sets this itself. Kafka's default is false."},
 		{topic: "remote.log.copy.disable", kind: boolean, def: "false",
 			doc: "Stops a tiered topic's uploads. What the bucket holds stays readable until it expires."},
 		{topic: "remote.log.delete.on.disable", kind: boolean, def: "false",

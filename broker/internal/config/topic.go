@@ -44,7 +44,7 @@ func (b *Broker) Topic(overrides map[string]string) Topic {
 		Rules:           rules,
 		MinISR:          v.get("min.insync.replicas").int(),
 		UncleanElection: v.get("unclean.leader.election.enable").bool(),
-		CompactOnly:     v.cleans("compact") && !v.cleans("delete"),
+		CompactOnly:     v.compactOnly(),
 
 		LeaderThrottled:   v.get("leader.replication.throttled.replicas").throttled(),
 		FollowerThrottled: v.get("follower.replication.throttled.replicas").throttled(),
@@ -71,6 +71,8 @@ func (v topicView) get(name string) value {
 func (v topicView) cleans(policy string) bool {
 	return slices.Contains(v.get("cleanup.policy").list(), policy)
 }
+
+func (v topicView) compactOnly() bool { return v.cleans("compact") && !v.cleans("delete") }
 
 // remote is remote.storage.enable, which a compacted topic does not inherit.
 func (v topicView) remote() bool {
@@ -128,7 +130,7 @@ func (v topicView) policy() retention.Policy {
 // one never above the total.
 func (v topicView) resolve(l limit, tiered bool) (total, local int64) {
 	total, local = max(v.get(l.total).int64(), retention.Unlimited), v.get(l.local).int64()
-	if local == followTotal || exceeds(local, total) {
+	if local == followTotal || exceeds(local, total) && !v.compactOnly() {
 		local = total
 	}
 	// As in Kafka, a topic that deletes nothing still evicts by its limits.

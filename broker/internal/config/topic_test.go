@@ -112,6 +112,10 @@ func TestPolicy(t *testing.T) {
 		{"", "remote.log.delete.on.disable=true remote.storage.enable=false", tier.Discard, week, week},
 		{"", "cleanup.policy=", tier.Upload, -1, week},
 		{"", "cleanup.policy=compact", tier.Keep, -1, -1},
+		{"", "cleanup.policy=compact remote.storage.enable=true", tier.Upload, -1, week},
+		{"", "cleanup.policy=compact remote.storage.enable=true local.retention.ms=-1", tier.Upload, -1, -1},
+		{"log.local.retention.ms=-1", "cleanup.policy=compact,delete remote.storage.enable=true", tier.Upload, week, week},
+		{"log.remote.storage.enable=true log.cleanup.policy=compact", "", tier.Keep, -1, -1},
 		{"log.local.retention.ms=1", "cleanup.policy=compact,delete", tier.Keep, week, week},
 		{"log.cleanup.policy=compact", "remote.log.delete.on.disable=true", tier.Keep, -1, -1},
 		{"log.cleanup.policy=", "remote.storage.enable=false", tier.Keep, -1, -1},
@@ -132,18 +136,24 @@ func TestPolicy(t *testing.T) {
 }
 
 func TestCheckTopic(t *testing.T) {
-	const created = "new"
+	const created, discard = "new", "remote.storage.enable=false remote.log.delete.on.disable=true"
 	for _, c := range []struct{ broker, old, next, refusal string }{
 		{"", created, "retention.mss=1", "did you mean retention.ms?"},
 		{"", created, "log.roll.ms=1", "did you mean segment.ms?"},
 		{"", created, "segment.bytes=1048575", "from 1048576"},
 		{"", created, "retention.ms=", "whole number"},
 		{"", created, "cleanup.policy=compact,delete", ""},
-		{"", created, "cleanup.policy=compact remote.storage.enable=true", "stays on the brokers' disks"},
-		{"log.cleanup.policy=compact", created, "remote.storage.enable=true", "stays on the brokers' disks"},
+		{"", created, "cleanup.policy=compact remote.storage.enable=true", ""},
+		{"log.cleanup.policy=compact", created, "remote.storage.enable=true", ""},
 		{"log.cleanup.policy=compact", "remote.storage.enable=true", "remote.storage.enable=true segment.ms=5", ""},
 		{"", "", "cleanup.policy=compact remote.storage.enable=false", ""},
 		{"", "cleanup.policy=compact", "remote.storage.enable=false", ""},
+		{"", "cleanup.policy=compact", "cleanup.policy=compact remote.storage.enable=true", ""},
+		{"", "cleanup.policy=compact remote.storage.enable=true", "cleanup.policy=compact", "its tiering stays on"},
+		{"", "cleanup.policy=compact remote.storage.enable=true", "cleanup.policy=compact,delete " + discard, "its tiering stays on"},
+		{"log.cleanup.policy=compact", "remote.storage.enable=true", discard, "its tiering stays on"},
+		{"", "cleanup.policy=compact remote.storage.enable=true", "remote.storage.enable=false", "turning tiering off deletes"},
+		{"", "cleanup.policy=compact remote.storage.enable=true", discard, ""},
 		{"", created, "cleanup.policy=remove", "must be delete"},
 		{"", created, "remote.copy.lag.ms=5", "as soon as it closes"},
 		{"", created, "errors.deadletterqueue.group.enable=true", "share groups"},
@@ -184,13 +194,14 @@ func TestCheckTopic(t *testing.T) {
 	}
 }
 
-func TestATopicWithColdRecordsCannotTurnCompactionOn(t *testing.T) {
+func TestATopicWithColdRecordsIsCompactedOnlyInTheBucket(t *testing.T) {
 	for _, c := range []struct {
 		broker, old, next string
 		refused           bool
 	}{
 		{"", "", "cleanup.policy=", false},
 		{"", "", "cleanup.policy=delete,compact", true},
+		{"", "", "cleanup.policy=compact remote.storage.enable=true", false},
 		{"", "cleanup.policy=compact", "cleanup.policy=compact,delete", false},
 		{"log.cleanup.policy=compact", "cleanup.policy=delete", "", true},
 		{"log.cleanup.policy=compact", "", "cleanup.policy=compact", true},

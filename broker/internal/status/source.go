@@ -131,7 +131,9 @@ func describe(r replica.Report) Partition {
 		p.Blocker = (*Transaction)(r.Blocker)
 	}
 	if c := r.Compact; c != nil {
-		p.Compaction = &Compaction{End: c.End, DirtyBytes: c.Dirty.Bytes, Tiered: c.Tiered, Lingering: c.Lingering}
+		p.Compaction = &Compaction{
+			End: c.End, DirtyBytes: c.Dirty.Bytes, InBucket: c.InBucket, Tiered: c.Tiered, Outdated: c.Outdated, Lingering: c.Lingering,
+		}
 	}
 	for _, f := range r.Followers {
 		p.Followers = append(p.Followers, Follower(f))

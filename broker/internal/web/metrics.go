@@ -145,6 +145,8 @@ func (m scrape) engine(s tier.Stats) {
 	m.counter("compactions_total", "Compactions of a partition that finished.", s.Compactions, nil)
 	m.counter("compaction_errors_total", "Compactions of a partition that failed.", s.CompactionErrors, nil)
 	m.counter("compaction_freed_bytes_total", "Bytes by which compaction has shrunk logs.", s.CompactedBytes, nil)
+	m.counter("compaction_remote_read_bytes_total", "Bytes of segments and key lists that compaction in the bucket has read.", s.ColdCompactionRead, nil)
+	m.counter("compaction_remote_written_bytes_total", "Bytes of segments and key lists that compaction in the bucket has written.", s.ColdCompactionWritten, nil)
 	m.gauge("cache_bytes", "Memory that holds cold blocks and indexes.", float64(s.CacheBytes), nil)
 	m.counter("cache_hits_total", "Cold reads served without a wait.", s.CacheHits, nil)
 	m.counter("cache_misses_total", "Cold reads that waited for the store.", s.CacheMisses, nil)

@@ -1,6 +1,10 @@
 package compact
 
-import "github.com/firn/firn/protocol/record"
+import (
+	"maps"
+
+	"github.com/firn/firn/protocol/record"
+)
 
 // recordOverhead is about what a record takes besides its key and its value.
 const recordOverhead = 8
@@ -27,7 +31,7 @@ type Appraisal struct {
 
 // Appraise begins an Appraisal to which the segment's batches are then added.
 func (s *Sieve) Appraise() *Appraisal {
-	return &Appraisal{sieve: s, living: Living{}, List: new(List), Amended: true}
+	return &Appraisal{sieve: s, living: maps.Clone(s.Living), List: new(List), Amended: true}
 }
 
 // Review appraises a segment by its List, which it takes over.

@@ -34,7 +34,9 @@ type Grace struct {
 }
 
 // IsZero reports whether the partition was never compacted in the bucket.
-func (c Compaction) IsZero() bool { return c.Gaps == 0 && c.Clean == 0 && c.Salt == "" }
+func (c Compaction) IsZero() bool {
+	return c.Gaps == 0 && c.Clean == 0 && c.Tombstones == 0 && c.Purged == 0 && len(c.Graces) == 0 && c.Salt == ""
+}
 
 // Graced returns the offset below which every tombstone's grace has begun.
 func (c Compaction) Graced() int64 {
