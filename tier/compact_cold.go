@@ -214,6 +214,7 @@ func (c *coldCleaning) scan(e manifest.Entry, visit func(*remote.Stored, record.
 	}
 	if remote.Lost(err) {
 		c.log.cleaner.lost = e
+		c.log.suspect(e.Base)
 	}
 	return s, err
 }

@@ -37,7 +37,7 @@ func (l *Log) Evict(offset int64) bool {
 	if l.hot == nil || l.cfg.Tiering == Discard {
 		return false
 	}
-	n := l.hot.Drop(min(offset, l.covered))
+	n := l.hot.Drop(min(offset, l.evictable()))
 	if n > 0 {
 		l.engine.evictedSegments.Add(int64(n))
 		l.diskTask.kick()

@@ -94,12 +94,12 @@ type Compaction struct {
 	// DirtyBytes is the size of the closed segments that reach beyond End.
 	DirtyBytes int64 `json:"dirty_bytes"`
 	// InBucket is set if the leader compacts it there.
-	InBucket bool `json:"in_bucket"`
+	InBucket bool `json:"in_bucket,omitempty"`
 	// Tiered is set while it is not compacted, as it is in the bucket: its uploads are
 	// off, or Outdated is set.
 	Tiered bool `json:"tiered"`
 	// Outdated is set while a registered broker could not read the result.
-	Outdated bool `json:"outdated_brokers"`
+	Outdated bool `json:"outdated_brokers,omitempty"`
 	// Lingering is set while an expired tombstone waits for another replica.
 	Lingering bool `json:"lingering"`
 }

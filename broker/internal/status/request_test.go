@@ -34,7 +34,7 @@ func TestResponseFormatIsStable(t *testing.T) {
 			"local":{"start":4,"end":9,"segments":2,"bytes":50},"remote":{"start":1,"end":4,"segments":1,"bytes":30},
 			"pending":{"segments":1,"bytes":20,"since":"2026-01-02T03:04:05Z"},
 			"last_error":{"message":"oops","time":"2026-01-02T03:04:05Z"},
-			"compaction":{"end":7,"dirty_bytes":8,"tiered":true,"lingering":true},"epoch":6,"followers":[{"id":2,"end":7}],
+			"compaction":{"end":7,"dirty_bytes":8,"in_bucket":true,"tiered":true,"outdated_brokers":true,"lingering":true},"epoch":6,"followers":[{"id":2,"end":7}],
 			"stable":5,"blocker":{"producer_id":3,"first_offset":5},
 			"wait":{"cause":"denied","fault":{"message":"up","time":"2026-01-02T03:04:05Z"}},"unreadable":[{"cause":"missing","message":"down"}],
 			"damage":[{"key":"k","from_offset":2,"to_offset":3,"message":"bad","unmended":"no copy","holds_eviction":true}]}],
@@ -48,7 +48,7 @@ func TestResponseFormatIsStable(t *testing.T) {
 	at := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
 	want := Response{ErrorCode: 31, Report: Report{
 		Broker: 1, Time: at, Bucket: Bucket{"s3://b", "denied"}, Disks: []Disk{{"/d", 9, 1, true}},
-		Partitions: []Partition{{"t", 2, true, true, 1, 8, Extent{4, 9, 2, 50}, Extent{1, 4, 1, 30}, Backlog{1, 20, at}, Fault{"oops", at}, &Compaction{7, 8, true, true}, 6, []Follower{{2, 7}}, 5, &Transaction{3, 5}, Wait{"denied", Fault{"up", at}}, []Unreadable{{"missing", "down"}}, []Damage{{"k", 2, 3, "bad", "no copy", true}}}},
+		Partitions: []Partition{{"t", 2, true, true, 1, 8, Extent{4, 9, 2, 50}, Extent{1, 4, 1, 30}, Backlog{1, 20, at}, Fault{"oops", at}, &Compaction{7, 8, true, true, true, true}, 6, []Follower{{2, 7}}, 5, &Transaction{3, 5}, Wait{"denied", Fault{"up", at}}, []Unreadable{{"missing", "down"}}, []Damage{{"k", 2, 3, "bad", "no copy", true}}}},
 		Activity:   Activity{Traffic{1, 2, 3, 4, 5, 6}, 7, []Requests{{"put", "ok", 8}}, Fault{"slow", at}, []Sample{{Traffic{CacheHits: 1}, 2, 3}}},
 		Cluster: Cluster{"c", 40, "full", 2, 100, []Broker{{2, "r", true, true, 50}},
 			[]Placement{{"t", 2, 1, []int32{2, 1}, []int32{1}, 1, []int32{3}, &Move{[]int32{1}, []int32{2}}}}},
