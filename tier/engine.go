@@ -152,7 +152,8 @@ func (e *Engine) failOn(err error) (fatal bool) {
 	case errors.Is(err, vfs.ErrSync):
 		e.stop(fmt.Errorf("%w. What the disk holds is unknown, so the broker stops: check the disk, then start it again", err))
 	case errors.Is(err, remote.ErrRolledBack):
-		e.stop(fmt.Errorf("%w. The broker stops and has deleted nothing: bring back etcd's latest data, then start it again", err))
+		e.stop(fmt.Errorf("%w. The broker stops and has deleted nothing: bring back etcd's latest data, then start it again. "+
+			"If that is lost, run 'firn restore --keep-disks ID,...' on an empty etcd or prefix", err))
 	default:
 		return false
 	}

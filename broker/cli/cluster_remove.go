@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -15,7 +16,10 @@ func clusterRemoveCommand() *cobra.Command {
 		Use:   "remove ID",
 		Short: "Forget a broker that is drained and stopped",
 		Long: `Forget a broker that is gone for good. It must hold no replica, and be down.
-Its disk is not touched, and a broker that starts under that id joins as a new one.`,
+Its disk is not touched, and a broker that starts under that id joins as a new one.
+
+If 'firn restore --keep-disks' waits for that broker, this gives up its disks, and
+with them every record that neither the bucket nor another kept disk has.`,
 		Example: "  firn cluster remove 3",
 		Args: func(cmd *cobra.Command, args []string) error {
 			ids, err := parseBrokers(cmd, args)
@@ -35,11 +39,15 @@ func removeBroker(ctx context.Context, c *client, id int32) error {
 	if err != nil {
 		return err
 	}
-	if err := s.checkRegistered(id); err != nil {
-		return err
-	}
-	if err := s.checkRemovable(id); err != nil {
-		return fmt.Errorf("cannot remove broker %d: %w", id, err)
+	done := "Gave up the disks of broker %d. It can join again with empty log dirs.\n"
+	if !slices.Contains(s.Kept.Awaited, id) {
+		done = "Removed broker %d.\n"
+		if err := s.checkRegistered(id); err != nil {
+			return err
+		}
+		if err := s.checkRemovable(id); err != nil {
+			return fmt.Errorf("cannot remove broker %d: %w", id, err)
+		}
 	}
 	ask := kmsg.NewPtrUnregisterBrokerRequest()
 	ask.BrokerID = id
@@ -50,7 +58,7 @@ func removeBroker(ctx context.Context, c *client, id int32) error {
 	if err := brokerSays(answer.ErrorCode, answer.ErrorMessage); err != nil {
 		return fmt.Errorf("cannot remove broker %d: %w", id, err)
 	}
-	fmt.Fprintf(c.out, "Removed broker %d.\n", id)
+	fmt.Fprintf(c.out, done, id)
 	return nil
 }
 

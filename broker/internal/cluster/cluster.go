@@ -142,7 +142,7 @@ func (c *Cluster) identify(ctx context.Context, want string) error {
 		case have == "":
 			return meta.Change{}, fmt.Errorf("the log dirs belong to cluster %s, but %s holds no cluster under %s: "+
 				"set etcd.endpoints and etcd.prefix to where that cluster's metadata is, or log.dirs to empty directories for a new cluster; "+
-				"to bring the metadata from an embedded etcd, run 'firn cluster move-metadata'",
+				"to bring the metadata from an embedded etcd, run 'firn cluster move-metadata'; if the metadata is lost, run 'firn restore --keep-disks ID,...'",
 				want, c.etcd.name, c.prefix)
 		case want != "" && have != want:
 			return meta.Change{}, fmt.Errorf("the log dirs belong to cluster %s, but %s holds cluster %s under %s: "+

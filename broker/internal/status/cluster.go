@@ -14,6 +14,7 @@ type Cluster struct {
 	Throttle   int64       `json:"throttle,omitzero"`
 	Brokers    []Broker    `json:"brokers"`    // by id
 	Partitions []Placement `json:"partitions"` // by topic, then index
+	Kept       Kept        `json:"kept,omitzero"`
 }
 
 // Broker is a registered broker.

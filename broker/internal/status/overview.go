@@ -50,6 +50,8 @@ func (s *Survey) Overview(addresses map[int32]string) Overview {
 		Brokers: s.brokerStates(addresses),
 	}
 	switch {
+	case len(s.Kept.Awaited) > 0:
+		o.Health, o.Summary = "unavailable", "unavailable. It is being restored, and waits for brokers."
 	case o.Partitions.Offline > 0:
 		o.Health, o.Summary = "unavailable", "unavailable in part. Some partitions can be neither read nor written."
 	case o.Partitions.UnderMinISR > 0:

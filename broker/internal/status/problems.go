@@ -246,5 +246,8 @@ func (s *Survey) TierProblems(ofLeaders bool) []string {
 
 // Problems lists all that is wrong with the cluster, causes before effects.
 func (s *Survey) Problems() []string {
-	return slices.Concat(s.EtcdProblems(), s.brokerProblems(), s.storageProblems(), PartitionProblems(s.Partitions), s.StuckMoves(), s.damage(), s.unreadable(true), s.faults(true))
+	if len(s.Kept.Awaited) > 0 { // That explains the partitions, whose replicas are not known yet.
+		return slices.Concat(s.EtcdProblems(), s.Kept.problems(), s.storageProblems())
+	}
+	return slices.Concat(s.EtcdProblems(), s.Kept.problems(), s.brokerProblems(), s.storageProblems(), PartitionProblems(s.Partitions), s.StuckMoves(), s.damage(), s.unreadable(true), s.faults(true))
 }

@@ -70,6 +70,7 @@ func byName[V any](byID map[tier.ID]V) map[PartitionID]V {
 func (s Source) cluster(wanted func(topic string) bool) Cluster {
 	im := s.Replicas.Image()
 	c := Cluster{ID: im.Cluster.ID, Revision: im.Revision, Controller: im.Controller, Throttle: s.throttle(im, meta.NoBroker)}
+	c.Kept = keptOf(im)
 	if err := s.EtcdTrouble(); err != nil {
 		c.EtcdError = err.Error()
 	}
