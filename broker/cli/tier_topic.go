@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -35,10 +36,15 @@ func topicAndBucket(args []string) (topic, bucket string) {
 	return topic, bucket
 }
 
+var strayOverride = regexp.MustCompile(`^[^/]*=`)
+
 // atMostTopicAndBucket quotes no argument, since a stray one may be a secret.
 func atMostTopicAndBucket(_ *cobra.Command, args []string) error {
-	if topic, _ := topicAndBucket(args); len(args) > 2 || strings.ContainsAny(topic, "=/") {
-		return usagef("expected one topic and one bucket at most; each key=value needs its own --override")
+	switch topic, _ := topicAndBucket(args); {
+	case slices.ContainsFunc(args, strayOverride.MatchString):
+		return usagef("each key=value needs its own --override")
+	case len(args) > 2 || strings.Contains(topic, "/"):
+		return usagef("expected one topic and one bucket at most")
 	}
 	return nil
 }

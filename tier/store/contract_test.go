@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"testing/iotest"
 
@@ -56,6 +57,7 @@ func runContract(t *testing.T, page int, emptyBucket func(*testing.T) Config) {
 		{"stays inside its prefix", staysInsideItsPrefix},
 		{"lists and deletes past a page", listsAndDeletesPastAPage},
 		{"lists by stem a page at a time", listsByStem},
+		{"names its folders", namesItsFolders},
 		{"stores large objects", storesLargeObjects},
 		{"leaves nothing of a failed put", leavesNothingOfAFailedPut},
 		{"lists and aborts unfinished uploads", listsAndAbortsUnfinishedUploads},
@@ -206,6 +208,25 @@ func listsByStem(t *testing.T, b *Bucket) {
 	}
 	if slices.Sort(got); !slices.Equal(got, want) {
 		t.Fatalf("listed %v, want %v", got, want)
+	}
+}
+
+func namesItsFolders(t *testing.T, b *Bucket) {
+	var want []string
+	for _, key := range []string{"", "beside", "a/1", "a/deep/2", "b-2/1", "b/1"} {
+		if key != "" {
+			must(t, b.Put(t.Context(), key, section(nil), Vital))
+		}
+		if folder, _, nested := strings.Cut(key, "/"); nested {
+			want = slices.Compact(slices.Sorted(slices.Values(append(want, folder))))
+		}
+		if got, err := b.Folders(t.Context()); err != nil || !slices.Equal(got, want) {
+			t.Fatalf("the folders are %q, %v, want %q", got, err, want)
+		}
+	}
+	b.pageSize = 2
+	if got, err := b.Folders(t.Context()); !errors.Is(err, ErrCrowded) {
+		t.Fatalf("more than a page of folders gives %q, %v", got, err)
 	}
 }
 
