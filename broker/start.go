@@ -79,8 +79,10 @@ func (b *Broker) start(ctx context.Context) error {
 	} else {
 		defer s.awaitBucket(ctx)
 	}
+	s.onClose(s.drainLast)
 	s.serve()
 	s.onClose(s.handOver)
+	s.onClose(s.drainEarly)
 	s.onClose(s.saveOffsets)
 	return nil
 }

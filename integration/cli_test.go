@@ -171,11 +171,11 @@ func TestCLITierStatusFollowsRecordsToTheBucket(t *testing.T) {
 	term.succeeds("topic create scratch --tiering off")
 	term.typing("a\nb\nc\n").succeeds("produce orders -p 0")
 	term.succeeds("tier status", `^Bucket: file://`,
-		`^orders +0 +0-2 +\d+ B in 1 segment +- +- +none +-$`, `^orders +1 +- +- +- +- +none +-$`, `^scratch +0 .* not uploading +-$`)
+		`^orders +0 +0-2 +\d+ B in 1 segment +- +- +\d+ B, \d+s +none +-$`, `^orders +1 +- +- +- +- +none +none +-$`, `^scratch +0 .* not uploading +-$`)
 
 	b.MakeCold("orders")
 	term.typing("d\n").succeeds("produce orders -p 0")
-	if out := term.succeeds("tier status orders", `^orders +0 +3-3 +\d+ B in 1 segment +0-2 +\d+ B in 1 segment +none +-$`); strings.Contains(out, "scratch") {
+	if out := term.succeeds("tier status orders", `^orders +0 +3-3 +\d+ B in 1 segment +0-2 +\d+ B in 1 segment +\d+ B, \d+s +none +-$`); strings.Contains(out, "scratch") {
 		t.Errorf("a topic that was not asked for is shown:\n%s", out)
 	}
 	term.prints("consume orders -e", "a\nb\nc\nd\n")

@@ -127,16 +127,36 @@ func (f *forecast) uploads() (steps []Step) {
 	}
 	for _, e := range f.closed() {
 		if e.End > f.log.TieredEnd {
-			steps = join(steps, Step{Action: Upload, Extent: e, Cause: byTiering, Due: true, Hold: f.uploadHold(e)})
+			steps = join(steps, Step{Action: Upload, Extent: f.unsent(e), Cause: byTiering, Due: true, Hold: f.uploadHold(e)})
 		}
 	}
+	rest := f.unsent(f.active())
+	if rest.End <= rest.Base {
+		return steps
+	}
+	if by := f.log.UploadBy; !by.IsZero() && !f.plan(f.log.Layout, f.now).roll {
+		next := Step{Action: Upload, Extent: rest, Cause: byInterval, At: by}
+		if !by.After(f.now) {
+			// What is stable goes without the rest, so only the first record can be held.
+			next.At, next.Due, next.Hold = time.Time{}, true, f.uploadHold(tier.Extent{End: max(rest.Base, f.log.Start) + 1})
+		}
+		return append(steps, next)
+	}
 	for _, next := range f.rolls() {
-		if next.Action, next.Cause = Upload, byTiering; next.Due {
+		if next.Action, next.Extent, next.Cause = Upload, rest, byTiering; next.Due {
 			next.Hold = f.uploadHold(next.Extent)
 		}
 		steps = append(steps, next)
 	}
 	return steps
+}
+
+// unsent returns what the bucket lacks of a local segment.
+func (f *forecast) unsent(e tier.Extent) tier.Extent {
+	if e.Base < f.log.TieredEnd {
+		e.Base, e.Bytes = f.log.TieredEnd, e.Bytes-f.log.Sent
+	}
+	return e
 }
 
 func (f *forecast) uploadHold(e tier.Extent) Hold {

@@ -173,6 +173,10 @@ func TestAForecastSaysWhatHoldsAStep(t *testing.T) {
 		"compact 20-40 open_transaction":              func(p P, l L, _ C) { compacted(p, l); l.Compactable, l.Stable = 25, 25 },
 		"compact 20-40 replica_compaction":            func(p P, l L, _ C) { compacted(p, l); l.Compacted, l.Compact.Lingering = 40, true },
 
+		"upload 35-40":                  func(_ P, l L, _ C) { l.TieredEnd = 35 },
+		"upload 45-50":                  func(_ P, l L, _ C) { l.TieredEnd, l.Stable, l.UploadBy = 45, 46, now },
+		"upload 45-50 open_transaction": func(_ P, l L, _ C) { l.TieredEnd, l.Stable, l.UploadBy = 45, 45, now },
+
 		"evict 20-30 manifest, evict 30-40 upload, evict 40-50 active_segment": func(p P, l L, _ C) {
 			p.LocalBytes, l.Leader, l.TieredEnd, l.Evictable = 0, false, 30, 20
 		},
@@ -194,6 +198,29 @@ func TestAForecastSaysWhatHoldsAStep(t *testing.T) {
 		}
 		if got := strings.Join(got, ", "); got != want {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestAForecastUploadsOnlyWhatTheBucketLacksOfTheActiveSegment(t *testing.T) {
+	for _, c := range []struct {
+		tiered int64
+		by     time.Time
+		want   string
+	}{
+		{45, time.Time{}, "45-50, 30 bytes less, by remote.storage.enable"},
+		{45, now.Add(time.Second), "45-50, 30 bytes less, by remote.upload.interval.ms"},
+		{50, time.Time{}, ""},
+	} {
+		log := tier.Prospect{Layout: logOf(2, 9, 7, 3, 6, 1), Stable: 50, TieredEnd: c.tiered, Sent: 30, UploadBy: c.by}
+		var got string
+		for _, s := range forever.Forecast(log, roomyLog, now) {
+			if s.Action == Upload && !s.Due {
+				got += fmt.Sprintf("%d-%d, %d bytes less, by %s", s.Base, s.End, log.Local[2].Bytes-s.Bytes, s.Cause)
+			}
+		}
+		if got != c.want {
+			t.Errorf("got %q, want %q", got, c.want)
 		}
 	}
 }

@@ -12,7 +12,7 @@ type Step struct {
 	// Extent is all that the step takes. If it is Folded, the step is not Due and
 	// At is only its latest time: the first of its segments may be due already.
 	tier.Extent
-	// Cause is Kafka's name for the topic setting that brings it about.
+	// Cause is the name of the setting that brings it about.
 	Cause string
 
 	// Due is set once the cause applies. The step is then taken at the next
@@ -46,6 +46,7 @@ const (
 	byLocalBytes   = "local.retention.bytes"
 	bySegmentAge   = "segment.ms"
 	byTiering      = "remote.storage.enable"
+	byInterval     = "remote.upload.interval.ms"
 	byDiscard      = "remote.log.delete.on.disable"
 	byCompaction   = "cleanup.policy"
 	byDirtyRatio   = "min.cleanable.dirty.ratio"

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/firn/firn/tier/internal/manifest"
 	"github.com/firn/firn/tier/internal/segment"
@@ -14,6 +15,11 @@ import (
 type Prospect struct {
 	Layout
 	Stable, TieredEnd int64
+	// Sent is how much the bucket has of the local segment that TieredEnd lies in.
+	Sent int64
+	// UploadBy is when the upload interval ends for the record at TieredEnd. It is zero
+	// if there is no interval, or no such record.
+	UploadBy time.Time
 	// Throttled is set while an upload waits for the rate limit.
 	Throttled bool
 	// Compact is nil unless the settings ask for compaction.
@@ -34,6 +40,12 @@ func (l *Log) Prospect(ctx context.Context, cfg LogConfig, focus func(Prospect) 
 	if v.hot == nil {
 		p.Err = v.offline
 		return p
+	}
+	if s, onDisk := v.hot.Segment(v.Pointer.End); onDisk && v.Pointer.End <= v.end {
+		p.Sent = v.hot.Weigh(s.Base, v.Pointer.End)
+	}
+	if interval := l.rangeInterval(&v); interval > 0 && v.untiered() < v.end {
+		p.UploadBy = v.hot.Arrival(v.untiered()).Add(interval)
 	}
 	if cfg.Compact {
 		p.Compact = l.compactStatus(&v, local[:len(local)-1])

@@ -130,8 +130,9 @@ type Stats struct {
 	// kept at least one request waiting.
 	UploadThrottled, ColdReadThrottled time.Duration
 
-	// These two are as of now.
+	// These are as of now.
 	CacheBytes, OpenFiles int64
+	UploadInterval        time.Duration
 }
 
 // Stats returns the Engine's counters.
@@ -149,7 +150,7 @@ func (e *Engine) Stats() Stats {
 		BucketDamageFound: e.scrubber.damage.Load(), BucketMends: e.scrubber.mended.Load(),
 		CacheHits: cache.Hits, CacheMisses: cache.Misses, DownloadedBytes: cache.DownloadedBytes, WastedBytes: cache.WastedBytes,
 		UploadThrottled: e.uploadLimit.Waited(), ColdReadThrottled: e.coldReadLimit.Waited(),
-		CacheBytes: cache.Bytes, OpenFiles: int64(e.pool.Open()),
+		CacheBytes: cache.Bytes, OpenFiles: int64(e.pool.Open()), UploadInterval: e.UploadInterval(),
 	}
 }
 

@@ -84,12 +84,16 @@ func (g *stepGroup) add(s partitionStep) {
 	g.partitions, g.bytes = append(g.partitions, s.partition), g.bytes+s.Bytes
 }
 
+const keyUploadInterval = "remote.upload.interval.ms"
+
 func stepTime(s forecast.Step, now time.Time) string {
 	switch {
 	case s.Hold != "":
 		return "held: " + holdName(s.Hold)
 	case s.Due:
 		return "now"
+	case s.Action == retention.Upload && s.Cause == keyUploadInterval && !s.At.IsZero():
+		return "within " + roughDuration(s.At.Sub(now))
 	case s.Action == retention.Upload:
 		return "after its roll"
 	}

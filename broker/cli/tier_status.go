@@ -21,8 +21,10 @@ func tierStatusCommand() *cobra.Command {
 		Use:   "status [TOPIC...]",
 		Short: "Show what is on local disk and what is in the bucket",
 		Long: `Show for each partition, as its leader sees it, what is on local disk, what is in
-the bucket, how far uploads lag and the last error. A record is in both places
-from its upload until its eviction. The lag counts closed segments only.
+the bucket, what is exposed, how far uploads lag and the last error. A record is
+in both places from its upload until its eviction. The exposure is the committed
+records that the bucket lacks, and the age of the oldest; it is overdue past
+remote.upload.interval.ms. The lag counts closed segments only.
 
 An open transaction that holds back uploads is named below the table. A second
 table shows how far compacted topics have been compacted.`,
@@ -78,14 +80,14 @@ func tierStatus(ctx context.Context, c *client, names []string, asJSON bool) err
 
 func tierTable(topics kadm.TopicDetails, s *survey) table {
 	leaders := s.leaders()
-	rows := table{{"TOPIC", "PARTITION", "LOCAL OFFSETS", "LOCAL SIZE", "REMOTE OFFSETS", "REMOTE SIZE", "UPLOAD LAG", "LAST ERROR"}}
+	rows := table{{"TOPIC", "PARTITION", "LOCAL OFFSETS", "LOCAL SIZE", "REMOTE OFFSETS", "REMOTE SIZE", "EXPOSURE", "UPLOAD LAG", "LAST ERROR"}}
 	for _, topic := range topics.Sorted() {
 		for _, p := range topic.Partitions.Sorted() {
-			cells := []string{"?", "?", "?", "?", "?", "no leader answered"}
+			cells := []string{"?", "?", "?", "?", "?", "?", "no leader answered"}
 			if l, ok := leaders[partitionID{topic.Topic, p.Partition}]; ok {
 				cells = []string{
 					offsetRange(l.Local), extentSize(l.Local), offsetRange(l.Remote), extentSize(l.Remote),
-					uploadLag(l.Partition, l.report.Time), lastError(cmp.Or(l.LastError, l.Wait.Fault), l.report),
+					exposure(l.Partition, l.report.Time), uploadLag(l.Partition, l.report.Time), lastError(cmp.Or(l.LastError, l.Wait.Fault), l.report),
 				}
 			}
 			rows.add(append([]string{topic.Topic, decimal(p.Partition)}, cells...)...)
@@ -142,6 +144,23 @@ func extentSize(e status.Extent) string {
 		return roughSize(e.Bytes)
 	}
 	return roughSize(e.Bytes) + " in " + count(e.Segments, "segment")
+}
+
+func exposure(p status.Partition, now time.Time) string {
+	e := p.Exposure
+	switch {
+	case !p.Tiered:
+		return "-"
+	case e == nil:
+		return "?"
+	case e.Bytes == 0:
+		return "none"
+	}
+	text := fmt.Sprintf("%s, %s", roughSize(e.Bytes), e.Age(now).Round(time.Second))
+	if e.Overdue {
+		text += ", overdue"
+	}
+	return text
 }
 
 func uploadLag(p status.Partition, now time.Time) string {

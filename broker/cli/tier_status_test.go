@@ -21,6 +21,7 @@ func TestTierStatusOfThreeBrokersWithOneBucketProblem(t *testing.T) {
 				Local:     status.Extent{Start: 80, End: 130, Segments: 3, Bytes: 3 << 20},
 				Remote:    status.Extent{Start: 0, End: 100, Segments: 5, Bytes: 5 << 20},
 				Pending:   status.Backlog{Segments: 1, Bytes: 1 << 20, Since: now.Add(-90 * time.Second)},
+				Exposure:  &status.Exposure{Bytes: 3 << 19, Since: now.Add(-2 * time.Minute), Overdue: true},
 				LastError: status.Fault{Message: "upload: access denied", Time: now.Add(-2 * time.Second)},
 			},
 			{Topic: "orders", Index: 2, Local: status.Extent{End: 7, Segments: 1, Bytes: 70}},
@@ -45,13 +46,21 @@ func TestTierStatusOfThreeBrokersWithOneBucketProblem(t *testing.T) {
 PROBLEM: the bucket cannot be used: access denied
 PROBLEM: broker 2 refuses produce requests: the disk of /data has 1.0 MiB free, and a write must leave log.dirs.min.free.bytes
 PROBLEM: broker 2 has a fault in 1 partition (orders-0), last 0s ago: damaged
-TOPIC   PARTITION  LOCAL OFFSETS  LOCAL SIZE             REMOTE OFFSETS  REMOTE SIZE            UPLOAD LAG                 LAST ERROR
-orders  0          80-129         3.0 MiB in 3 segments  0-99            5.0 MiB in 5 segments  1 segment, 1.0 MiB, 1m30s  2s ago: the bucket's problem, above
-orders  1          -              -                      -               -                      not uploading              0s ago: bad\x1b[2J\nnews
-orders  2          ?              ?                      ?               ?                      ?                          no leader answered
+TOPIC   PARTITION  LOCAL OFFSETS  LOCAL SIZE             REMOTE OFFSETS  REMOTE SIZE            EXPOSURE                UPLOAD LAG                 LAST ERROR
+orders  0          80-129         3.0 MiB in 3 segments  0-99            5.0 MiB in 5 segments  1.5 MiB, 2m0s, overdue  1 segment, 1.0 MiB, 1m30s  2s ago: the bucket's problem, above
+orders  1          -              -                      -               -                      -                       not uploading              0s ago: bad\x1b[2J\nnews
+orders  2          ?              ?                      ?               ?                      ?                       ?                          no leader answered
 `
 	if out.String() != want {
 		t.Errorf("got\n%s\nwant\n%s", &out, want)
+	}
+}
+
+func TestALeaderThatReportsNoExposureIsNotSaidToHaveNone(t *testing.T) {
+	for want, reported := range map[string]*status.Exposure{"?": nil, "none": {}} {
+		if got := exposure(status.Partition{Leader: true, Tiered: true, Exposure: reported}, time.Now()); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 }
 

@@ -20,6 +20,20 @@ groups:
           summary: "Uploads from {{ $labels.instance }} are held up: {{ $labels.reason }}"
           description: Segments that are not uploaded cannot be evicted. 'firn tier status' has the partitions and the error.
 
+      # By job, so that a change of leader does not start the wait afresh. The interval makes
+      # no promise for the records behind an open transaction.
+      - alert: FirnUploadOverdue
+        expr: |
+          max by (job) (
+            max without (reason) (firn_upload_waiting_seconds{reason!="open_transaction"}) > (firn_upload_interval_seconds > 0)
+            or firn_groups_exposure_seconds > (firn_upload_interval_seconds > 0)
+          )
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "The bucket of {{ $labels.job }} is {{ $value | humanizeDuration }} behind, past remote.upload.interval.ms"
+          description: The loss of every disk would now take more than that setting allows. 'firn tier status' has the partitions and the cause.
+
       # An object that is lost stays so after its reader has given up.
       - alert: FirnColdObjectUnreadable
         expr: |

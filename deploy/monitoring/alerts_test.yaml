@@ -10,6 +10,8 @@ tests:
       - { series: 'firn_upload_waiting_seconds{job="firn",instance="a",reason="backlog"}', values: 20x60 }
       - { series: 'firn_upload_waiting_seconds{job="firn",instance="a",reason="open_transaction"}', values: 600x60 }
       - { series: 'firn_upload_waiting_seconds{job="firn",instance="a",reason="throttled"}', values: 0x9 30 90 0x48 }
+      - { series: 'firn_upload_interval_seconds{job="firn",instance="a"}', values: 0x29 30x30 }
+      - { series: 'firn_groups_exposure_seconds{job="firn",instance="a"}', values: 50x29 10x9 45 10x19 }
       - { series: 'firn_cold_objects_unreadable{job="firn",instance="a",reason="missing"}', values: 0x60 }
       - { series: 'firn_cold_objects_unreadable{job="firn",instance="a",reason="stalled"}', values: 0x9 3 0x49 }
       - { series: 'firn_bucket_usable{job="firn",instance="a"}', values: 1x9 0 0 1x48 }
@@ -36,6 +38,32 @@ tests:
       - { series: 'firn_etcd_quota_bytes{job="firn",instance="a"}', values: 100x60 }
     promql_expr_test:
       - { expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: [] }
+
+  - name: records miss the upload interval under two leaders, and later the groups' offsets do
+    interval: 1m
+    input_series:
+      - { series: 'firn_upload_interval_seconds{job="firn",instance="a"}', values: 5x30 }
+      - { series: 'firn_upload_interval_seconds{job="firn",instance="b"}', values: 5x30 }
+      - { series: 'firn_upload_waiting_seconds{job="firn",instance="a",reason="backlog"}', values: 0x9 60 0x19 }
+      - { series: 'firn_upload_waiting_seconds{job="firn",instance="b",reason="rate_limit"}', values: 0x10 120 180 0x17 }
+      - { series: 'firn_groups_exposure_seconds{job="firn",instance="a"}', values: 0x19 30x10 }
+    alert_rule_test:
+      - { alertname: FirnUploadOverdue, eval_time: 11m, exp_alerts: [] }
+      - alertname: FirnUploadOverdue
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: firn }
+            exp_annotations:
+              summary: The bucket of firn is 3m 0s behind, past remote.upload.interval.ms
+              description: &overdue The loss of every disk would now take more than that setting allows. 'firn tier status' has the partitions and the cause.
+      - { alertname: FirnUploadOverdue, eval_time: 13m, exp_alerts: [] }
+      - alertname: FirnUploadOverdue
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: firn }
+            exp_annotations:
+              summary: The bucket of firn is 30s behind, past remote.upload.interval.ms
+              description: *overdue
 
   - name: the store stalls, and comes back
     interval: 1m

@@ -22,6 +22,7 @@ func troubled(text string) *findings {
 			Topic: "orders", Leader: true, Tiered: true, LogStart: 10, HighWatermark: 90,
 			Local: status.Extent{Start: 40, End: 100, Bytes: 600}, Remote: status.Extent{Start: 10, End: 60, Bytes: 500},
 			Pending:   status.Backlog{Segments: 2, Bytes: 300, Since: now.Add(-time.Minute)},
+			Exposure:  &status.Exposure{Bytes: 350, Since: now.Add(-2 * time.Minute)},
 			LastError: status.Fault{Message: "read: " + text, Time: now}, Compaction: &status.Compaction{},
 			Wait: status.Wait{Cause: "denied", Fault: fault}, Unreadable: []status.Unreadable{{Cause: "missing", Message: text}},
 		}},

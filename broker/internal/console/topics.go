@@ -18,12 +18,21 @@ type usage struct {
 	// PendingBytes await upload, and the oldest of them has for UploadLagSeconds.
 	PendingBytes     int64 `json:"pending_bytes"`
 	UploadLagSeconds int64 `json:"upload_lag_seconds"`
+	// ExposedBytes are committed and not in the bucket, the oldest for ExposureSeconds.
+	ExposedBytes    int64 `json:"exposed_bytes"`
+	ExposureSeconds int64 `json:"exposure_seconds"`
 }
 
 func usageOf(partitions []status.PartitionState) (u usage) {
 	for _, p := range partitions {
-		if l := p.Log; l != nil {
-			u = usage{u.LocalBytes + l.Local.Bytes, u.RemoteBytes + l.Remote.Bytes, u.PendingBytes + l.Upload.Bytes, max(u.UploadLagSeconds, l.Upload.LagSeconds)}
+		l := p.Log
+		if l == nil {
+			continue
+		}
+		u.LocalBytes, u.RemoteBytes = u.LocalBytes+l.Local.Bytes, u.RemoteBytes+l.Remote.Bytes
+		u.PendingBytes, u.UploadLagSeconds = u.PendingBytes+l.Upload.Bytes, max(u.UploadLagSeconds, l.Upload.LagSeconds)
+		if e := l.Exposure; e != nil {
+			u.ExposedBytes, u.ExposureSeconds = u.ExposedBytes+e.Bytes, max(u.ExposureSeconds, e.AgeSeconds)
 		}
 	}
 	return u

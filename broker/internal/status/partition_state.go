@@ -27,6 +27,8 @@ type LogState struct {
 	Unreadable    []Unreadable `json:"unreadable,omitempty"`
 	Damage        []Damage     `json:"damage,omitempty"`
 	LastError     Fault        `json:"last_error,omitzero"`
+	// Exposure is nil unless the partition is tiered and its leader knows.
+	Exposure *ExposureState `json:"exposure"`
 }
 
 // The states of an Upload.
@@ -37,7 +39,7 @@ const (
 	UploadStalled = "stalled" // waiting, and a fault is why
 )
 
-// Upload is the closed segments that the bucket lacks.
+// Upload is the closed segments that the bucket lacks, and the records that are overdue.
 type Upload struct {
 	State      string `json:"state"`
 	Segments   int    `json:"segments"`
@@ -73,7 +75,7 @@ func (s *Survey) PartitionStates() []PartitionState {
 			state.State = "under_replicated"
 		}
 		if l, ok := leaders[PartitionID{p.Topic, p.Index}]; ok {
-			state.Log = &LogState{l.LogStart, l.HighWatermark, l.Local, l.Remote, l.upload(), l.Compaction, l.Unreadable, l.Damage, l.LastError}
+			state.Log = &LogState{l.LogStart, l.HighWatermark, l.Local, l.Remote, l.upload(), l.Compaction, l.Unreadable, l.Damage, l.LastError, l.Exposure.at(l.Report.Time)}
 		}
 		states[i] = state
 	}
@@ -81,11 +83,12 @@ func (s *Survey) PartitionStates() []PartitionState {
 }
 
 func (l Leader) upload() Upload {
-	u := Upload{State: UploadWaiting, Segments: l.Pending.Segments, Bytes: l.Pending.Bytes, LagSeconds: seconds(l.Pending.Lag(l.Report.Time)), Cause: l.Wait.Cause}
+	due := l.Due()
+	u := Upload{State: UploadWaiting, Segments: due.Segments, Bytes: due.Bytes, LagSeconds: seconds(due.Lag(l.Report.Time)), Cause: l.Wait.Cause}
 	switch {
 	case !l.Tiered:
 		u.State = UploadOff
-	case u.Segments == 0:
+	case due == Backlog{}:
 		u.State = UploadDone
 	case l.Wait.Stalled():
 		u.State, u.Reason = UploadStalled, l.Wait.Fault.Message

@@ -129,7 +129,7 @@ func (s *Survey) stalls() (lines []string) {
 		for _, p := range r.Partitions {
 			if p.Wait.Stalled() && r.Bucket.Error == "" {
 				stalled = append(stalled, Placement{Topic: p.Topic, Index: p.Index})
-				last, lag = later(last, p.Wait.Fault), max(lag, p.Pending.Lag(r.Time))
+				last, lag = later(last, p.Wait.Fault), max(lag, p.Due().Lag(r.Time))
 			}
 		}
 		if len(stalled) > 0 {

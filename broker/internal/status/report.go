@@ -63,15 +63,18 @@ type Partition struct {
 
 	// Stable is the last stable offset, where read_committed consumers stop.
 	Stable int64 `json:"stable"`
-	// Blocker is the open transaction that keeps all of Pending back, if one does.
+	// Blocker is the open transaction that keeps all that is Due back, if one does.
 	Blocker *Transaction `json:"blocker,omitempty"`
 
-	// Wait is why Pending is not in the bucket yet. It is zero if nothing is pending.
+	// Wait is why what is Due is not in the bucket yet. It is zero if nothing is.
 	Wait Wait `json:"wait,omitzero"`
 	// Unreadable are the objects that cannot be had from the bucket.
 	Unreadable []Unreadable `json:"unreadable,omitempty"`
 	// Damage is the objects that this broker has found lost, and that are not mended yet.
 	Damage []Damage `json:"damage,omitempty"`
+
+	// Exposure is nil unless it leads a tiered partition, online, and its release reports one.
+	Exposure *Exposure `json:"exposure,omitempty"`
 }
 
 // Unreadable is an object that could not be read in the last minute and has not been
@@ -139,7 +142,7 @@ type Backlog struct {
 
 // Lag is how long the oldest segment of the backlog has waited at now.
 func (b Backlog) Lag(now time.Time) time.Duration {
-	if b.Segments == 0 || b.Since.IsZero() {
+	if b.Segments == 0 && b.Bytes == 0 || b.Since.IsZero() {
 		return 0
 	}
 	return max(0, now.Sub(b.Since))

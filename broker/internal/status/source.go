@@ -47,7 +47,7 @@ func (s Source) Report(topics []string) Report {
 			continue
 		}
 		p, id := describe(r), PartitionID{r.Topic, r.Index}
-		if p.Pending.Segments > 0 {
+		if p.Due() != (Backlog{}) {
 			p.Wait = obstacles.wait(p, uploads[id])
 		}
 		for _, f := range unreadable[id] {
@@ -130,6 +130,9 @@ func describe(r replica.Report) Partition {
 	if r.Leader {
 		p.Pending = Backlog{Segments: r.Pending.Segments, Bytes: r.Pending.Bytes, Since: r.PendingSince}
 		p.Blocker = (*Transaction)(r.Blocker)
+	}
+	if r.Leader && r.Tiered && !r.Offline {
+		p.Exposure = new(Exposure(r.Exposure))
 	}
 	if c := r.Compact; c != nil {
 		p.Compaction = &Compaction{

@@ -44,7 +44,7 @@ func obstaclesOf(f tier.Faults, hang Fault, etcdError string, now time.Time) obs
 
 // wait takes the failure of the partition's own upload, if there was one.
 func (o obstacles) wait(p Partition, own tier.Fault) Wait {
-	if o.hang.Fault.Time.Before(p.Pending.Since) {
+	if o.hang.Fault.Time.Before(p.Due().Since) {
 		o.hang = Wait{}
 	}
 	faults := []Wait{o.bucket, {own.Reason, faultOf(own.Err, own.At)}, o.hang, o.etcd}

@@ -66,6 +66,17 @@ func TestWhyAnUploadWaits(t *testing.T) {
 	}
 }
 
+func TestExposedRecordsWaitOnlyOnceTheyAreOverdue(t *testing.T) {
+	now := time.Unix(1_700_000_000, 0)
+	for overdue, want := range map[bool]Upload{false: {State: UploadDone}, true: {State: UploadWaiting, Bytes: 10, LagSeconds: 60}} {
+		p := Partition{Topic: "t", Leader: true, Tiered: true, Exposure: &Exposure{10, now.Add(-time.Minute), overdue}}
+		s := Survey{Cluster: Cluster{Partitions: []Placement{{Topic: "t", Leader: 1}}}, Reports: []Report{{Broker: 1, Time: now, Partitions: []Partition{p}}}}
+		if log := s.PartitionStates()[0].Log; log.Upload != want || *log.Exposure != (ExposureState{10, 60, overdue}) {
+			t.Errorf("got %+v and %+v, want %+v", log.Upload, log.Exposure, want)
+		}
+	}
+}
+
 func TestAnUnreadableObjectIsOneProblem(t *testing.T) {
 	s := Survey{Reports: []Report{{Broker: 1, Partitions: []Partition{
 		{Topic: "t", Leader: true, LastError: Fault{Message: "read: b is damaged"}, Unreadable: []Unreadable{{"missing", "a is gone"}, {"damaged", "b is damaged"}}},

@@ -18,7 +18,7 @@ func (m scrape) faults(r status.Report) {
 	damaged := 0
 	for _, p := range r.Partitions {
 		damaged += len(p.Damage)
-		waits[p.Wait.Cause] = max(waits[p.Wait.Cause], p.Pending.Lag(r.Time))
+		waits[p.Wait.Cause] = max(waits[p.Wait.Cause], p.Due().Lag(r.Time))
 		for _, object := range p.Unreadable {
 			unreadable[object.Cause]++
 		}
@@ -29,7 +29,7 @@ func (m scrape) faults(r status.Report) {
 			float64(unreadable[reason]), labels{"reason": reason})
 	}
 	for _, reason := range uploadReasons {
-		m.gauge("upload_waiting_seconds", "Age of the oldest closed segment that awaits upload for this reason.",
+		m.gauge("upload_waiting_seconds", "Age of the oldest closed segment, or overdue record, that awaits upload for this reason.",
 			waits[reason].Seconds(), labels{"reason": reason})
 	}
 }

@@ -70,6 +70,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		m.transactions(s.Transactions())
 		m.blockers(report)
 		m.faults(report)
+		m.exposure(report)
 	}
 }
 
@@ -132,6 +133,7 @@ func (m scrape) engine(s tier.Stats) {
 	m.gauge("open_files", "Open segment and index files.", float64(s.OpenFiles), nil)
 	m.counter("uploaded_segments_total", "Segments uploaded.", s.UploadedSegments, nil)
 	m.counter("uploaded_bytes_total", "Bytes of segments uploaded.", s.UploadedBytes, nil)
+	m.gauge("upload_interval_seconds", "remote.upload.interval.ms as it is in force, or 0.", s.UploadInterval.Seconds(), nil)
 	m.counter("upload_errors_total", "Rounds of uploading and committing that failed.", s.UploadErrors, nil)
 	m.counter("evicted_segments_total", "Uploaded segments dropped from disk.", s.EvictedSegments, nil)
 	m.counter("scrubbed_bytes_total", "Bytes on disk that the scrub has found sound.", s.ScrubbedBytes, nil)

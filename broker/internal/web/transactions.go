@@ -31,9 +31,9 @@ func (m scrape) blockers(r status.Report) {
 		}
 	}
 	m.gauge("upload_blocked_partitions", "Partitions led here whose uploads wait for an open transaction.", float64(len(blocked)), nil)
-	slices.SortStableFunc(blocked, func(a, b status.Partition) int { return cmp.Compare(b.Pending.Lag(r.Time), a.Pending.Lag(r.Time)) })
+	slices.SortStableFunc(blocked, func(a, b status.Partition) int { return cmp.Compare(b.Due().Lag(r.Time), a.Due().Lag(r.Time)) })
 	for _, p := range blocked[:min(len(blocked), maxBlockers)] {
-		m.gauge("upload_blocked_seconds", "Age of the oldest closed segment that waits for this producer's open transaction.", p.Pending.Lag(r.Time).Seconds(),
+		m.gauge("upload_blocked_seconds", "Age of the oldest closed segment, or overdue record, that waits for this producer's open transaction.", p.Due().Lag(r.Time).Seconds(),
 			labels{"topic": p.Topic, "partition": strconv.Itoa(int(p.Index)), "producer_id": strconv.FormatInt(p.Blocker.ProducerID, 10)})
 	}
 }
