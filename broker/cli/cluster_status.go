@@ -106,6 +106,9 @@ func (s *survey) notes() []string {
 		lines = append(lines, "Note: nothing is being reassigned, but a throttle of "+formatSize(s.Throttle)+
 			" a second is set; a drain or rebalance that was cut short clears its own when it is run again")
 	}
+	if short := those(s.Partitions, func(p status.Placement) bool { return len(p.Target()) < p.FormerFactor }); len(short) > 0 {
+		lines = append(lines, "Note: there are fewer replicas than before the restore of "+partitionsNamed(short)+"; brokers that join are given the rest")
+	}
 	if single := those(s.Partitions, func(p status.Placement) bool { return len(p.Target()) == 1 }); len(single) > 0 && len(s.Brokers) > 1 {
 		lines = append(lines, "Note: there is only one copy of "+partitionsNamed(single)+"; 'firn cluster rebalance --replication-factor' adds more")
 	}

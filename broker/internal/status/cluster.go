@@ -39,6 +39,8 @@ type Placement struct {
 	// Candidates are the brokers that a partition without a leader waits for.
 	Candidates []int32 `json:"candidates,omitempty"`
 	Move       *Move   `json:"move,omitempty"`
+	// FormerFactor is the number of replicas that it had before a restore, until it is placed for good.
+	FormerFactor int `json:"former_factor,omitzero"`
 }
 
 // Move is a reassignment under way.

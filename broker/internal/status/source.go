@@ -101,7 +101,7 @@ func (s Source) throttle(im *meta.Image, id int32) int64 {
 }
 
 func place(im *meta.Image, p *meta.Partition) Placement {
-	out := Placement{Leader: meta.NoBroker, Replicas: p.Replicas}
+	out := Placement{Leader: meta.NoBroker, Replicas: p.Replicas, FormerFactor: len(p.Former)}
 	if p.Move != nil {
 		out.Move = &Move{From: p.Move.From, To: p.Move.To}
 	}
