@@ -40,6 +40,8 @@ type rig struct {
 	cfg  LogConfig
 	// scrubInterval and interval, the upload interval, take effect at the next boot.
 	scrubInterval, interval time.Duration
+	// generation does too.
+	generation int32
 	// warnings holds what was logged at that level and above.
 	warnings warnings
 
@@ -95,7 +97,7 @@ func (r *rig) boot() (err error) {
 		Logger: slog.New(slog.NewTextHandler(&r.warnings, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
 	if err == nil {
-		err = r.engine.Join(Cluster{ID: clusterID}, r.link)
+		err = r.engine.Join(Cluster{ID: clusterID, Generation: r.generation}, r.link)
 	}
 	if err != nil {
 		return err

@@ -37,19 +37,9 @@ type keeper struct {
 
 func newKeeper(t rapid.TB, contents meta.Contents, overrides ...string) *keeper {
 	settings := defaults(t, overrides...)
-	k := &keeper{t: t, Store: metatest.New(), planner: func(im *meta.Image) *Planner { return NewPlanner(im, settings) }}
-	claim := meta.Claim{Cluster: meta.Cluster{ID: "c", Generation: 2}, Attempt: 1}
-	changes, err := claim.Fill(contents)
-	check(t, err)
-	// No image can be made of a claim that is not complete.
-	stake := claim.Stake()
-	stake.Writes = slices.DeleteFunc(stake.Writes, func(w meta.Write) bool { return w.Key != "cluster" })
 	all := []int32{1, 2, 3}
-	finish := claim.Finish(meta.Restore{Brokers: all, Kept: all, DescribedGeneration: 1, DescribedRevision: describedRevision})
-	for _, c := range slices.Concat([]meta.Change{stake}, changes, []meta.Change{finish}) {
-		k.must(c)
-	}
-	return k
+	store := metatest.Restored(meta.Restore{Brokers: all, Kept: all, DescribedGeneration: 1, DescribedRevision: describedRevision}, contents)
+	return &keeper{t: t, Store: store, planner: func(im *meta.Image) *Planner { return NewPlanner(im, settings) }}
 }
 
 func (k *keeper) must(c meta.Change) {

@@ -3,6 +3,7 @@
 package metatest
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,21 +15,26 @@ import (
 // Store is a key space with its mirror. It panics on what etcd or the mirror
 // would refuse outright. It is not safe for concurrent use.
 type Store struct {
-	Image  *meta.Image
-	Events []meta.Event // every one so far
-	keys   map[string]meta.Event
+	Image *meta.Image // empty while Restoring
+	// Restoring is set while a restore has claimed the keys, so that no broker would start.
+	Restoring bool
+	Events    []meta.Event // every one so far
+	keys      map[string]meta.Event
 }
+
+// Blank returns a store that holds nothing.
+func Blank() *Store { return &Store{Image: meta.Empty(), keys: map[string]meta.Event{}} }
 
 // New returns a store that holds a new cluster.
 func New() *Store {
-	s := &Store{Image: meta.Empty(), keys: map[string]meta.Event{}}
+	s := Blank()
 	s.Commit(meta.CreateCluster())
 	return s
 }
 
 // Clone returns a store that goes its own way from here.
 func (s *Store) Clone() *Store {
-	return &Store{Image: s.Image, Events: slices.Clip(s.Events), keys: maps.Clone(s.keys)}
+	return &Store{Image: s.Image, Restoring: s.Restoring, Events: slices.Clip(s.Events), keys: maps.Clone(s.keys)}
 }
 
 // Commit applies c and reports true, if its conditions hold.
@@ -45,7 +51,14 @@ func (s *Store) Commit(c meta.Change) bool {
 	for _, w := range c.Writes {
 		s.write(w, revision)
 	}
-	im, err := s.Image.Apply(s.Events[first:], revision)
+	events := s.Events[first:]
+	if s.Restoring {
+		events = s.Keys()
+	}
+	im, err := s.Image.Apply(events, revision)
+	if s.Restoring = errors.Is(err, meta.ErrRestoring); s.Restoring {
+		im, err = meta.Empty().Apply(nil, revision)
+	}
 	if err != nil {
 		panic(err)
 	}
@@ -124,4 +137,19 @@ func (s *Store) Elect(topic string, index int32, leader meta.Member, isr ...meta
 	tr := s.Image.Topic(topic).Transition(index)
 	tr.Leader, tr.ISR, tr.Electable, tr.NewEpoch = leader, isr, nil, true
 	s.Transit(tr)
+}
+
+// Restored returns a store that a restore has just filled, as generation 2.
+func Restored(r meta.Restore, contents meta.Contents) *Store {
+	s, claim := Blank(), meta.Claim{Cluster: meta.Cluster{ID: "c", Generation: 2}, Token: "t", Attempt: 1}
+	s.Commit(claim.Stake())
+	claim.Revision = s.Image.Revision
+	changes, err := claim.Fill(contents)
+	if err != nil {
+		panic(err)
+	}
+	for _, c := range append(changes, claim.Finish(r)) {
+		s.Commit(c)
+	}
+	return s
 }
