@@ -58,6 +58,7 @@ var scenarios = []scenario{
 	{"partitions", (*bench).partitions, false},
 	{"segments", (*bench).segments, false},
 	{"connections", (*bench).connections, false},
+	{"restore", (*bench).restore, false},
 }
 
 // bench is one run.

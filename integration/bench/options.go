@@ -41,6 +41,7 @@ type size struct {
 	diskBytes       int64         // the most that a run holds at once, with a margin
 
 	partitionScale, segmentScale, connectionScale scale
+	restoreScale                                  scale // segments in each of the usual number of partitions
 }
 
 var (
@@ -50,6 +51,7 @@ var (
 		faultRounds: 3, tieredBytes: 2 * gib, untieredBytes: 64 * mib,
 		groups: 1000, acls: 10_000, rest: 5 * time.Second, diskBytes: 12 * gb,
 		partitionScale: scale{1000, 10_000}, segmentScale: scale{100, 100_000}, connectionScale: scale{500, 5000},
+		restoreScale: scale{1, 10},
 	}
 	smokeSize = size{
 		rounds: 1, dropped: 0, turn: 100 * time.Millisecond, turnBytes: 8 * mb, priming: 100 * time.Millisecond,
@@ -57,6 +59,7 @@ var (
 		faultRounds: 1, tieredBytes: 8 * mib, untieredBytes: mib,
 		groups: 20, acls: 200, rest: 100 * time.Millisecond, diskBytes: 500 * mb,
 		partitionScale: scale{3, 30}, segmentScale: scale{20, 400}, connectionScale: scale{10, 100},
+		restoreScale: scale{1, 2},
 	}
 )
 

@@ -19,10 +19,12 @@ const FormatVersion = tier.DescriptionVersion
 // Description holds nothing that changes without the catalog's revision, so
 // any two of one revision are the same, whoever wrote them.
 type Description struct {
-	Version    int         `json:"version"`
-	ClusterID  string      `json:"cluster_id"`
-	Generation int32       `json:"generation"`
-	Revision   int64       `json:"revision"`
+	Version    int    `json:"version"`
+	ClusterID  string `json:"cluster_id"`
+	Generation int32  `json:"generation"`
+	Revision   int64  `json:"revision"`
+	// CopyOf is set by a restore, to the era of the description that a broker wrote.
+	CopyOf     meta.Era    `json:"copy_of,omitzero"`
 	Topics     []Topic     `json:"topics"`
 	Tombstones []Tombstone `json:"tombstones"`
 	// Users are left out: whoever reads the bucket must not get to guess at passwords.

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,9 +42,11 @@ func newPlan(claim meta.Claim, d backup.Description, kept []int32) (*Plan, error
 		}
 		d.Topics = slices.DeleteFunc(slices.Clone(d.Topics), func(t backup.Topic) bool { return t.Name == transactionsTopic })
 	}
+	// Kept disks are held against what the catalog was, however often it has been restored since.
+	d.CopyOf = cmp.Or(d.CopyOf, meta.Era{Generation: d.Generation, Revision: d.Revision})
 	p := &Plan{
 		Cluster: claim.Cluster, description: d,
-		Restore: meta.Restore{Kept: kept, DescribedGeneration: d.Generation, DescribedRevision: d.Revision},
+		Restore: meta.Restore{Kept: kept, DescribedGeneration: d.CopyOf.Generation, DescribedRevision: d.CopyOf.Revision},
 	}
 	err := p.takeDescription()
 	if err == nil {
@@ -114,7 +117,7 @@ func (p *Plan) survey(ctx context.Context, o Options) (err error) {
 		return fmt.Errorf("the bucket is damaged in %s. Put sound copies of these objects back, or pass --allow-damage to restore what is left: "+
 			"the brokers then delete what it leaves out\n%w", words.Count(len(faults), "partition"), errors.Join(faults[:min(len(faults), mostFaultsNamed)]...))
 	}
-	p.groups, err = planGroups(ctx, o.From.Store, p.DescribedGeneration, p)
+	p.groups, err = planGroups(ctx, o.From.Store, p.description.Generation, p)
 	return err
 }
 

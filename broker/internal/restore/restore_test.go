@@ -134,6 +134,9 @@ func (s site) expectWhole(etcd *metatest.Store) {
 	if etcd.Restoring || len(im.Topics()) != 2 || im.Restore.OffsetsTopic != (meta.TopicID{1}) || !im.Deleted(meta.TopicID{4}) {
 		s.t.Fatalf("etcd holds %+v", im)
 	}
+	if im.Described().Revision != 900 {
+		s.t.Fatalf("the restore says that it came from %+v", im.Described())
+	}
 	orders := im.Topic("orders")
 	got := fmt.Sprint(orders.Config, orders.Partitions[1].Former, im.Restore.Brokers, im.Quotas().Of(meta.Entity{ClientID: meta.QuotaName{Default: true}}))
 	if acls := slices.Collect(im.ACLs().All()); got != "map[retention.ms:-1] [2 3] [1 2 3] map[producer_byte_rate:5]" || len(acls) != 1 || acls[0].Text() != denial {

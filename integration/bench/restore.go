@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/firn/firn/integration/internal/harness"
+)
+
+const restoreTarget = 30 * time.Second
+
+var (
+	restoreCommand = gauge{"Restore", seconds}
+	restoreServing = gauge{"Restore until each is read and written", seconds}
+	restoreWhole   = gauge{"Restore until the ISRs are whole", seconds}
+)
+
+// restore has three brokers lose every disk and their etcd, again and again. Between the two
+// sizes, a cluster that is itself restored writes the further segments.
+func (b *bench) restore(t *scope) {
+	s, partitions := b.startStore(t), b.partitionScale[0]
+	spec := harness.ClusterSpec{Brokers: trioSize, Bucket: s.bucket, Etcd: harness.StartEtcd(t, 1, "--unsafe-no-fsync=false")}
+	g, writer := b.growthOf(b.restoreScale, "segments each"), newSprayer("restored", partitions)
+	written := 0
+	for _, size := range g.scale {
+		// This one's store is near, and it rolls promptly: nothing is measured on it.
+		c := harness.NewCluster(t, spec)
+		if written > 0 {
+			writer.resume(t, c.Brokers[0].Restore(), written)
+		}
+		if c.Start(); written == 0 {
+			t.must("create a topic", writer.createTopic(dial(t, c.Brokers[0].Addr)))
+		}
+		for ; written < size; written++ {
+			writer.writeAll(t, c.Brokers[0].Addr)
+			c.MakeCold(writer.topic)
+		}
+		lose(c)
+		for range b.faultRounds {
+			c = harness.NewCluster(t, spec)
+			for _, broker := range c.Brokers {
+				s.attach(broker)
+			}
+			restoreTurn(t, g, c, writer, size, b.dir)
+			lose(c)
+		}
+	}
+	g.table(fmt.Sprintf("Restoring %d partitions onto three brokers", partitions), restoreCommand, restoreServing, restoreWhole)
+	for _, size := range g.scale {
+		b.report.want(g.entry(restoreServing.measure, size), seconds, atMost(restoreTarget.Seconds()))
+	}
+}
+
+func lose(c *harness.Cluster) {
+	c.Kill()
+	for _, broker := range c.Brokers {
+		broker.WipeDisk()
+	}
+}
+
+func restoreTurn(t *scope, g *growth, c *harness.Cluster, writer *sprayer, size int, dir string) {
+	t.must("settle the machine", settle(dir, 0))
+	began := time.Now()
+	restored := c.Brokers[0].Restore()
+	g.add(t, restoreCommand.measure, size, since(began))
+	writer.resume(t, restored, size)
+	c.Start()
+
+	first, second := harness.Offsets{}, harness.Offsets{}
+	for partition := range int32(len(writer.next)) {
+		first[partition], second[partition] = 0, 1
+	}
+	reader := c.Consumer(writer.topic, first)
+	defer reader.Close()
+	t.must("read each partition", harness.Drain(t.Context(), reader, first, second, func(*kgo.Record) {}))
+	writer.writeAll(t, c.Brokers[0].Addr)
+	g.add(t, restoreServing.measure, size, since(began))
+	writer.awaitWhole(t, c.Brokers[0].Addr)
+	g.add(t, restoreWhole.measure, size, since(began))
+}
+
+// resume has the sprayer go on from where a restore has left each partition, which must be end.
+func (s *sprayer) resume(t *scope, restored harness.Restored, end int) {
+	ends := restored.Ends(s.topic)
+	for partition := range s.next {
+		if s.next[partition] = ends[int32(partition)]; s.next[partition] != int64(end) {
+			t.Fatalf("partition %d is restored to %d, not %d", partition, s.next[partition], end)
+		}
+	}
+}
