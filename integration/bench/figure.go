@@ -16,6 +16,8 @@ type sample struct {
 	cpu      time.Duration // the server's
 	resident int64         // the server's memory, in bytes
 
+	putsPerMinute float64 // that the store was sent
+
 	// Of each record, from when it was due. Only a turn for latency has them.
 	acknowledged, delivered []time.Duration
 	// Of each transaction: its commit alone, and all from its beginning.
@@ -53,6 +55,7 @@ var (
 	millis       = figure{"time", "ms", func(s sample) float64 { return s.elapsed.Seconds() * 1000 }}
 	memory       = figure{"resident", "MB", func(s sample) float64 { return float64(s.resident) / mb }}
 	gets         = figure{"requests", "GETs", func(s sample) float64 { return float64(s.gets) }}
+	putRate      = figure{"requests", "PUTs/min", func(s sample) float64 { return s.putsPerMinute }}
 	getsPerGB    = figure{"requests", "GETs/GB", func(s sample) float64 { return float64(s.gets) / (float64(s.bytes) / gb) }}
 )
 

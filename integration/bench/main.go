@@ -55,6 +55,7 @@ var scenarios = []scenario{
 	{"shutdown", (*bench).shutdown, false},
 	{"join", (*bench).join, false},
 	{"transactions", (*bench).transactions, false},
+	{"disaster", (*bench).disaster, false},
 	{"partitions", (*bench).partitions, false},
 	{"segments", (*bench).segments, false},
 	{"connections", (*bench).connections, false},

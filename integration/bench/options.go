@@ -37,6 +37,7 @@ type size struct {
 	untieredBytes   int64         // and what follows them
 	groups          int           // that commit
 	acls            int           // that the authorizer has
+	uploadInterval  time.Duration // before a disaster
 	rest            time.Duration // before idle memory is read
 	diskBytes       int64         // the most that a run holds at once, with a margin
 
@@ -49,7 +50,7 @@ var (
 		rounds: 7, dropped: 3, turn: 750 * time.Millisecond, turnBytes: 600 * mb, priming: 5 * time.Second,
 		scratchBytes: gb, topicBytes: gb, segmentBytes: gib, cacheBytes: 256 * mib,
 		faultRounds: 3, tieredBytes: 2 * gib, untieredBytes: 64 * mib,
-		groups: 1000, acls: 10_000, rest: 5 * time.Second, diskBytes: 12 * gb,
+		groups: 1000, acls: 10_000, uploadInterval: 5 * time.Second, rest: 5 * time.Second, diskBytes: 12 * gb,
 		partitionScale: scale{1000, 10_000}, segmentScale: scale{100, 100_000}, connectionScale: scale{500, 5000},
 		restoreScale: scale{1, 10},
 	}
@@ -57,7 +58,7 @@ var (
 		rounds: 1, dropped: 0, turn: 100 * time.Millisecond, turnBytes: 8 * mb, priming: 100 * time.Millisecond,
 		scratchBytes: 4 * mb, topicBytes: 24 * mb, segmentBytes: 20 * mib, cacheBytes: 8 * mib,
 		faultRounds: 1, tieredBytes: 8 * mib, untieredBytes: mib,
-		groups: 20, acls: 200, rest: 100 * time.Millisecond, diskBytes: 500 * mb,
+		groups: 20, acls: 200, uploadInterval: time.Second, rest: 100 * time.Millisecond, diskBytes: 500 * mb,
 		partitionScale: scale{3, 30}, segmentScale: scale{20, 400}, connectionScale: scale{10, 100},
 		restoreScale: scale{1, 2},
 	}

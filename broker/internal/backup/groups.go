@@ -57,24 +57,17 @@ func (g *Groups) generation() int32 { return g.keeper.cluster.Image().Cluster.Ge
 
 // Restored implements [group.Archive]. Partitions that load together share the store's calls.
 func (g *Groups) Restored(ctx context.Context, topic meta.TopicID, partition int32) (group.Copy, error) {
-	// The read outlives a term that ends, since others may be waiting for it.
-	read := g.reads.DoChan(fmt.Sprint(topic, partition/window), func() (any, error) {
-		return g.readRestored(g.keeper.ctx, g.objects(topic), partition-partition%window)
-	})
-	select {
-	case <-ctx.Done():
-		return group.Copy{}, ctx.Err()
-	case r := <-read:
-		if r.Err != nil {
-			return group.Copy{}, r.Err
-		}
-		c, found := r.Val.(map[int32]group.Copy)[partition]
-		if !found {
-			return c, fmt.Errorf("%s lacks the object that the restore wrote: set remote.storage.url to the bucket that the cluster was restored from, "+
-				"or delete the topic %s to go on without the offsets", g.objects(topic).Key(""), group.Topic)
-		}
-		return c, nil
+	objects, first := g.objects(topic), partition-partition%window
+	copies, err, _ := g.reads.Do(fmt.Sprint(topic, first), func() (any, error) { return g.readRestored(ctx, objects, first) })
+	if err != nil {
+		return group.Copy{}, err
 	}
+	c, found := copies.(map[int32]group.Copy)[partition]
+	if !found {
+		return c, fmt.Errorf("%s lacks the object that the restore wrote: set remote.storage.url to the bucket that the cluster was restored from, "+
+			"or delete the topic %s to go on without the offsets", objects.Key(""), group.Topic)
+	}
+	return c, nil
 }
 
 // readRestored returns what Restored would for the partitions of one window.
