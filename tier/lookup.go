@@ -10,6 +10,10 @@ import (
 	"github.com/firn/firn/tier/internal/segment"
 )
 
+// maxSearches bounds the tries at a lookup that meets a lost object. A busy log has a
+// new manifest each time, whether or not that has replaced the object.
+const maxSearches = 3
+
 // Hit is the record that a lookup found.
 type Hit struct {
 	Offset    int64
@@ -74,15 +78,18 @@ func (l *Log) FindNewest(ctx context.Context) (Hit, bool, error) {
 }
 
 // search runs find on the local segments from the log start on, and again if
-// one of them is evicted under it.
+// one of them is evicted under it, or an object is replaced.
 func (l *Log) search(find func(v *view, local []segment.Segment) (segment.Hit, bool, error)) (Hit, bool, error) {
-	for {
+	for tries := 1; ; tries++ {
 		v, local := l.segments()
 		if v.hot == nil {
 			return Hit{}, false, unavailable(v.offline)
 		}
 		hit, found, err := find(&v, local)
 		if _, own := l.ownDamage(err); remote.Lost(err) && !own {
+			if l.view().manifest != v.manifest && tries < maxSearches {
+				continue
+			}
 			l.note(reading, err)
 		}
 		if !errors.Is(err, segment.ErrGone) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/firn/firn/protocol/record"
 	"github.com/firn/firn/tier/internal/cache"
+	"github.com/firn/firn/tier/internal/manifest"
 	"github.com/firn/firn/tier/internal/segment"
 )
 
@@ -100,7 +101,13 @@ func (l *Log) read(own *cache.Allowance, offset int64, maxBytes int, atLeastOne 
 
 		s, onDisk := v.hot.Segment(offset)
 		if !onDisk {
-			found := l.readCold(own, offset, maxBytes, atLeastOne, r)
+			found := l.readCold(offset, func(m *manifest.Manifest) (cache.Found, error) {
+				return l.gather(m, own, offset, limit, maxBytes, atLeastOne, r)
+			})
+			if found.Spent > offset {
+				offset = found.Spent
+				continue
+			}
 			if f.Records = found.Span; r == toStable {
 				f.Aborted = byFirst(found.Aborts)
 			}
@@ -156,20 +163,34 @@ func byFirst(aborts segment.Aborts) (sorted []Transaction) {
 
 // readCold takes the manifest only now that offset is known to be evicted: one
 // from before the eviction might not reach it.
-func (l *Log) readCold(own *cache.Allowance, offset int64, maxBytes int, atLeastOne bool, r reach) cache.Found {
+func (l *Log) readCold(offset int64, read func(*manifest.Manifest) (cache.Found, error)) cache.Found {
 	m := l.view().manifest
 	if m == nil || len(m.Entries) == 0 || offset < m.Entries[0].Base {
 		// It is being loaded, or the log start has just passed offset.
 		return cache.Found{}
 	}
-	if r == toEnd && offset < m.Compaction.Gaps {
-		return cache.Found{} // The follower begins again at the tiered end.
-	}
-	found, err := l.cold.Read(m, own, offset, maxBytes, atLeastOne)
+	found, err := read(m)
 	if !errors.Is(err, cache.ErrPending) {
 		l.noteCold(offset, err)
 	}
 	return found
+}
+
+// gather reads from the bucket. If it sets Spent, that is below limit.
+func (l *Log) gather(m *manifest.Manifest, own *cache.Allowance, offset, limit int64, maxBytes int, atLeastOne bool, r reach) (cache.Found, error) {
+	switch {
+	case r != toEnd:
+	case offset < m.Compaction.Gaps:
+		return cache.Found{}, nil // The follower begins again at the tiered end.
+	default:
+		return l.cold.Read(m, own, offset, maxBytes, atLeastOne)
+	}
+	found, err := l.cold.ReadSolid(m, own, offset, maxBytes, atLeastOne)
+	if found.Spent >= limit {
+		// If only empty batches are left, the last takes the consumer past them.
+		return l.cold.Read(m, own, limit-1, record.HeaderSize, atLeastOne)
+	}
+	return found, err
 }
 
 // noteCold records how a read of the bucket ended. That other offsets can be read

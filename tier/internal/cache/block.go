@@ -63,6 +63,29 @@ func (b *block) verify() error {
 	return nil
 }
 
+// spent reports whether the batch at position has no record from offset on.
+func (b *block) spent(position int, header record.Batch, offset int64) bool {
+	base, count := header.BaseOffset(), int64(header.Count())
+	if count == 0 || base >= offset || count == header.NextOffset()-base {
+		return count == 0
+	}
+	found, _, err := record.Batch(b.data.join(position, header.Size())).FindNewest(offset)
+	return found < 0 && err == nil
+}
+
+// serves reports whether b has a batch for req.
+func (b *block) serves(req request) bool {
+	if !req.solid {
+		return b.end > req.offset
+	}
+	for position, header := range b.data.batches() {
+		if header.NextOffset() > req.offset && !b.spent(position, header, req.offset) {
+			return true
+		}
+	}
+	return false
+}
+
 func (b *block) corrupt(err error) error {
 	return &segment.CorruptError{Name: b.key, Position: b.Position, Err: err}
 }

@@ -27,6 +27,16 @@ var errBusy = errors.New("too many cold reads are waiting for the store")
 type request struct {
 	offset int64
 	own    *Allowance
+	solid  bool
+	// via names the manifest's entry for offset. Once that is replaced, neither the
+	// old object's block nor its absence is an answer any more.
+	via string
+}
+
+// outcome is what a claim has found in a manifest. With no block, no batch follows.
+type outcome struct {
+	manifest *manifest.Manifest
+	block    *block
 }
 
 // claim is the wait that a Read must not do itself. Its goroutine gets the
@@ -38,11 +48,10 @@ type claim struct {
 	// asked is set by each Read that finds the claim pending.
 	asked atomic.Bool
 
-	// The Reader's lock guards the outcome. A settled claim with neither block
-	// nor error has found that no batch follows.
+	// The Reader's lock guards the rest.
 	settled bool
-	block   *block
-	err     error
+	outcome
+	err error
 }
 
 func (c *claim) keepFor(d time.Duration) {
@@ -97,19 +106,20 @@ func (r *Reader) claim(m *manifest.Manifest, req request) error {
 
 // redeem returns the outcome of the claim on req, with the block pinned once
 // more, or ErrPending if there is none yet.
-func (r *Reader) redeem(req request) (*block, error) {
+func (r *Reader) redeem(req request) (outcome, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	c := r.claims[req]
 	switch {
 	case c == nil || !c.settled:
-		return nil, ErrPending
+		return outcome{}, ErrPending
 	case c.block != nil:
-		return r.cache.pool.peek(c.block.place), nil
+		r.cache.pool.peek(c.block.place)
+	case c.err != nil:
+		// A fresh claim would fail at once and wake the reader again, in a loop.
+		c.keepFor(minBackoff)
 	}
-	// A fresh claim would fail at once and wake the reader again, in a loop.
-	c.keepFor(minBackoff)
-	return nil, c.err
+	return c.outcome, c.err
 }
 
 // collect says that req was served, to the end of the first block
@@ -131,7 +141,7 @@ func (r *Reader) collect(req request, finished bool) bool {
 
 // pursue is the life of a claim.
 func (r *Reader) pursue(c *claim, m *manifest.Manifest, req request) {
-	b, err := r.locate(m, req.offset, toll{own: req.own, wanted: func() bool {
+	b, err := r.locate(m, req, toll{own: req.own, wanted: func() bool {
 		defer r.wake() // A long poll that still waits then asks again.
 		return c.asked.Swap(false)
 	}})
@@ -142,7 +152,7 @@ func (r *Reader) pursue(c *claim, m *manifest.Manifest, req request) {
 	}
 	r.note(r.ctx, err)
 	r.mu.Lock()
-	c.settled, c.block, c.err = true, b, err
+	c.settled, c.outcome, c.err = true, outcome{m, b}, err
 	r.mu.Unlock()
 
 	if !r.closed() {
@@ -178,15 +188,15 @@ func (c *claim) wait(ctx context.Context) {
 	}
 }
 
-// locate pins and returns the first block with a batch that ends above offset, if any.
-func (r *Reader) locate(m *manifest.Manifest, offset int64, t toll) (*block, error) {
+// locate pins and returns the first block with a batch for req, if any.
+func (r *Reader) locate(m *manifest.Manifest, req request, t toll) (*block, error) {
 	open := opener(func(e manifest.Entry) (*node, error) { return r.cache.index.await(r.ctx, r.dir, e) })
-	for at, err := range open.places(m.Entries, offset) {
+	for at, err := range open.places(m.Entries, req.offset, req.solid) {
 		if err != nil {
 			return nil, err
 		}
 		b, err := r.cache.pool.await(r.ctx, at, t)
-		if err != nil || b.end > offset {
+		if err != nil || b.serves(req) {
 			return b, err
 		}
 		r.cache.pool.unpin(b)

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"strings"
 	"time"
 
 	"github.com/firn/firn/tier/internal/manifest"
@@ -16,10 +17,10 @@ func (a *readAhead) contest(c *cursor) contest {
 
 // extend fills c's window, as far as that takes no wait.
 func (a *readAhead) extend(c *cursor, m *manifest.Manifest, own *Allowance) {
-	if len(c.blocks) > 0 && a.pool.lost(c.blocks[0]) {
-		// The reader has come to a hole, which it would cross at one block a
-		// round trip. So the window is laid anew, and the old one given up
-		// afterwards, so that the downloads in both go on.
+	if len(c.blocks) > 0 && (a.pool.lost(c.blocks[0]) || c.replaced(m)) {
+		// The reader has come to a hole, or to an object that has been replaced, which
+		// it would cross at one block a round trip. So the window is laid anew, and the
+		// old one given up afterwards, so that the downloads in both go on.
 		defer a.pool.unwant(c.blocks)
 		a.held -= c.held
 		c.blocks, c.held, c.frontier = nil, 0, c.next
@@ -41,6 +42,15 @@ func (a *readAhead) extend(c *cursor, m *manifest.Manifest, own *Allowance) {
 		}
 	}
 	c.scout(m, w)
+}
+
+// replaced reports whether m is known to have another object where c's window begins.
+func (c *cursor) replaced(m *manifest.Manifest) bool {
+	first := c.blocks[0]
+	for e, err := range opener(c.reader.peek).segments(m.Entries, first.limit-1) {
+		return err == nil && !strings.HasSuffix(first.key, e.Log())
+	}
+	return false
 }
 
 // nextGet returns the places at the frontier that are due for download, if any.

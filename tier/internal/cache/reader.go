@@ -3,7 +3,6 @@ package cache
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -74,6 +73,8 @@ type Found struct {
 	record.Span
 	// Aborts are those that overlap the span.
 	Aborts segment.Aborts
+	// Spent is set by a ReadSolid that found no record at all: there is none below it.
+	Spent int64
 }
 
 // Read returns whole batches from the one that holds offset, or the next after
@@ -84,43 +85,60 @@ type Found struct {
 // Any other error is the store's latest fault, and a later Read tries again.
 // What it has downloaded counts against own.
 func (r *Reader) Read(m *manifest.Manifest, own *Allowance, offset int64, maxBytes int, atLeastOne bool) (Found, error) {
+	return r.read(m, request{offset: offset, own: own}, maxBytes, atLeastOne)
+}
+
+// ReadSolid is Read for a consumer. As on disk, it begins at the first batch that has
+// a record from offset on, and never returns two empty ones in a row.
+func (r *Reader) ReadSolid(m *manifest.Manifest, own *Allowance, offset int64, maxBytes int, atLeastOne bool) (Found, error) {
+	return r.read(m, request{offset: offset, own: own, solid: true}, maxBytes, atLeastOne)
+}
+
+func (r *Reader) read(m *manifest.Manifest, req request, maxBytes int, atLeastOne bool) (Found, error) {
 	if r.closed() {
 		return Found{}, ErrClosed
 	}
-	req := request{offset, own}
-	g := gathering{pool: r.cache.pool, next: offset, room: maxBytes, atLeastOne: atLeastOne}
+	if i := m.Entries.Find(req.offset); i < len(m.Entries) {
+		req.via = m.Entries[i].Name
+	}
+	g := gathering{pool: r.cache.pool, solid: req.solid, from: req.offset, next: req.offset, room: maxBytes, atLeastOne: atLeastOne}
 	err := r.gather(&g, m)
 	if err != nil {
 		// The claim finds its block even if the way there has left the index.
-		var b *block
-		if b, err = r.redeem(req); b != nil && g.add(b) {
-			_ = r.gather(&g, m) // What is missing now is the next Read's concern.
+		var got outcome
+		switch got, err = r.redeem(req); {
+		case err != nil:
+		case got.block == nil:
+			g.spend(got.manifest.End)
+		case g.add(got.block):
+			// A span comes from one manifest. What is missing now is the next Read's concern.
+			_ = r.gather(&g, got.manifest)
 		}
 	}
 	missed := errors.Is(err, ErrPending)
 	if err != nil && !missed {
-		r.cache.ahead.setBack(r, offset)
+		r.cache.ahead.setBack(r, req.offset)
 		return Found{}, err
 	}
 
 	// Read-ahead goes first, so that a missed block can lead a larger GET.
-	r.cache.ahead.follow(r, m, own, progress{from: offset, next: g.next, bytes: g.weight(), missed: missed})
+	r.cache.ahead.follow(r, m, req.own, progress{from: req.offset, next: g.next, bytes: g.weight(), missed: missed})
 	if missed {
 		return Found{}, r.claim(m, req)
 	}
 	if g.bytes == 0 {
-		return Found{}, nil
+		return Found{Spent: g.spent}, nil
 	}
 	if !r.collect(req, g.next >= g.blocks[0].end) {
 		r.cache.hits.Add(1)
 	}
-	return Found{g.span(), g.aborts(offset)}, nil
+	return Found{Span: g.span(), Aborts: g.aborts()}, nil
 }
 
 // gather adds the blocks that are ready. It returns ErrPending if that yields
 // nothing because one is not.
 func (r *Reader) gather(g *gathering, m *manifest.Manifest) error {
-	for at, err := range opener(r.peek).places(m.Entries, g.next) {
+	for at, err := range opener(r.peek).places(m.Entries, g.next, g.solid) {
 		var b *block
 		if err == nil {
 			b = r.cache.pool.peek(at)
@@ -129,9 +147,10 @@ func (r *Reader) gather(g *gathering, m *manifest.Manifest) error {
 			return ErrPending
 		}
 		if b == nil || !g.add(b) {
-			break
+			return nil
 		}
 	}
+	g.spend(m.End)
 	return nil
 }
 
@@ -141,76 +160,4 @@ func (r *Reader) peek(e manifest.Entry) (*node, error) {
 
 func (r *Reader) prefetch(e manifest.Entry) (*node, error) {
 	return r.cache.index.prefetch(r.dir, e)
-}
-
-// gathering is a span in the making.
-type gathering struct {
-	pool       *pool
-	next       int64 // the first offset that it lacks
-	room       int
-	atLeastOne bool
-
-	blocks []*block // pinned
-	data   chunks
-	bytes  int
-}
-
-// add takes over the pin on b, takes b's batches from next on, and reports
-// whether there may be room for more.
-func (g *gathering) add(b *block) (more bool) {
-	start, size := 0, 0
-	more = true
-	for position, header := range b.data.batches() {
-		if header.NextOffset() <= g.next {
-			continue
-		}
-		taken := g.bytes + size
-		if taken+header.Size() > g.room && (taken > 0 || !g.atLeastOne) {
-			more = false
-			break
-		}
-		if size == 0 {
-			start = position
-		}
-		size, g.next = size+header.Size(), header.NextOffset()
-	}
-	if size == 0 {
-		g.pool.unpin(b)
-		return more
-	}
-	g.blocks = append(g.blocks, b)
-	g.data = b.data.appendRange(g.data, start, size)
-	g.bytes += size
-	return more
-}
-
-// weight is the bytes gathered, but counts a small block as the frame that it
-// takes. Otherwise tiny segments would never earn a window that holds one.
-func (g *gathering) weight() int64 {
-	return int64(max(g.bytes, len(g.blocks)*frameBytes))
-}
-
-func (g *gathering) span() record.Span {
-	pool, blocks := g.pool, g.blocks
-	return record.MemorySpan(g.data, func() { pool.unpin(blocks...) })
-}
-
-// aborts returns those that overlap what was gathered from offset on, each once. Two
-// leaders may have recorded one differently: with a later first offset, if one began at
-// the log start, or with another marker, if the first was lost.
-func (g *gathering) aborts(offset int64) (found segment.Aborts) {
-	var crossing segment.Aborts // those that the last block has left open
-	for _, b := range g.blocks {
-		own := b.aborts.Overlapping(max(offset, b.Base), min(g.next, b.limit))
-		for _, a := range own {
-			same := func(c segment.Abort) bool {
-				return c.ProducerID == a.ProducerID && (c.First == a.First || c.Marker == a.Marker)
-			}
-			if !slices.ContainsFunc(crossing, same) {
-				found = append(found, a)
-			}
-		}
-		crossing = own.From(b.limit)
-	}
-	return found
 }

@@ -3,6 +3,7 @@ package cache
 import (
 	"iter"
 
+	"github.com/firn/firn/protocol/record"
 	"github.com/firn/firn/tier/internal/manifest"
 )
 
@@ -21,10 +22,14 @@ func (open opener) segments(entries manifest.Entries, offset int64) iter.Seq2[ma
 	})
 }
 
-// places yields the blocks from the one that covers offset on. An error ends the sequence.
-func (open opener) places(entries manifest.Entries, offset int64) iter.Seq2[place, error] {
+// places yields the blocks from the one that covers offset on: if solid, without the
+// segments that have room for no record. An error ends the sequence.
+func (open opener) places(entries manifest.Entries, offset int64, solid bool) iter.Seq2[place, error] {
 	return func(yield func(place, error) bool) {
 		for e, err := range open.segments(entries, offset) {
+			if solid && err == nil && e.Bytes == record.HeaderSize {
+				continue
+			}
 			var n *node
 			if err == nil {
 				n, err = open(e)
