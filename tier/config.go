@@ -63,6 +63,10 @@ type LogConfig struct {
 	FlushAge     time.Duration
 
 	Tiering Tiering
+	// While there is an upload interval, small objects are merged into ones of up to
+	// MergeBytes, whose records expire at most MergeDelay later for it. Zero merges none.
+	MergeBytes int64
+	MergeDelay time.Duration
 	// Essential lets the log's appends use the space that MinFreeBytes keeps free.
 	Essential bool
 	// Compact allows the log to be compacted: in the bucket while Tiering is Upload, and

@@ -54,6 +54,8 @@ type Engine struct {
 	uploadLimit, coldReadLimit pace.Limiter
 	scrubber                   *scrubber
 
+	merges merges
+
 	stamping sync.Mutex
 	seen     atomic.Pointer[Revision]
 
@@ -94,6 +96,7 @@ func Open(cfg Config) (*Engine, error) {
 		pool:  &segment.Pool{FS: cfg.FS, Limit: int(min(files.Cur/2, 1<<16))},
 		homes: map[ID]*logDir{}, load: map[*logDir]int{}, logs: map[ID]*Log{}, unwanted: map[ID]bool{},
 	}
+	e.merges.slots = make(chan struct{}, maxMerges)
 	e.rounds = time.NewTicker(time.Second)
 	e.SetProducerExpiry(cfg.ProducerExpiry)
 	e.SetUploadInterval(cfg.UploadInterval)

@@ -26,6 +26,7 @@ const (
 	compacting
 	checking
 	copying
+	merging
 	jobs
 )
 
@@ -38,6 +39,7 @@ var jobNames = [jobs]string{
 	compacting: "compact",
 	checking:   "read a segment",
 	copying:    "copy a damaged log again",
+	merging:    "merge small objects",
 }
 
 // trouble is a job's current run of failures. It is zero while the job works.

@@ -34,6 +34,9 @@ type Log struct {
 	// checkTask runs only while there is a flaw, and woundTask while there is a wound.
 	checkTask, woundTask task
 
+	// mergeTask runs only on a leader with an upload interval.
+	mergeTask task
+
 	straggler straggler
 
 	// mu is held across an append, and never across an fsync or a store call.
@@ -243,6 +246,7 @@ func (l *Log) close(sync bool) error {
 	l.diskTask.stop()
 	l.checkTask.stop()
 	l.woundTask.stop()
+	l.mergeTask.stop()
 	l.cold.Close()
 
 	l.mu.Lock()

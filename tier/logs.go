@@ -50,6 +50,7 @@ func (e *Engine) OpenLog(id ID, cfg LogConfig, state State) (*Log, error) {
 	}
 	l.diskTask.run, l.coldTask.run, l.checkTask.run = l.tendDisk, (&porter{Log: l}).run, l.recheck
 	l.woundTask.run, l.wounds = l.tendWounds, e.scrubber.woundsOf(l.objects)
+	l.mergeTask.run = (&merger{Log: l}).run
 
 	e.mu.Lock()
 	// With an interval, any restart leaves a follower behind the tiered end. It keeps its

@@ -35,6 +35,7 @@ type post struct {
 	// wrote is the epoch of a process's last object, and unsettled that of a commit
 	// whose outcome it has yet to learn.
 	wrote, unsettled map[*link]int32
+	offered          map[*link]string // the key of its last manifest
 	events           map[string]int
 }
 
@@ -48,6 +49,8 @@ type letter struct {
 	answer  chan error
 	// abandoned is set once the caller has stopped waiting. It can still arrive.
 	abandoned bool
+	// exchange is set if it commits a merge.
+	exchange bool
 }
 
 var nonce = regexp.MustCompile(`^0+\B|-[0-9a-f]{16}`)
@@ -65,7 +68,7 @@ func newPost(c *cloud, random *rand.Rand) *post {
 	return &post{
 		cloud: c, random: random,
 		processes: map[*link]int{}, ends: map[string]int64{}, read: map[*link]int64{}, events: map[string]int{},
-		wrote: map[*link]int32{}, unsettled: map[*link]int32{},
+		wrote: map[*link]int32{}, unsettled: map[*link]int32{}, offered: map[*link]string{},
 	}
 }
 
@@ -88,7 +91,7 @@ func (p *post) adopt(r *rig) {
 	synctest.Wait()
 	from, log := r.link, r.log
 	p.locked(func() { p.processes[from] = len(p.processes) + 1 })
-	for name, t := range map[string]*task{"disk task": &log.diskTask, "cold task": &log.coldTask} {
+	for name, t := range map[string]*task{"disk task": &log.diskTask, "cold task": &log.coldTask, "merge task": &log.mergeTask} {
 		run := t.run
 		t.run = func() time.Time {
 			if p.holding() && p.hold(log.ctx, &letter{from: from, op: name}) != nil {
@@ -108,7 +111,14 @@ func (p *post) call(ctx context.Context, from *link, op, key string, effect func
 	origin, ours := manifest.ParseName(path.Base(key))
 	var adopted bool
 	p.locked(func() {
-		if _, adopted = p.processes[from]; op == "put" && ours {
+		_, adopted = p.processes[from]
+		switch {
+		case op == "pointer":
+			l.exchange = p.addsMerged(p.offered[from])
+		case op != "put" || !ours:
+		case origin.Kind == manifest.KindSegment && origin.Base < p.read[from]: // A merge goes on beside the commits.
+		default:
+			p.offered[from] = key
 			if p.wrote[from] = origin.Epoch; p.unsettled[from] == origin.Epoch {
 				p.t.Errorf("%v comes while the outcome of the last commit is unknown", l)
 			}
@@ -143,6 +153,11 @@ func (p *post) call(ctx context.Context, from *link, op, key string, effect func
 	return l.err
 }
 
+func (p *post) addsMerged(key string) bool {
+	m, err := manifest.Decode(key, p.objects[key])
+	return err == nil && slices.ContainsFunc(m.Entries, func(e manifest.Entry) bool { return e.Merges > 0 && slices.Contains(m.Added, e.Log()) })
+}
+
 func (p *post) hold(ctx context.Context, l *letter) error {
 	l.answer = make(chan error, 1)
 	p.locked(func() { p.arrivals = append(p.arrivals, l) })
@@ -170,13 +185,19 @@ func (p *post) arrive(l *letter, f fault) {
 		if p.ends[pointer.Manifest] = pointer.End; l.op == "get" && cmp.Or(l.err, err) == nil {
 			p.read[l.from] = max(p.read[l.from], p.ends[path.Base(l.key)])
 		}
+		op := l.op
+		if l.exchange {
+			op = "exchange"
+		}
 		switch changed := l.op == "put" || l.op == "delete" || p.states[orders] != before; {
 		case errors.Is(err, ErrFenced):
-			p.events["fenced "+l.op]++
+			p.events["fenced "+op]++
 		case changed && l.abandoned:
-			p.events["late "+l.op]++
+			p.events["late "+op]++
 		case changed && l.err != nil:
-			p.events["unanswered "+l.op]++
+			p.events["unanswered "+op]++
+		case changed && l.exchange:
+			p.events[op]++
 		}
 		l.err = cmp.Or(l.err, err)
 	}
@@ -209,7 +230,10 @@ func (p *post) deliver() bool {
 		case l.abandoned:
 			p.arrive(l, p.fault)
 			fate = "arrives late"
-		case l.effect != nil && luck == 0:
+		case l.effect != nil && l.exchange && luck > 15: // There are few, and a lost answer is what they are here for.
+			p.arrive(l, failing("pointer", "", errLost))
+			fate = "arrives, and its answer is lost"
+		case l.effect != nil && (luck == 0 || l.exchange && luck > 12):
 			l.abandoned, fate = true, "times out on its way"
 			l.answer <- context.DeadlineExceeded
 		case l.effect != nil && luck < 4:

@@ -140,13 +140,22 @@ func (r *rewrite) walk(offset *int64, yield func(manifest.Entry, error) bool) (a
 
 // open reads a segment's .meta object.
 func (r *rewrite) open(e manifest.Entry) (*remote.Stored, error) {
-	return remote.OpenStored(r.ctx, r.log.engine.cfg.Store, r.log.objects, e)
+	s, err := remote.OpenStored(r.ctx, r.log.engine.cfg.Store, r.log.objects, e)
+	return s, r.report(e, err)
 }
 
 // read visits a segment's batches: from the disk where that has the same bytes, and
 // otherwise with what the limit on cold reads has to spare.
 func (r *rewrite) read(s *remote.Stored, visit func(record.Batch) error) error {
-	return s.Batches(r.ctx, remote.Reading{Pace: r.log.engine.coldReadLimit.Yield, Local: r.log.copyLocal}, visit)
+	return r.report(s.Entry, s.Batches(r.ctx, remote.Reading{Pace: r.log.engine.coldReadLimit.Yield, Local: r.log.copyLocal}, visit))
+}
+
+// report has a segment looked at if err says that it is lost, and returns err.
+func (r *rewrite) report(e manifest.Entry, err error) error {
+	if lost(err) {
+		r.log.suspect(e.Base)
+	}
+	return err
 }
 
 // copyLocal fills block with the bytes on disk from the batch that holds offset on.
@@ -209,6 +218,7 @@ func (r *rewrite) exchange(x manifest.Exchange) error {
 // serveRewrite ends each of the porter's rounds, so that an upload is never behind
 // more than one exchange.
 func (p *porter) serveRewrite() {
+	defer p.offerMerge()
 	v := p.showDesk()
 	if p.writer == nil || p.fence.broken || p.fence.term != v.term || !v.Leader {
 		return

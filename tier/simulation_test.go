@@ -36,6 +36,7 @@ func TestSimulation(t *testing.T) {
 	for _, event := range []string{
 		"late put", "late pointer", "late start", "late delete", "unanswered put", "unanswered pointer",
 		"fenced pointer", "fenced start", "eviction", "truncation", "restart from the bucket",
+		"exchange", "late exchange", "unanswered exchange", "fenced exchange",
 	} {
 		if events[event] == 0 {
 			t.Errorf("no seed has any %s", event)
@@ -56,7 +57,9 @@ func TestASimulatedSeedAlwaysLeavesTheSameTrace(t *testing.T) {
 func playSeed(t *testing.T, seed uint64, finish func(*committee)) (p *post) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newCommittee(t, seed)
-		pass(time.Second)
+		if pass(time.Second); intervalOf(seed) > 0 {
+			c.leavePieces()
+		}
 		p = newPost(c.cloud, rand.New(rand.NewPCG(seed, 1)))
 		defer func() {
 			if t.Failed() || *replay >= 0 {
@@ -65,6 +68,7 @@ func playSeed(t *testing.T, seed uint64, finish func(*committee)) (p *post) {
 		}()
 		c.post = p
 		for _, m := range c.members {
+			p.read[m.link] = c.state(orders).Pointer.End
 			p.adopt(m.rig)
 		}
 		for step := 0; step < 300 && !t.Failed(); step++ {
@@ -86,6 +90,25 @@ func playSeed(t *testing.T, seed uint64, finish func(*committee)) (p *post) {
 		}
 	})
 	return p
+}
+
+// leavePieces fills the bucket with small segments, which every member has heard of.
+// Each is told to merge them when it next sees the catalog.
+func (c *committee) leavePieces() {
+	for range 60 {
+		c.produce(c.leader)
+		for _, m := range slices.Concat(c.members, c.members) {
+			c.mirror(m)
+			c.fetch(m)
+		}
+		pass(2 * c.leader.interval)
+	}
+	settle()
+	for _, m := range c.members {
+		c.mirror(m)
+		m.cfg.MergeBytes, m.cfg.MergeDelay = 640, time.Hour
+	}
+	pass(time.Second)
 }
 
 // act does something to a member or its leader, and says what.

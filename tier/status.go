@@ -100,6 +100,9 @@ type Stats struct {
 	EvictedSegments int64
 	SweptObjects    int64
 
+	// Merges made one object each of MergedSegments in all, and copied MergedBytes.
+	Merges, MergeErrors, MergedSegments, MergedBytes int64
+
 	// ReplicatedBytes were appended as a follower, and are not among AppendedBytes.
 	ReplicatedBytes int64
 	// Truncations counts the logs cut to match a leader's, and Restarts those
@@ -142,6 +145,7 @@ func (e *Engine) Stats() Stats {
 		AppendedBytes: e.appendedBytes.Load(), AppendedRecords: e.appendedRecords.Load(),
 		UploadedBytes: e.bucket.UploadedBytes.Load(), UploadedSegments: e.bucket.UploadedSegments.Load(),
 		UploadErrors: e.uploadErrors.Load(), EvictedSegments: e.evictedSegments.Load(), SweptObjects: e.bucket.SweptObjects.Load(),
+		Merges: e.merges.done.Load(), MergeErrors: e.merges.failed.Load(), MergedSegments: e.merges.segments.Load(), MergedBytes: e.merges.bytes.Load(),
 		ReplicatedBytes: e.replicatedBytes.Load(), Truncations: e.truncations.Load(), Restarts: e.restarts.Load(),
 		Compactions: e.compactions.Load(), CompactionErrors: e.compactionErrors.Load(), CompactedBytes: e.compactedBytes.Load(),
 		ColdCompactionRead: e.coldCompaction.read.Load(), ColdCompactionWritten: e.coldCompaction.written.Load(),

@@ -39,6 +39,8 @@ func (b *Broker) Topic(overrides map[string]string) Topic {
 			FlushAge:      v.get("flush.ms").duration(),
 			Tiering:       v.tiering(),
 			Compact:       v.cleans("compact"),
+			MergeBytes:    v.mergeBytes(),
+			MergeDelay:    v.mergeDelay(),
 		},
 		Policy:          v.policy(),
 		Rules:           rules,

@@ -36,6 +36,7 @@ func TestDefaultTopic(t *testing.T) {
 		Log: tier.LogConfig{
 			SegmentBytes: 1 << 30, SegmentAge: week, IndexBytes: 10 << 20, IndexInterval: 4096,
 			FlushRecords: math.MaxInt64, FlushAge: math.MaxInt64, Tiering: tier.Upload,
+			MergeBytes: 1 << 30, MergeDelay: week / 10,
 		},
 		Policy: retention.Policy{Age: week, Bytes: -1, LocalAge: week, LocalBytes: -1, Tiered: true},
 		Rules: record.Rules{
@@ -55,7 +56,7 @@ func TestTopicSettingsAndTheirBrokerDefaultsReachTheSameFields(t *testing.T) {
 	want := Topic{
 		Log: tier.LogConfig{
 			SegmentBytes: 2000000, SegmentAge: 2 * ms, SegmentJitter: 3 * ms, IndexBytes: 12,
-			FlushRecords: 5, FlushAge: 6 * ms, Tiering: tier.Upload,
+			FlushRecords: 5, FlushAge: 6 * ms, Tiering: tier.Upload, MergeBytes: 4, MergeDelay: 8 * ms,
 		},
 		Policy: retention.Policy{Age: 80 * ms, Bytes: 90, LocalAge: 8 * ms, Tiered: true},
 		Rules: record.Rules{

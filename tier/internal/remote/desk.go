@@ -173,13 +173,7 @@ func (w *Writer) exchange(ctx context.Context, r *request, admit func(*manifest.
 		return err
 	}
 	edit := w.current.Edit(w.epoch)
-	err := edit.Exchange(r.Exchange, func(page manifest.Entry) (manifest.Entries, error) {
-		listed, err := w.bucket.Pages(ctx, w.dir)(page)
-		if Lost(err) {
-			err = fmt.Errorf("%w: %w", manifest.ErrPageLost, err)
-		}
-		return listed, err
-	})
+	err := edit.Exchange(r.Exchange, w.bucket.PagesOrLost(ctx, w.dir))
 	if err == nil {
 		err = admit(edit.Next)
 	}
@@ -196,6 +190,17 @@ func (w *Writer) exchange(ctx context.Context, r *request, admit func(*manifest.
 		w.expectStrays()
 	}
 	return err
+}
+
+// PagesOrLost is Pages, and marks a lost one with manifest.ErrPageLost.
+func (b *Bucket) PagesOrLost(ctx context.Context, dir string) manifest.PageReader {
+	return func(page manifest.Entry) (manifest.Entries, error) {
+		listed, err := b.Pages(ctx, dir)(page)
+		if Lost(err) {
+			err = fmt.Errorf("%w: %w", manifest.ErrPageLost, err)
+		}
+		return listed, err
+	}
 }
 
 // answer tells the exchange under way, if there is one, how it ended.
