@@ -16,14 +16,6 @@ import (
 // heirsEpoch is that of the first attempt at generation 1.
 const heirsEpoch = 1<<24 + 1
 
-// archived returns the log as a restore would take it.
-func (r *rig) archived() ArchivedLog {
-	r.t.Helper()
-	l, err := NewArchiveReader(&link{cloud: r.cloud}, clusterID).Log(r.t.Context(), orders)
-	r.must(errors.Join(err, l.Damage))
-	return l
-}
-
 // inherit is the bucket's side of a restore into generation 1, with a log start of at least start.
 func (r *rig) inherit(start int64) Pointer {
 	r.t.Helper()

@@ -22,7 +22,7 @@ var (
 func (b *bench) restore(t *scope) {
 	s, partitions := b.startStore(t), b.partitionScale[0]
 	spec := harness.ClusterSpec{Brokers: trioSize, Bucket: s.bucket, Etcd: harness.StartEtcd(t, 1, "--unsafe-no-fsync=false")}
-	g, writer := b.growthOf(b.restoreScale, "segments each"), newSprayer("restored", partitions)
+	g, writer := b.growthOf(b.restoreScale, "in each"), newSprayer("restored", partitions)
 	written := 0
 	for _, size := range g.scale {
 		// This one's store is near, and it rolls promptly: nothing is measured on it.
@@ -47,7 +47,7 @@ func (b *bench) restore(t *scope) {
 			lose(c)
 		}
 	}
-	g.table(fmt.Sprintf("Restoring %d partitions onto three brokers", partitions), restoreCommand, restoreServing, restoreWhole)
+	g.table(fmt.Sprintf("Restoring %d partitions onto three brokers, by their number of segments", partitions), restoreCommand, restoreServing, restoreWhole)
 	for _, size := range g.scale {
 		b.report.want(g.entry(restoreServing.measure, size), seconds, atMost(restoreTarget.Seconds()))
 	}

@@ -13,6 +13,9 @@ func (pl *Planner) Reassign(tr *meta.Transition, target []int32, allowFactorChan
 	if err := checkReplicas(pl.im, int(tr.Partition), target); err != nil {
 		return err
 	}
+	if tr.Former != nil && len(tr.ISR) == 0 {
+		return meta.Refuse(kerr.LeaderNotAvailable, "%s has just been restored, and is yet to be placed: try again", name(*tr))
+	}
 	if factor := len(tr.Base().Target()); !allowFactorChange && len(target) != factor {
 		return meta.Refuse(kerr.InvalidReplicationFactor, "the replication factor would change from %d to %d, which the request does not allow", factor, len(target))
 	}

@@ -60,7 +60,7 @@ func (pl *Planner) regain(tr *meta.Transition) {
 		pl.registered = seat(pl.im.Restore.Brokers, pl.im.Brokers())
 		pl.active = seat(pl.im.Restore.Brokers, slices.DeleteFunc(pl.im.LiveBrokers(), func(b *meta.Broker) bool { return b.Stopping }))
 	}
-	if len(tr.ISR)+len(tr.Electable) == 0 {
+	if tr.Base().Unplaced() {
 		pl.open(tr, pl.active.replicas(tr))
 	}
 	if tr.Leader == meta.NoLeader {

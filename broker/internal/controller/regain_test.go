@@ -148,7 +148,11 @@ func TestABrokerThatDiesWhileItCopiesHoldsUpNoOther(t *testing.T) {
 
 func TestAnOperatorsOrderOutranksTheFormerPlacement(t *testing.T) {
 	r := newRevival(t, []int32{1, 2, 3}, []int32{2, 3, 1}, []int32{3, 1, 2})
-	r.join(1)
+	r.Start(1, false)
+	if early := r.Image.Topic("t").Transition(0); r.planner().Reassign(&early, []int32{1}, true) == nil {
+		t.Error("a partition that nobody holds can be moved, and would never get a leader")
+	}
+	r.control()
 	r.join(2)
 	kept, cancelled := r.Image.Topic("t").Transition(0), r.Image.Topic("t").Transition(1)
 	check(t, r.planner().Reassign(&kept, []int32{1, 2}, true))

@@ -37,6 +37,10 @@ type Partition struct {
 // Version changes exactly when replicas, leader, epoch, ISR, Electable or Former are written.
 func (p *Partition) Version() int64 { return p.stateRevision }
 
+// Unplaced reports whether a restore has left p for the controller to place. Its Replicas
+// need not be the brokers that will get it, so none opens a log yet.
+func (p *Partition) Unplaced() bool { return p.Former != nil && len(p.ISR)+len(p.Electable) == 0 }
+
 // PartitionID names a partition.
 type PartitionID struct {
 	Topic TopicID

@@ -68,7 +68,7 @@ func (m *Manager) apply(im *meta.Image, self meta.Member) error {
 				t.partitions[index] = was.partitions[index]
 				continue
 			}
-			if keeping || !m.holds(state) {
+			if keeping || state.Unplaced() || !m.holds(state) {
 				continue
 			}
 			d := duty{state: state, settings: t.settings, company: next.company}

@@ -45,7 +45,7 @@ func (m *Manager) checkMissing(im *meta.Image) (missing []tier.ID, err error) {
 	var onlyCopy bool
 	for _, t := range im.Topics() {
 		for index, p := range t.Partitions {
-			if id := (tier.ID{Topic: t.Name, TopicID: t.ID, Partition: int32(index)}); m.holds(p) && !stored[id] {
+			if id := (tier.ID{Topic: t.Name, TopicID: t.ID, Partition: int32(index)}); m.holds(p) && !p.Unplaced() && !stored[id] {
 				missing, onlyCopy = append(missing, id), onlyCopy || len(p.Replicas) == 1
 			}
 		}
