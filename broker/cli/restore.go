@@ -42,6 +42,7 @@ run it again. It never overwrites a cluster in etcd.`,
   firn restore server.properties --keep-disks 1,2,3`,
 		Args: oneSettingsFile,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			source.opener = opts.Open
 			stored, err := source.open(cmd, settingsFile(args))
 			if err != nil {
 				return err

@@ -29,6 +29,8 @@ type bucketSource struct {
 	overrides []string
 	endpoint  string
 	cluster   string
+	// opener takes the place of backup.Open, if it is set.
+	opener func(context.Context, store.Store, string) (*backup.Stored, error)
 }
 
 func (s *bucketSource) offer(cmd *cobra.Command) {
@@ -62,7 +64,11 @@ func (s *bucketSource) open(cmd *cobra.Command, where string) (*storedCluster, e
 	if err != nil {
 		return nil, err
 	}
-	stored, err := backup.Open(cmd.Context(), bucket, strings.TrimSpace(s.cluster))
+	open := backup.Open
+	if s.opener != nil {
+		open = s.opener
+	}
+	stored, err := open(cmd.Context(), bucket, strings.TrimSpace(s.cluster))
 	if err != nil {
 		defer bucket.Close()
 		return nil, explainBucket(cmd.Context(), cmd.ErrOrStderr(), settings, bucket, s.cluster != "", err)

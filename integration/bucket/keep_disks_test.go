@@ -49,7 +49,7 @@ func loseOnlyEtcd(t *testing.T, rolledBack bool) {
 	moved, trimmed := c.NewTopicOn("moved", [][]int32{{1}}, keptLocal), c.NewTopic("trimmed", 1, keptLocal)
 	c.NewTopic("remade", 1, keptLocal).Produce(t, producer, keptLoad)
 	c.CreateTopic("grown", 1, keptLocal)
-	c.NewTopicOn("paid", [][]int32{{3}, {1, 2}}, keptForever)
+	c.NewTopicOn("paid", [][]int32{{3}, {1}}, keptForever)
 	cold.Produce(t, producer, keptLoad)
 	forgetChanges, rollBack := holdDescription(t, c.Settings, `"paid"`), c.Etcd.BackUp(t)
 
@@ -244,8 +244,11 @@ func TestABrokerWhoseEmbeddedEtcdIsGoneLosesNothing(t *testing.T) {
 			b.CreateTopic("paid", 1, keptForever)
 			journal := &harness.Journal{Topic: "paid"}
 			open, w := b.Transactor(journal, "open", harness.Version2, 0), b.StartWorkload(orders, harness.Pace{})
+			cluster, err := b.Admin().BrokerMetadata(ctx)
+			harness.Check(t, err)
 
-			for range harness.Size(1, 2) {
+			// Only the bucket can say that a generation has been used.
+			for range harness.Size(1, 3-len(gone)) {
 				harness.Check(t, open.Write(ctx, 0))
 				harness.Check(t, open.StoreOffset(ctx))
 				w.AwaitWrites()
@@ -254,7 +257,12 @@ func TestABrokerWhoseEmbeddedEtcdIsGoneLosesNothing(t *testing.T) {
 					harness.Check(t, os.RemoveAll(filepath.Join(b.LogDirs()[0], dir)))
 				}
 				harness.ExpectMatches(t, b.StartRefused(), keepDisksAdvice, 1)
-				b.Restore("--keep-disks", "1")
+				flags := []string{"--keep-disks", "1"}
+				if len(gone) > 1 {
+					harness.ExpectMatches(t, harness.Run(t, b.RestoreCommand(flags...)).Stderr, "holds no cluster.*--allow-damage", 1)
+					flags = append(flags, "--allow-damage", "--cluster", cluster.Cluster)
+				}
+				b.Restore(flags...)
 				b.Start()
 				w.AwaitWrites()
 				harness.Check(t, open.End(ctx, harness.Committed))

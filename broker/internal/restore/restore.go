@@ -116,7 +116,7 @@ func (o Options) carryOut(ctx context.Context, claim meta.Claim) (*Plan, error) 
 		return nil, err
 	}
 	// Only what is read from here on is safe from the old cluster's deletions.
-	if o.From, err = backup.Open(ctx, o.From.Store, claim.Cluster.ID); err != nil {
+	if o.From, err = o.Open(ctx, o.From.Store, claim.Cluster.ID); err != nil {
 		return nil, err
 	}
 	plan, err := newPlan(claim, o.From.Description, o.Kept)
