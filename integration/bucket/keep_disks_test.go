@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -117,12 +118,9 @@ func loseOnlyEtcd(t *testing.T, rolledBack bool) {
 	c.Start(c.Broker(1))
 	c.Broker(3).Kill()
 	c.Start(c.Broker(3))
-	harness.ExpectMatches(t, c.Broker(1).CLI("", "cluster", "status").Stdout, `(?s)restore\s+waits\s+for\s+broker\s+2\s`, 1)
-	for _, p := range c.Partitions("cold") {
-		if p.Leader >= 0 {
-			t.Fatalf("a leader is elected before broker 2 is back: %+v", p)
-		}
-	}
+	waiting := c.Broker(1).CLI("", "cluster", "status", "--json").Stdout
+	harness.ExpectMatches(t, waiting, "restore waits for broker 2 ", 1)
+	harness.ExpectMatches(t, waiting, `"leaders": *0`, 2)
 	c.Start(c.Broker(2))
 
 	awaitWrites()
@@ -203,7 +201,13 @@ func TestARestoreTakesTheDisksThatItNamesOnceAndNoOthers(t *testing.T) {
 	if _, err := named.Admin().CreateTopic(t.Context(), 1, 1, nil, "early"); err == nil {
 		t.Error("a topic is created while a disk may hold one of its name")
 	}
-	harness.ExpectMatches(t, named.Log(), "the restore waits for broker 2", 1)
+	harness.Eventually(t, "the log says whom the restore waits for", func() error {
+		if !strings.Contains(named.Log(), "the restore waits for broker 2") {
+			return errors.New("it does not")
+		}
+		return nil
+	})
+	named.AlterTopic("orders", harness.Settings{"retention.ms": "-1"})
 	harness.ExpectMatches(t, named.CLI("", "cluster", "remove", "2").Stdout, "Gave up the disks of broker 2", 1)
 	unnamed.WipeDisk()
 	c.Start(lost, unnamed)

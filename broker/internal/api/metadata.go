@@ -150,12 +150,10 @@ func (c *call) wantedMetadata(v view, ref topicRef, uncreated error) kmsg.Metada
 	switch {
 	case denied != nil:
 		err = denied
-	case v.isolated:
+	case v.vouch() != nil:
 		err = v.vouch()
 	case err == nil:
 		return c.topicMetadata(v, t)
-	case v.image.Keeping():
-		err = kerr.LeaderNotAvailable // a kept disk may hold it
 	case uncreated != nil:
 		err = uncreated
 	case ref.named && meta.CheckName(ref.name) != nil:

@@ -144,7 +144,7 @@ func checkTopic(im *meta.Image, client acl.Client, req *kmsg.ProduceRequest, top
 	if req.Version >= produceTopicIDs {
 		t := im.TopicByID(topic.TopicID)
 		if t == nil {
-			return kerr.UnknownTopicID // A later image may have it, but it has not been checked.
+			return im.Lacks(kerr.UnknownTopicID) // A later image may have it, but it has not been checked.
 		}
 		topic.Topic = t.Name
 	}

@@ -50,9 +50,10 @@ func (v view) up(id int32) bool {
 }
 
 // vouch returns the error for any topic, known here or not, that an isolated
-// broker is asked about. Clients keep what they know of it, and ask again.
+// broker is asked about. Clients keep what they know of it, and ask again. So it is
+// while a restore has yet to learn from the kept disks which topics and partitions exist.
 func (v view) vouch() error {
-	if v.isolated {
+	if v.isolated || v.image.Keeping() {
 		return kerr.LeaderNotAvailable
 	}
 	return nil

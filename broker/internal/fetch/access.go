@@ -77,9 +77,10 @@ func (s *session) check(k key) error {
 	case !s.byID:
 		return client.Check(acl.Read, acl.Topic(k.name))
 	}
-	t := s.fetcher.image().TopicByID(k.id)
+	im := s.fetcher.image()
+	t := im.TopicByID(k.id)
 	if t == nil {
-		return kerr.UnknownTopicID
+		return im.Lacks(kerr.UnknownTopicID)
 	}
 	return client.Check(acl.Read, acl.Topic(t.Name))
 }

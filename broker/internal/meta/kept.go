@@ -111,6 +111,15 @@ func (im *Image) CheckSettled() error {
 	return Refuse(kerr.BrokerNotAvailable, "the cluster is being restored, and waits to learn what the disks of brokers %v hold: see 'firn cluster status'", im.Kept())
 }
 
+// Lacks returns the error for a topic or partition that the image does not have. That is
+// unknown, unless a kept disk may hold it: then clients must keep their place, and ask again.
+func (im *Image) Lacks(unknown error) error {
+	if im.Keeping() {
+		return kerr.NotLeaderForPartition
+	}
+	return unknown
+}
+
 // giveUp ends the wait for a kept broker.
 func (im *Image) giveUp(id int32) Change {
 	var c Change

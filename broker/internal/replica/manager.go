@@ -185,14 +185,14 @@ func (m *Manager) PartitionByID(id meta.TopicID, index int32) (*Partition, error
 	h := m.current.Load()
 	t := h.image.TopicByID(id)
 	if t == nil {
-		return nil, kerr.UnknownTopicID
+		return nil, h.image.Lacks(kerr.UnknownTopicID)
 	}
 	return h.partition(t, index)
 }
 
 func (h *holdings) partition(t *meta.Topic, index int32) (*Partition, error) {
 	if t.Partition(index) == nil {
-		return nil, kerr.UnknownTopicOrPartition
+		return nil, h.image.Lacks(kerr.UnknownTopicOrPartition)
 	}
 	if p := h.topics[t.ID].partition(int(index)); p != nil {
 		return p, nil
