@@ -278,3 +278,43 @@ func TestABrokerWhoseEmbeddedEtcdIsGoneLosesNothing(t *testing.T) {
 		})
 	}
 }
+
+// The bucket is a copy that lags, and the disks have evicted what it lacks.
+func TestAHoleBetweenTheBucketAndTheKeptDisksIsLeftToTheOperator(t *testing.T) {
+	t.Parallel()
+	harness.OnlyFull(t)
+	c := harness.StartCluster(t, harness.ClusterSpec{Brokers: 2, Settings: keptSettings})
+	orders := c.NewTopic("orders", 1, keptCold)
+	orders.Produce(t, c.Client(), keptLoad)
+	c.MakeCold("orders")
+	c.Stop()
+	lag := harness.BackUp(t, strings.TrimPrefix(c.Settings["remote.storage.url"], "file://"))
+	c.Start()
+	orders.Produce(t, c.Client(), keptLoad)
+	c.MakeCold("orders")
+	onDisk := orders.End()
+	c.AlterTopic("orders", harness.Settings{"local.retention.bytes": "-2"})
+	orders.Produce(t, c.Client(), harness.Load{Batches: 3, Records: 2, Size: 50})
+	c.Stop()
+	lag()
+	useEtcd(c, c.Etcd.NewPrefix())
+	inBucket := c.Broker(1).Restore("--keep-disks", "1,2").Ends("orders")
+	c.Start()
+
+	hole := fmt.Sprintf("offsets %d to %d are neither in", inBucket[0], onDisk[0]-1)
+	harness.Eventually(t, "tier status names the hole", func() error {
+		if shown := c.CLI("", "tier", "status", "--json").Stdout; !strings.Contains(shown, hole) {
+			return errors.New(shown)
+		}
+		return nil
+	})
+	var from kadm.Offsets
+	from.AddOffset("orders", 0, onDisk[0], -1)
+	harness.Eventually(t, "the records before the disks' are given up", func() error {
+		deleted, err := c.Admin().DeleteRecords(t.Context(), from)
+		return errors.Join(err, deleted.Error())
+	})
+	c.AwaitInSync("orders")
+	orders.Produce(t, c.Client(), keptLoad)
+	c.VerifyFrom(orders, onDisk)
+}

@@ -86,9 +86,11 @@ func (pl *Planner) gather() map[string][]*find {
 // Otherwise it was deleted, so long ago that its tombstone has gone, while its broker was down.
 func (pl *Planner) outranksDescription(f *find) bool {
 	described := pl.im.Described()
-	if f.era.Generation < described.Generation {
-		// A restore that kept no disk never knew of it. It gives way to records in the bucket.
-		return meta.Internal(f.name) || pl.im.Namesake(f.name) == nil
+	switch {
+	case meta.Internal(f.name):
+		return true // A restore that kept no disk leaves these out of the description.
+	case f.era.Generation < described.Generation:
+		return pl.im.Namesake(f.name) == nil // Such a restore never knew of it, but has served the other.
 	}
 	return f.era.Compare(described) > 0
 }

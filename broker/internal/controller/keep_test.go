@@ -160,6 +160,9 @@ func TestTheKeptDisksDecideWhatTheClusterHas(t *testing.T) {
 			meta.Contents{Tombstones: []meta.Tombstone{{ID: a.TopicID, Name: "a"}}}, [3]disk{holding(a)}, "a#1 deleted", "",
 		},
 		"deleted while its broker was down": {meta.Contents{}, [3]disk{{beforeDescription, []meta.Copy{a}}}, "", ""},
+		"internal, and left out by a restore that kept no disk": {
+			meta.Contents{}, [3]disk{{atDescription, []meta.Copy{copyOf(transactionTopic, 1, 0)}}}, transactionTopic + "#1-0 on [1] among [1]", "",
+		},
 		"made again": {
 			described("a", 1, formerlyOn(1)), [3]disk{{atDescription, []meta.Copy{a}}, holding(remade)},
 			"a#2-0 on [2] among [2]; a#1 deleted", "made again",
