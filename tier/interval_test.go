@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"iter"
 	"math"
+	"path"
 	"slices"
 	"sync"
 	"testing"
@@ -271,8 +273,11 @@ func TestARangeOfADeposedLeaderIsNeverListed(t *testing.T) {
 	}
 }
 
-func TestAFollowerThatRestartsKeepsItsLogUnlessItIsASegmentBehind(t *testing.T) {
-	for bytes, restarts := range map[int64]int64{1 << 30: 0, 1<<30 + 1: 1} {
+func TestAFollowerThatRestartsKeepsItsLogUnlessItIsASegmentOrACompactionBehind(t *testing.T) {
+	for _, c := range []struct {
+		bytes, gaps int64
+		keeps       bool
+	}{{1 << 30, 6, true}, {1<<30 + 1, 0, false}, {100, 7, false}} {
 		simulateInterval(t, func(t *testing.T, leader *rig) {
 			f := leader.peer()
 			defer f.kill()
@@ -282,18 +287,17 @@ func TestAFollowerThatRestartsKeepsItsLogUnlessItIsASegmentBehind(t *testing.T) 
 			f.stop()
 			leader.fill(3)
 			pass(testInterval)
-			// The follower is shown a manifest in which the range that it lacks has that size.
+			// The follower is shown a manifest with that size for the range that it lacks, from 6 on.
 			m := *leader.log.view().manifest
 			m.Entries = slices.Clone(m.Entries)
-			m.Entries[1].Bytes = bytes
+			m.Entries[1].Bytes, m.Compaction.Gaps = c.bytes, c.gaps
 			f.locked(func() { f.objects[f.dirs[orders]+m.Name] = m.Encode() })
 			f.must(f.boot())
-			if restarts > 0 {
-				pass(time.Second)
-				equal(t, "it has dropped its log", f.log.Status().Offline, true)
+			pass(time.Second)
+			// One that is dropped stays offline, as the manifest does not match its objects.
+			if equal(t, "it keeps its log", !f.log.Status().Offline, c.keeps); !c.keeps {
 				return
 			}
-			settle()
 			f.catchUp(leader)
 			equal(t, "restarts", f.engine.Stats().Restarts, 0)
 			equal(t, "where its disk begins", f.offsets().LocalStart, 0)
@@ -348,19 +352,48 @@ type distant struct {
 	store.Store
 	mu       sync.Mutex
 	bySecond map[int64]int
+	byDir    map[string][]string
 }
 
+const distance = 40 * time.Millisecond
+
 func (d *distant) Put(ctx context.Context, key string, body *io.SectionReader, class store.Class) error {
+	time.Sleep(distance)
+	dir, _ := path.Split(key)
 	d.mu.Lock()
 	d.bySecond[time.Now().Unix()]++
+	d.byDir[dir] = append(d.byDir[dir], key)
 	d.mu.Unlock()
-	time.Sleep(50 * time.Millisecond)
 	return d.Store.Put(ctx, key, body, class)
 }
 
 func (d *distant) Get(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error) {
-	time.Sleep(30 * time.Millisecond)
+	time.Sleep(distance)
 	return d.Store.Get(ctx, key, offset, length)
+}
+
+func (d *distant) List(_ context.Context, dir string) iter.Seq2[store.Object, error] {
+	return func(yield func(store.Object, error) bool) {
+		time.Sleep(distance)
+		d.mu.Lock()
+		keys := d.byDir[dir]
+		d.mu.Unlock()
+		for _, key := range keys {
+			if !yield(store.Object{Key: key}, nil) {
+				return
+			}
+		}
+	}
+}
+
+func (d *distant) Unfinished(context.Context, string) ([]store.Upload, error) {
+	time.Sleep(distance)
+	return nil, nil
+}
+
+func (d *distant) Delete(_ context.Context, keys []string) error {
+	time.Sleep(time.Duration(min(len(keys), 1)) * distance)
+	return nil
 }
 
 // pointers is a catalog that checks nothing, which a thousand logs could not afford.
@@ -375,8 +408,12 @@ func TestAThousandPartitionsSpreadTheirUploadsAndKeepTheBound(t *testing.T) {
 	const partitions, interval, seconds = 1000, 5 * time.Second, 12
 	synctest.Test(t, func(t *testing.T) {
 		cloud := &link{cloud: newCloud(t)}
-		bucket := &distant{Store: cloud, bySecond: map[int64]int{}}
-		e, err := Open(Config{Dirs: []string{logDirPath}, CacheBytes: 1 << 20, DeleteDelay: time.Hour, ProducerExpiry: time.Hour, UploadInterval: interval, Store: bucket, FS: memfs.New()})
+		bucket := &distant{Store: cloud, bySecond: map[int64]int{}, byDir: map[string][]string{}}
+		// After the delay, every partition wants to list its objects at the same moment.
+		e, err := Open(Config{
+			Dirs: []string{logDirPath}, CacheBytes: 1 << 20, DeleteDelay: 6 * time.Second, ProducerExpiry: time.Hour,
+			UploadInterval: interval, Store: bucket, FS: memfs.New(),
+		})
 		r := rig{t: t}
 		r.must(err)
 		r.must(e.Join(Cluster{ID: clusterID}, pointers{cloud}))
@@ -387,21 +424,22 @@ func TestAThousandPartitionsSpreadTheirUploadsAndKeepTheBound(t *testing.T) {
 			r.must(err)
 			logs[p].SetReplicas(0, Replicas{End: Alone})
 		}
-		for second := range int64(seconds) {
+		const step = time.Second / 4
+		for steps := range int64(seconds * time.Second / step) {
 			for _, l := range logs {
 				_, err := l.Append(batchAt(nil, 1), time.Now())
-				if r.must(err); l.Status().TieredEnd <= second-int64(interval/time.Second) {
-					t.Fatalf("after %d s: %+v", second, l.Status())
+				if r.must(err); l.view().Pointer.End <= steps-int64(interval/step) {
+					t.Fatalf("after %v: %+v", time.Duration(steps)*step, l.Status())
 				}
 			}
-			pass(time.Second)
+			pass(step)
 		}
 		// They are all written to at the same instants. The first uploads, which know nothing
-		// of the store yet, come sooner than the rest.
+		// of the store yet, come sooner; after them an even spread is 800 PUTs a second.
 		bucket.mu.Lock()
 		defer bucket.mu.Unlock()
 		for second, puts := range bucket.bySecond {
-			if steady := time.Now().Unix()-second < seconds/2; puts > 2*partitions || steady && puts > partitions {
+			if steady := time.Now().Unix()-second < seconds/2; puts > 2250 || steady && puts > 850 {
 				t.Fatalf("PUTs by second: %v", bucket.bySecond)
 			}
 		}

@@ -19,6 +19,9 @@ const (
 
 	// catalogTimeout turns a long wait for etcd into an error that people see.
 	catalogTimeout = 10 * time.Second
+
+	// tidyRoom is how long listings and deletions may take when every partition has some.
+	tidyRoom = 10 * time.Second
 )
 
 // porter carries a log's segments to the bucket. It is the state of the cold
@@ -73,7 +76,10 @@ func (p *porter) run() time.Time {
 	if p.fence.broken {
 		p.coldTask.kick() // The news may have come already.
 	}
-	if p.writer.Unsettled() {
+	// Tidying waits for the round of a range that is nearly due. It then has the most time
+	// before the next, and is spread over the partitions as those are.
+	near := uploaded && !uploadAt.IsZero() && time.Until(uploadAt) < tidyRoom && p.writer.Manifest().End == v.Pointer.End
+	if near || p.writer.Unsettled() {
 		return uploadAt
 	}
 	tidied, tidyAt := p.attempt(tidying, func() error { return p.inTerm(p.writer.Tidy(p.fence.term)) })
@@ -152,9 +158,10 @@ func (l *Log) cover(m *manifest.Manifest) {
 // withinSegment reports whether the interval alone has put m ahead of a follower. That
 // keeps the tiered end near the leader's own, and to begin again there after any pause
 // would cost a whole disk, to save copying what may still be the active segment.
+// What compaction has passed cannot be copied, however near it is.
 func (l *Log) withinSegment(m *manifest.Manifest) bool {
 	lacking := m.Entries[min(m.Entries.Find(l.end-1)+1, len(m.Entries)):]
-	return l.engine.UploadInterval() > 0 && lacking.Sum().Bytes <= l.cfg.SegmentBytes
+	return l.engine.UploadInterval() > 0 && l.end >= m.Compaction.Gaps && lacking.Sum().Bytes <= l.cfg.SegmentBytes
 }
 
 // explain prefers what is wrong with the whole bucket to one of its symptoms.

@@ -25,7 +25,7 @@ const (
 	// Segments, listings and deletions, and small objects have separate bounds,
 	// so that a manifest never queues behind gigabytes or a long listing.
 	maxUploads = 32
-	maxChores  = 16
+	maxChores  = 64
 	maxCalls   = 128
 	// maxSmallUploads is for the segments of an upload interval, which must not queue either.
 	maxSmallUploads = 64
