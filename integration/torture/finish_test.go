@@ -49,7 +49,7 @@ func (r *run) finish() {
 	r.awaitRest()
 	for _, name := range slices.Sorted(maps.Keys(r.topics)) {
 		t := r.topics[name]
-		if !t.compacted() {
+		if t.tiered() {
 			r.ExpectEqualReplicas(name)
 		}
 		for index := range t.partitions {
@@ -57,6 +57,7 @@ func (r *run) finish() {
 		}
 	}
 	r.logf("all is read")
+	r.expectRewrites()
 	harness.Eventually(r.t, "the disks are back at their targets", r.disksAtTarget)
 	harness.Eventually(r.t, "the bucket has no orphan", r.bucketTidy)
 	r.Stop()
@@ -108,8 +109,8 @@ func (r *run) awaitZero(metric string) {
 }
 
 // readToTheEnd reads a partition from its leader, at both isolation levels, and from
-// each follower as far as that has it on disk. The replicas of a compacted one may
-// differ, but not in the latest value of a key.
+// each follower as far as that has it on disk. The replicas of a compacted one are read
+// whole: they may differ, but not in the latest value of a key.
 func (r *run) readToTheEnd(t *topic, index int32) {
 	harness.Eventually(r.t, fmt.Sprintf("%s-%d is read to its end", t.name, index), func() error {
 		described, err := describe(harness.Context(r.t), r.admin.next(), t.name)
@@ -144,7 +145,11 @@ func (r *run) compareFollowers(t *topic, p kmsg.MetadataResponseTopicPartition, 
 		if id == p.Leader || len(local) == 0 {
 			continue
 		}
-		got, err := r.drain(follower, true, max(start, local[0]), end)
+		from := max(start, local[0])
+		if t.compacted() {
+			from = start // A key's latest value may be in either tier.
+		}
+		got, err := r.drain(follower, true, from, end)
 		if err != nil {
 			return err
 		}
@@ -156,6 +161,8 @@ func (r *run) compareFollowers(t *topic, p kmsg.MetadataResponseTopicPartition, 
 }
 
 func (t *topic) compacted() bool { return t.settings["cleanup.policy"] == "compact" }
+
+func (t *topic) tiered() bool { return !t.compacted() || t.settings["remote.storage.enable"] == "true" }
 
 // drain makes a final pass. Of a compacted topic it returns each key's latest value.
 func (r *run) drain(source replica, isolated bool, from, end int64) (map[string]string, error) {

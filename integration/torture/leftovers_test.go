@@ -18,7 +18,7 @@ import (
 // of them than their settings keep.
 func (r *run) disksAtTarget() (err error) {
 	for _, n := range r.nodes {
-		wanted := []string{"firn.json"}
+		wanted := []string{"firn.json", "scrub.json"}
 		for name, t := range r.topics {
 			for index, p := range r.Partitions(name) {
 				if slices.Contains(p.Replicas, n.ID) {
@@ -57,7 +57,7 @@ func (n *node) atTarget(t *topic, index int32) error {
 			later += info.Size()
 		}
 	}
-	if !t.compacted() && later >= localBytes {
+	if t.tiered() && later >= localBytes {
 		return fmt.Errorf("%s keeps %d bytes after its oldest segment, of those at %v", dir, later, bases)
 	}
 	return nil
@@ -77,7 +77,7 @@ func (n *node) expectNoDamage(t *testing.T) {
 }
 
 // bucketTidy returns nil if the bucket holds just what the present topics' committed
-// manifests list, and the cluster's description. Any broker may have written that too.
+// manifests list, the groups' offsets and the cluster's description. Any broker may have written that too.
 func (r *run) bucketTidy() (err error) {
 	var shelved []string
 	for name := range r.topics {
@@ -87,13 +87,18 @@ func (r *run) bucketTidy() (err error) {
 			shelved, err = append(shelved, shelf.Dir), errors.Join(err, shelf.Tidy())
 		}
 	}
-	descriptions := 0
+	var descriptions, offsets int
 	for _, key := range r.Bucket.Keys() {
 		if strings.Contains(key, "/cluster/") {
 			descriptions++
+		} else if strings.Contains(key, "/groups/") {
+			offsets++
 		} else if !strings.Contains(key, "/generation/") && !slices.Contains(shelved, filepath.Dir(key)) {
 			return errors.Join(err, fmt.Errorf("%s belongs to no topic", key))
 		}
+	}
+	if offsets == 0 || offsets > int(r.topics[offsetsTopic].partitions) {
+		err = errors.Join(err, fmt.Errorf("there are %d objects of the groups' offsets", offsets))
 	}
 	if uploads := r.Bucket.Uploads(); descriptions == 0 || descriptions > len(r.nodes) || len(uploads) > 0 {
 		err = errors.Join(err, fmt.Errorf("there are %d descriptions, and the unfinished uploads %q", descriptions, uploads))

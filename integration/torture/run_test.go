@@ -25,8 +25,8 @@ const (
 
 // brokerSettings are the defaults, but for times that are short enough for a fault
 // of a few seconds to outlast, and sizes that a minute's records exceed.
-func brokerSettings() harness.Settings {
-	return harness.Settings{
+func (p plan) brokerSettings() harness.Settings {
+	settings := harness.Settings{
 		"auto.create.topics.enable": "false",
 		"log.dirs.min.free.bytes":   "4194304",
 		"log.dirs.evict.percent":    "90",
@@ -45,6 +45,9 @@ func brokerSettings() harness.Settings {
 		"log.cleaner.backoff.ms":          "250",
 		"log.cleaner.dedupe.buffer.size":  "1048576",
 
+		"remote.storage.scrub.interval.ms":      "10000",
+		"remote.storage.scrub.bytes.per.second": "16777216",
+
 		"offsets.topic.num.partitions":         "2",
 		"transaction.state.log.num.partitions": "2",
 
@@ -55,6 +58,10 @@ func brokerSettings() harness.Settings {
 		"group.consumer.min.heartbeat.interval.ms": "300",
 		"group.consumer.heartbeat.interval.ms":     "300",
 	}
+	if p.hasInterval() {
+		settings["remote.upload.interval.ms"] = "1000"
+	}
+	return settings
 }
 
 // A run is one cluster, its clients and their history.
@@ -87,7 +94,7 @@ func start(t *testing.T, p plan) *run {
 	r := &run{plan: p, t: t, topics: map[string]*topic{}}
 	harness.Tool(t, "minio")
 	brokers, members, driver := 3+int(p.seed+2)%3, 1+2*int(p.seed/4%2), harness.Drivers()[p.seed%2]
-	r.logf("%d brokers, an etcd of %d, the %s driver", brokers, members, driver)
+	r.logf("%d brokers, an etcd of %d, the %s driver, an upload interval: %t", brokers, members, driver, p.hasInterval())
 
 	t.Cleanup(r.keepLogs)
 	minio := harness.StartMinIO(t)
@@ -95,7 +102,7 @@ func start(t *testing.T, p plan) *run {
 		r.nodes = append(r.nodes, &node{disk: harness.SmallDisk(t, diskBytes), store: storeproxy.Start(t, minio.Addr)})
 	}
 	r.Cluster = harness.NewCluster(t, harness.ClusterSpec{
-		Brokers: brokers, Cuttable: true, Settings: brokerSettings(),
+		Brokers: brokers, Cuttable: true, Settings: p.brokerSettings(),
 		Etcd: harness.StartEtcd(t, members), Bucket: minio.NewBucket(t, driver),
 	})
 	for i, n := range r.nodes {
@@ -104,6 +111,7 @@ func start(t *testing.T, p plan) *run {
 	}
 	t.Cleanup(r.keepScene)
 	r.Start()
+	r.watchRewrites()
 	r.admin = r.newAdmin()
 	r.employ()
 	return r

@@ -49,6 +49,7 @@ func (r *run) employ() {
 	copies := r.create(shape{"copies", 3, tiered, history.Policy{Copy: true}, 60})
 	orders := r.create(shape{"orders", 2, tiered, history.Policy{}, 60})
 	keyed := r.create(shape{"keyed", 2, compacted, history.Policy{Compacted: true}, 60})
+	shelved := r.create(shape{"shelved", 2, compacted.With(tiered).With(harness.Settings{"remote.storage.enable": "true"}), history.Policy{Compacted: true}, 60})
 	expiring := r.create(shape{
 		"expiring", 1, tiered.With(harness.Settings{"retention.bytes": strconv.Itoa(retentionBytes)}),
 		history.Policy{Keep: retentionBytes / largestRecord}, 1000,
@@ -58,16 +59,17 @@ func (r *run) employ() {
 
 	plain.crew.hire("writer", write(plain, 20, busiestCodec()))
 	keyed.crew.hire("writer", write(keyed, 10, kgo.ZstdCompression()))
+	shelved.crew.hire("writer", write(shelved, 5, kgo.SnappyCompression()))
 	expiring.crew.hire("writer", write(expiring, 6, kgo.NoCompression()))
 	for _, flow := range harness.Flows() {
-		orders.crew.hire("transactor-"+string(flow), transact(flow, orders, keyed))
+		orders.crew.hire("transactor-"+string(flow), transact(flow, orders, keyed, shelved))
 		copies.crew.hire("copier-"+string(flow), copyOnce(flow, plain, copies))
 	}
 	for _, name := range []string{"a", "b"} {
 		plain.crew.hire("classic-"+name, share(plain, "classic"))
 		plain.crew.hire("modern-"+name, share(plain, "modern", kgo.ServerSideBalancer()))
 	}
-	for _, t := range []*topic{plain, copies, orders, keyed} {
+	for _, t := range []*topic{plain, copies, orders, keyed, shelved} {
 		t.crew.hire("tail", tail(t))
 		t.crew.hire("inspector", inspect(t))
 	}

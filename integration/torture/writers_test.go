@@ -101,9 +101,10 @@ func (w *worker) begin() *history.Txn {
 	return &history.Txn{Name: fmt.Sprintf("the transaction of %s at %s", w.name, time.Now().Format("15:04:05.000")), Outcome: history.Uncommitted}
 }
 
-// transact writes transactions that span a tiered and a compacted topic. It commits
+// transact writes transactions that span a tiered topic and compacted ones. It commits
 // most, aborts some, and abandons a few: to its successor, or to their timeout.
-func transact(flow harness.Flow, tiered, compacted *topic) job {
+func transact(flow harness.Flow, tiered *topic, compacted ...*topic) job {
+	all := append([]*topic{tiered}, compacted...)
 	return func(w *worker) error {
 		id := fmt.Sprint(w.name, "-", w.steps.Load()/150)
 		client, err := kgo.NewClient(w.options(flow.Opt(), kgo.TransactionalID(id), kgo.TransactionTimeout(transactionTimeout))...)
@@ -115,13 +116,13 @@ func transact(flow harness.Flow, tiered, compacted *topic) job {
 			txn := w.begin()
 			var records []*kgo.Record
 			// The tiered topic always has a record, by which a commit in doubt shows.
-			for t, n := tiered, 1+w.random.IntN(30); n > 0; t, n = pick(w.random, tiered, compacted), n-1 {
+			for t, n := tiered, 1+w.random.IntN(30); n > 0; t, n = pick(w.random, all...), n-1 {
 				records = append(records, w.record(t, w.random.Int32N(t.partitions), history.Write{Txn: txn}))
 			}
 			if err := client.BeginTransaction(); err != nil {
 				return restartAfter(err)
 			}
-			if err := w.send(client, records, tiered, compacted); err != nil {
+			if err := w.send(client, records, all...); err != nil {
 				return restartAfter(err)
 			}
 			if w.random.IntN(40) == 0 {

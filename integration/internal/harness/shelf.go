@@ -23,6 +23,7 @@ type Shelf struct {
 // Shelved is an entry of a manifest or a page.
 type Shelved struct {
 	Name      string
+	Keys      string // the name of a segment's key list, if it has one
 	Level     int
 	Base, End int64
 }
@@ -86,6 +87,9 @@ func NumberEnding(key string) int32 {
 func (s *Shelf) unfold(c *Cluster, entries []Shelved) error {
 	for _, e := range entries {
 		var page struct{ Body []Shelved }
+		if e.Keys != "" {
+			s.Listed = append(s.Listed, e.Keys)
+		}
 		if e.Level == 0 {
 			s.Segments, s.Listed = append(s.Segments, e), append(s.Listed, e.Name+".log", e.Name+".meta")
 		} else if err := readListing(c, s, e.Name, &page); err != nil {
