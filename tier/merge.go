@@ -74,19 +74,24 @@ func (l *Log) offerMerge() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	v := l.viewLocked()
-	// What the store can still take is for uploads.
-	if _, on := l.mergeLimits(&v); !on {
-		l.troubles[merging] = trouble{}
-	} else if l.troubles[uploading].err == nil {
+	if _, on := l.mergeLimits(&v); on {
 		l.mergeTask.kick()
+	} else {
+		l.troubles[merging] = trouble{}
 	}
+}
+
+func (l *Log) uploadsFail() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.troubles[uploading].err != nil
 }
 
 // run takes one step. Its commit starts the next.
 func (m *merger) run() time.Time {
 	v := m.view()
 	limits, on := m.mergeLimits(&v)
-	if !on {
+	if !on || m.uploadsFail() { // What the store can still take is for them.
 		return time.Time{}
 	}
 	if v.manifest.End != m.end {

@@ -161,6 +161,27 @@ func TestAFailedOrShortGetNeverBecomesMissingData(t *testing.T) {
 	}
 }
 
+func TestNothingIsMergedWhileUploadsFail(t *testing.T) {
+	simulate(t, mergeable(), func(t *testing.T, r *rig) {
+		r.shards(16)
+		r.inject(func(op, key string) error {
+			if op == "put" && strings.Contains(key, fmt.Sprintf("/%020d.", 32)) {
+				return errDown
+			}
+			return nil
+		})
+		r.fill(1)
+		r.roll()
+		pass(time.Second)
+		r.uploadEvery(mergeInterval)
+		pass(quietSpell)
+		equal(t, "segments", len(r.shelved()), 16)
+		r.inject(nil)
+		settle()
+		equal(t, "segments", len(r.shelved()), 2)
+	})
+}
+
 func TestMergingPassesByASegmentThatItCannotRead(t *testing.T) {
 	for name, spoil := range map[string]func(data []byte) ([]byte, error){
 		"a flipped bit": func(data []byte) ([]byte, error) { return append(bytes.Clone(data[:len(data)-1]), 1), nil },
