@@ -62,8 +62,9 @@ func (w wound) below(start int64) bool {
 func (l *Log) evictable() int64 {
 	limit := l.covered
 	for _, w := range l.wounds {
-		if w.holds() && !w.below(l.state.Start) {
-			limit = min(limit, w.offset)
+		if l.manifest != nil && w.holds() && !w.below(l.state.Start) {
+			// What the bucket has compacted must go, or the disk would serve deleted keys.
+			limit = min(limit, max(w.offset, l.manifest.Compaction.Gaps))
 		}
 	}
 	return limit
@@ -160,7 +161,7 @@ func (l *Log) tend(w *wound) (healed bool) {
 		if w.found, w.repairs = nil, w.repairs+1; w.repairs == 1 {
 			w.pause = 0 // Only once, or a store that spoils every upload would get no rest.
 		}
-	} else if l.ctx.Err() == nil && !errors.Is(w.unmended, errReissuing) && (news || errors.Is(w.unmended, errNoCopy) != errors.Is(last, errNoCopy)) {
+	} else if l.ctx.Err() == nil && (news || errors.Is(w.unmended, errNoCopy) != errors.Is(last, errNoCopy)) {
 		l.logger.Warn("cannot mend an object in the bucket", "object", found.Key, "error", w.unmended)
 	}
 	return false
