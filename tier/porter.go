@@ -38,6 +38,8 @@ type porter struct {
 	// wary is set after a failed upload. The next round takes one segment, so
 	// that later ones do not use up a store's last space and then go as orphans.
 	wary bool
+	// reissued is the sequence of the last manifest that was a copy of a lost one.
+	reissued int64
 
 	ranges ranges
 }
@@ -107,6 +109,7 @@ func (p *porter) load() error {
 	} else if m == nil || m.Name != v.Pointer.Manifest {
 		var err error
 		if m, err = bucket.Manifest(p.ctx, p.objects, v.Pointer.Manifest); err != nil {
+			p.reissue(&v, err)
 			return p.explain(err)
 		}
 		p.mu.Lock()

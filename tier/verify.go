@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/firn/firn/tier/internal/compact"
 	"github.com/firn/firn/tier/internal/manifest"
 	"github.com/firn/firn/tier/internal/remote"
 	"github.com/firn/firn/tier/store"
@@ -142,7 +143,8 @@ func (r *ArchiveReader) VerifyGeneration(ctx context.Context, generation int32) 
 }
 
 func checkKeys(key string, e manifest.Entry, m *manifest.Manifest, data []byte) error {
-	return nil
+	_, err := compact.DecodeList(key, e.Name, m.Compaction.Salt, data)
+	return err
 }
 
 func summarize(id ID, v remote.Verdict) VerifiedLog {

@@ -174,7 +174,7 @@ func (r *rewrite) upload(v *view, e manifest.Entry, from int64) (made manifest.E
 	}
 	sum, whole := made.Sum(), from == e.Base && v.hot.Compaction().Gaps <= e.Base
 	if whole && (sum.Bytes != e.Bytes || sum.Aborts != e.Aborts) {
-		return nil, fmt.Errorf("%w with the same records: it has %d bytes where the manifest has %d, or other transactions", errNoCopy, sum.Bytes, e.Bytes)
+		return nil, fmt.Errorf("this broker's disk has other records or transactions there: %d bytes, where the manifest has %d", sum.Bytes, e.Bytes)
 	}
 	return made, nil
 }

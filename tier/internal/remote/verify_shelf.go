@@ -63,14 +63,17 @@ func (s shelf) mark(names ...string) (news bool) {
 }
 
 // manifests returns the highest first.
-func (s shelf) manifests() []rankedManifest {
-	var names []string
+func (s shelf) manifests() (ranked []rankedManifest) {
 	for _, o := range s {
 		if strings.HasPrefix(o.name, manifest.Stem) {
-			names = append(names, o.name)
+			origin, _ := manifest.ParseName(o.name)
+			ranked = append(ranked, rankedManifest{o.name, origin})
 		}
 	}
-	return rankManifests(names)
+	slices.SortStableFunc(ranked, func(x, y rankedManifest) int {
+		return cmp.Or(cmp.Compare(y.Epoch, x.Epoch), cmp.Compare(y.Sequence, x.Sequence))
+	})
+	return ranked
 }
 
 // uploading reports whether the batches of a segment are on their way: its index goes first.
