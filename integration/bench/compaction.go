@@ -16,10 +16,10 @@ import (
 
 const (
 	// The compacted topic is localTimes the size of its local retention, and has
-	// valuesPerKey values of valueBytes for each key.
+	// valuesPerKey values of keyedBytes for each key.
 	localTimes   = 10
 	valuesPerKey = 4
-	valueBytes   = 500
+	keyedBytes   = 500
 
 	cleanerPatience = 10 * time.Minute
 	keysSetting     = "log.cleaner.dedupe.buffer.size"
@@ -30,7 +30,7 @@ const (
 // passes are needed.
 func (b *bench) compaction(t *scope) {
 	const topic = "compacted"
-	records := localTimes * b.compactedLocalBytes / valueBytes
+	records := localTimes * b.compactedLocalBytes / keyedBytes
 	keys := records / valuesPerKey
 	keyBytes := keys * 30 / 2
 	f := b.startFirn(t, harness.Settings{"log.cleaner.threads": "0", "log.cleaner.backoff.ms": "100", keysSetting: strconv.FormatInt(keyBytes, 10)})
@@ -52,7 +52,7 @@ func (b *bench) compaction(t *scope) {
 		}
 		time.Sleep(20 * time.Millisecond)
 	}
-	s := sample{bytes: records * valueBytes, elapsed: time.Since(began), resident: resident(t, f.Process().PID(), residentPeak)}
+	s := sample{bytes: records * keyedBytes, elapsed: time.Since(began), resident: resident(t, f.Process().PID(), residentPeak)}
 	checkKeys(t, f.Broker, topic, records, keys)
 
 	name := fmt.Sprintf("Compacting %s in the bucket, with %s of it allowed on disk and %s for keys",
@@ -68,7 +68,7 @@ func keyAt(offset, keys int64) uint64 {
 }
 
 func writeKeys(t *scope, client *kgo.Client, topic string, records, keys int64) {
-	value := make([]byte, valueBytes)
+	value := make([]byte, keyedBytes)
 	rand.Read(value)
 	var failure kgo.FirstErrPromise
 	for offset := range records {

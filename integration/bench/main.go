@@ -47,6 +47,7 @@ var scenarios = []scenario{
 	{"seek", (*bench).seek, true},
 	{"contention", (*bench).contention, true},
 	{"peak", (*bench).peak, true},
+	{"compaction", (*bench).compaction, false},
 	{"tls", (*bench).encrypted, true},
 	{"acl", (*bench).acl, false},
 	{"replicated", (*bench).replicated, true},

@@ -41,6 +41,9 @@ type size struct {
 	rest            time.Duration // before idle memory is read
 	diskBytes       int64         // the most that a run holds at once, with a margin
 
+	// compactedLocalBytes is the local retention of the topic that is compacted in the bucket.
+	compactedLocalBytes int64
+
 	partitionScale, segmentScale, connectionScale scale
 	restoreScale                                  scale // segments in each of the usual number of partitions
 }
@@ -52,7 +55,7 @@ var (
 		faultRounds: 3, tieredBytes: 2 * gib, untieredBytes: 64 * mib,
 		groups: 1000, acls: 10_000, uploadInterval: 5 * time.Second, rest: 5 * time.Second, diskBytes: 12 * gb,
 		partitionScale: scale{1000, 10_000}, segmentScale: scale{100, 100_000}, connectionScale: scale{500, 5000},
-		restoreScale: scale{1, 10},
+		restoreScale: scale{1, 10}, compactedLocalBytes: 256 * mib,
 	}
 	smokeSize = size{
 		rounds: 1, dropped: 0, turn: 100 * time.Millisecond, turnBytes: 8 * mb, priming: 100 * time.Millisecond,
@@ -60,7 +63,7 @@ var (
 		faultRounds: 1, tieredBytes: 8 * mib, untieredBytes: mib,
 		groups: 20, acls: 200, uploadInterval: time.Second, rest: 100 * time.Millisecond, diskBytes: 500 * mb,
 		partitionScale: scale{3, 30}, segmentScale: scale{20, 400}, connectionScale: scale{10, 100},
-		restoreScale: scale{1, 2},
+		restoreScale: scale{1, 2}, compactedLocalBytes: mib / 2,
 	}
 )
 
