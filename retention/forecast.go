@@ -228,9 +228,6 @@ func (f *forecast) compactions() []Step {
 		return nil
 	}
 	if s := f.compaction(f.log.Layout, f.now); s.Due {
-		if f.log.InBucket && f.log.Err != nil {
-			s.Hold = HeldByStore
-		}
 		return []Step{s}
 	}
 	unheld := f.log.Layout
@@ -243,6 +240,8 @@ func (f *forecast) compactions() []Step {
 		s.Due, s.Hold = true, HeldInBucket
 	case s.Due && s.End > f.log.Stable:
 		s.Hold = f.unstable()
+	case s.Due && f.log.InBucket && f.log.Err != nil:
+		s.Hold = HeldByStore
 	case s.Due && f.log.InBucket:
 		s.Hold = HeldActive
 	case s.Due: // A segment that has just closed is being synced.

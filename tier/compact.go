@@ -108,13 +108,14 @@ func (l *Log) compactLocal(ctx context.Context, v *view, c Cleaning) (freed int6
 
 // compactable returns the offset below which segments may be compacted. On disk that is
 // zero while the bucket has records, or may be about to. In the bucket it leaves out what
-// was uploaded of the active segment, which would have to be evicted.
+// was uploaded of the active segment, which would have to be evicted. It is zero during
+// an outage, in which the logs on disk need the cleaner's threads no less.
 func (l *Log) compactable(v *view) int64 {
 	switch site := v.cfg.site(); {
 	case v.hot == nil:
 	case site == onDisk && !v.tiered() && !v.uploading:
 		return min(v.synced, v.stable)
-	case site == inBucket && v.Leader && v.manifest != nil && l.engine.readsCompaction():
+	case site == inBucket && v.Leader && v.manifest != nil && l.engine.readsCompaction() && l.engine.bucket.Err() == nil:
 		return min(v.manifest.End, max(v.hot.Bounds().Active, v.manifest.Compaction.Clean))
 	}
 	return 0

@@ -78,7 +78,8 @@ func (t *topicAlterer) examine(ctx context.Context, c *client, name string) (kad
 		return topic, nil
 	}
 	s, err := c.settings(ctx, name)
-	if err == nil && s.policy().tiering != tieringOff {
+	// The broker says why a topic that stays compacted cannot.
+	if _, recleans := t.changes[keyCleanup]; err == nil && s.policy().tiering != tieringOff && (s.policy().compaction == nil || recleans) {
 		err = fmt.Errorf("turning tiering off deletes the records of topic %q that only the bucket holds\n"+
 			"Add --delete-remote to do that, or keep them with --tiering paused", name)
 	}
