@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/firn/firn/protocol/record"
 	"github.com/firn/firn/tier/internal/manifest"
+	"github.com/firn/firn/tier/internal/memfs"
 	"github.com/firn/firn/tier/store"
 )
 
@@ -479,5 +481,80 @@ func TestAnEmptiedSegmentKeepsItsAge(t *testing.T) {
 		newest := r.coldEntries()[0].Newest
 		r.clean()
 		equal(t, "its newest", r.log.Layout().Cold[0].Newest, time.UnixMilli(newest))
+	})
+}
+
+func TestAPassThatIsCutShortLeavesTheRestToTheNext(t *testing.T) {
+	for name, cut := range map[string]func(*rig){
+		"a new epoch":       (*rig).elect,
+		"compaction is off": func(r *rig) { r.log.Configure(tiered) },
+		"a kill":            func(r *rig) { r.kill(); r.start() },
+	} {
+		simulate(t, tieredCompacted, func(t *testing.T, r *rig) {
+			r.agree(Alone)
+			r.ship("abcd efgh ijkl AImn")
+			r.makeCold()
+			log, job, ended := r.log, r.coldCleaning(), make(chan error)
+			go func() { ended <- log.Compact(t.Context(), job) }()
+			for first := r.state(orders).Pointer; r.state(orders).Pointer == first; {
+				pass(latency)
+			}
+			cut(r)
+			is(t, name, <-ended, context.Canceled)
+			breathe()
+			r.must(r.log.Status().Err)
+			equal(t, "records", r.spell(), "bcdefghijklAImn")
+			f, err := r.log.ReadUncommitted(0, 1000, true)
+			r.must(err)
+			equal(t, "bytes for a follower", f.Records.Len(), 0)
+
+			r.log.Configure(r.cfg)
+			r.agree(Alone)
+			r.cleanThroughGrace()
+			equal(t, "records in the end", r.spell(), "bcdefghjklmn")
+			settle()
+			equal(t, "orphans", len(r.orphans()), 0)
+		})
+	}
+}
+
+func TestASegmentCountsAsEvictedOnlyOnceItsFileIsGone(t *testing.T) {
+	simulate(t, tieredCompacted, func(t *testing.T, r *rig) {
+		r.ship("abcd Aefg")
+		r.disk.Intercept(func(op memfs.Op) error {
+			if op.Mutates() && strings.HasSuffix(op.Path, "00.log") {
+				return errDown
+			}
+			return nil
+		})
+		r.clean()
+		equal(t, "while a restart would find it", r.tail().Compacted, 0)
+		r.disk.Intercept(nil)
+		settle()
+		equal(t, "after that", r.tail().Compacted, 8)
+	})
+}
+
+func TestACompactionReachesIntoPagesWhileRetentionTakesTheFirst(t *testing.T) {
+	simulate(t, tieredCompacted, func(t *testing.T, r *rig) {
+		r.agree(Alone)
+		for i := range 200 {
+			r.put([]string{"abcd", "eFgh"}[i%2])
+			r.roll()
+		}
+		settle()
+		equal(t, "the manifest has pages", slices.ContainsFunc(r.coldEntries(), manifest.Entry.IsPage), true)
+		job, read := r.coldCleaning(), 0
+		job.Pace = func(ctx context.Context, _ int) (err error) {
+			if read++; read == 900 { // It has learned all, and begun a new segment.
+				_, err = r.log.DeleteBefore(ctx, 41)
+			}
+			return err
+		}
+		r.must(r.log.Compact(t.Context(), job))
+		r.cleanThroughGrace()
+		equal(t, "records", r.spell(), "abcdegh")
+		settle()
+		equal(t, "orphans", len(r.orphans()), 0)
 	})
 }
