@@ -86,6 +86,7 @@ type coldTrio struct {
 	// was compacted on disk are not, until they are past that.
 	whole   int64
 	checked Pointer
+	graced  int64
 	seen    map[string]int
 }
 
@@ -129,11 +130,36 @@ func (c *coldTrio) checkBucket() {
 		}
 	})
 	c.expect("the bucket", got, state.Start, m.End)
+	if graced := m.Compaction.Graced(); graced > c.graced && !c.rewinds {
+		c.graced = graced
+		c.checkGrace(got, state.Start)
+	}
 	if m.Compaction.Purged > 0 {
 		c.seen["tombstones were dropped"]++
 	}
 	if slices.ContainsFunc(m.Entries, func(e manifest.Entry) bool { return e.Keys != "" }) {
 		c.seen["a segment had a key list"]++
+	}
+}
+
+// checkGrace fails if a replica still serves a value of a key whose tombstone's grace has begun.
+func (c *coldTrio) checkGrace(bucket []*kgo.Record, start int64) {
+	deleted := map[string]bool{}
+	for _, one := range bucket {
+		deleted[string(one.Key)] = one.Value == nil && one.Offset < c.graced
+	}
+	for _, r := range c.replicas {
+		w := wanderer{offset: start}
+		for range 50 {
+			if w.read(r, 1<<20); w.offset < c.graced {
+				pass(5 * latency)
+			}
+		}
+		for _, one := range w.records {
+			if one.Value != nil && one.Offset < c.graced && deleted[string(one.Key)] {
+				r.t.Fatalf("the grace below %d has begun, and a replica serves key %q at offset %d", c.graced, one.Key, one.Offset)
+			}
+		}
 	}
 }
 
@@ -205,10 +231,22 @@ func flaky(seed uint64) fault {
 	}
 }
 
+// catchUp keeps a follower's mirror up with the compactions, which sweep what it last heard of.
+func (c *coldTrio) catchUp(follower *rig) {
+	for range 3000 {
+		c.fetch(follower)
+		if tail, err := follower.log.Tail(); err == nil && tail.End == c.leader().end() {
+			break
+		}
+		pass(10 * latency)
+	}
+	follower.catchUp(c.leader())
+}
+
 func (c *coldTrio) handOver(i int) {
 	last, next := c.leader(), c.replicas[i]
 	last.inject(nil)
-	next.catchUp(last)
+	c.catchUp(next)
 	next.depose()
 	pass(time.Duration(c.random.IntN(50)) * latency) // The last goes on for a while, unaware.
 	next.mirror()
@@ -300,7 +338,7 @@ func (c *coldTrio) finish() {
 	for range 3 {
 		leader.clean()
 		for _, r := range c.replicas[1:] {
-			r.catchUp(leader)
+			c.catchUp(r)
 			breathe()
 			r.evictStale()
 			c.fetch(r)
