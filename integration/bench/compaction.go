@@ -21,18 +21,19 @@ const (
 	valuesPerKey = 4
 	keyedBytes   = 500
 
+	bytesPerKey     = 30 // in the key map
 	cleanerPatience = 10 * time.Minute
 	keysSetting     = "log.cleaner.dedupe.buffer.size"
 )
 
 // compaction reads the most memory that a broker held while it compacted a topic in the
-// bucket. The key map holds only about half of the keys, so that it is full, and several
+// bucket. The key map holds only three quarters of the keys, so that it is full, and several
 // passes are needed.
 func (b *bench) compaction(t *scope) {
 	const topic = "compacted"
 	records := localTimes * b.compactedLocalBytes / keyedBytes
 	keys := records / valuesPerKey
-	keyBytes := keys * 30 / 2
+	keyBytes := keys * bytesPerKey * 3 / 4
 	f := b.startFirn(t, harness.Settings{"log.cleaner.threads": "0", "log.cleaner.backoff.ms": "100", keysSetting: strconv.FormatInt(keyBytes, 10)})
 	f.CreateTopic(topic, 1, harness.Settings{
 		"cleanup.policy": "compact", "remote.storage.enable": "true", "min.cleanable.dirty.ratio": "0",
@@ -50,7 +51,7 @@ func (b *bench) compaction(t *scope) {
 		if time.Since(began) > cleanerPatience {
 			t.Fatalf("%s is not compacted after %s:\n%s", topic, cleanerPatience, f.CLI("", "tier", "status").Stdout)
 		}
-		time.Sleep(20 * time.Millisecond)
+		time.Sleep(100 * time.Millisecond)
 	}
 	s := sample{bytes: records * keyedBytes, elapsed: time.Since(began), resident: resident(t, f.Process().PID(), residentPeak)}
 	checkKeys(t, f.Broker, topic, records, keys)

@@ -27,7 +27,7 @@ func TestTheSmokeFormRunsEveryScenarioAndLeavesNothing(t *testing.T) {
 	var chosen []string
 	for _, s := range scenarios {
 		// More JVMs and clusters are too much for the short form.
-		if harness.Full() || !slices.Contains([]string{"start", "tls", "acl", "replicated", "replicated-latency", "failover", "shutdown", "transactions", "disaster", "partitions", "segments", "restore"}, s.name) {
+		if harness.Full() || !slices.Contains([]string{"start", "compaction", "tls", "acl", "replicated", "replicated-latency", "failover", "shutdown", "transactions", "disaster", "partitions", "segments", "restore"}, s.name) {
 			chosen = append(chosen, s.name)
 		}
 	}
