@@ -46,6 +46,21 @@ groups:
           summary: "{{ $labels.instance }} cannot read {{ $value }} of the bucket's objects: {{ $labels.reason }}"
           description: Consumers wait at those offsets. The broker's log names the object.
 
+      - alert: FirnBucketDamaged
+        expr: firn_bucket_objects_damaged > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot mend {{ $value }} of the bucket's objects"
+          description: They are missing or damaged. 'firn tier status' says why, and 'firn tier verify --deep' what it costs.
+
+      - alert: FirnBucketMended
+        expr: increase(firn_bucket_mends_total[1h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has replaced an object that the bucket lost or damaged"
+          description: Nothing was lost this time. Run 'firn tier verify --deep', and find what changes the bucket.
+
       - alert: FirnBucketUnusable
         expr: firn_bucket_usable == 0
         for: 5m

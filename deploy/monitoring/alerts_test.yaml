@@ -15,6 +15,8 @@ tests:
       - { series: 'firn_cold_objects_unreadable{job="firn",instance="a",reason="missing"}', values: 0x60 }
       - { series: 'firn_cold_objects_unreadable{job="firn",instance="a",reason="stalled"}', values: 0x9 3 0x49 }
       - { series: 'firn_bucket_usable{job="firn",instance="a"}', values: 1x9 0 0 1x48 }
+      - { series: 'firn_bucket_objects_damaged{job="firn",instance="a"}', values: 0x9 1 0x49 }
+      - { series: 'firn_bucket_mends_total{job="firn",instance="a"}', values: 2x60 }
       # Early eviction is at work on the first disk, and the second fills quickly but has room.
       - { series: 'firn_disk_total_bytes{job="firn",instance="a",dir="/1"}', values: 1000x60 }
       - { series: 'firn_disk_free_bytes{job="firn",instance="a",dir="/1"}', values: 100x60 }
@@ -64,6 +66,28 @@ tests:
             exp_annotations:
               summary: The bucket of firn is 30s behind, past remote.upload.interval.ms
               description: *overdue
+
+  - name: of two damaged objects, one is mended
+    interval: 1m
+    input_series:
+      - { series: 'firn_bucket_objects_damaged{job="firn",instance="a"}', values: 0x4 2 1x20 }
+      - { series: 'firn_bucket_mends_total{job="firn",instance="a"}', values: 0x5 1x20 }
+    alert_rule_test:
+      - { alertname: FirnBucketDamaged, eval_time: 6m, exp_alerts: [] }
+      - alertname: FirnBucketDamaged
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: firn, instance: a }
+            exp_annotations:
+              summary: a cannot mend 1 of the bucket's objects
+              description: They are missing or damaged. 'firn tier status' says why, and 'firn tier verify --deep' what it costs.
+      - alertname: FirnBucketMended
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: firn, instance: a }
+            exp_annotations:
+              summary: a has replaced an object that the bucket lost or damaged
+              description: Nothing was lost this time. Run 'firn tier verify --deep', and find what changes the bucket.
 
   - name: the store stalls, and comes back
     interval: 1m
