@@ -193,8 +193,9 @@ func TestTwoRestoresAtOnceDoNotMix(t *testing.T) {
 			if met = false; shared {
 				second = first
 			}
+			var last int
 			_, err := s.run(first, Options{}, func(n int, write func() error) error {
-				if n == at {
+				if last = n; n == at {
 					_, err := s.run(second, Options{}, nil)
 					s.must(err)
 					met = true
@@ -206,7 +207,8 @@ func TestTwoRestoresAtOnceDoNotMix(t *testing.T) {
 			}
 			s.expectWhole(second)
 			// Only in its very last write can the first miss that it has been replaced.
-			if err == nil && (shared || first.Image.Cluster.Generation >= second.Image.Cluster.Generation) || err != nil && !shared && !first.Restoring {
+			replaced := !shared && at == last && first.Image.Cluster.Generation < second.Image.Cluster.Generation
+			if err == nil && !replaced || err != nil && !shared && !first.Restoring {
 				t.Fatalf("met at write %d, the first has %+v and the error %v, and the second %+v", at, first.Image.Cluster, err, second.Image.Cluster)
 			}
 		}
