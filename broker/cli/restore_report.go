@@ -96,13 +96,12 @@ func noteList(heading string, notes []string) []string {
 func restoreSummary(r *restore.Report) []string {
 	var (
 		partitions, bytes int64
-		times             []time.Time
-		empty             []string
+		times, empty      []string
 	)
 	for _, t := range r.Topics {
 		for _, p := range t.Partitions {
 			if partitions, bytes = partitions+1, bytes+p.Bytes; p.Time != nil {
-				times = append(times, *p.Time)
+				times = append(times, p.Time.Format(time.RFC3339))
 			}
 		}
 		if !slices.ContainsFunc(t.Partitions, func(p restore.Partition) bool { return p.End > 0 }) {
@@ -119,9 +118,8 @@ func restoreSummary(r *restore.Report) []string {
 	if len(r.Kept) > 0 {
 		return lines
 	}
-	if len(times) > 1 {
-		lines = append(lines, fmt.Sprintf("The partitions' newest records are from %s to %s.",
-			slices.MinFunc(times, time.Time.Compare).Format(time.RFC3339), slices.MaxFunc(times, time.Time.Compare).Format(time.RFC3339)))
+	if slices.Sort(times); len(times) > 1 && times[0] != times[len(times)-1] {
+		lines = append(lines, fmt.Sprintf("The partitions' newest records are from %s to %s.", times[0], times[len(times)-1]))
 	}
 	if len(empty) > 0 {
 		lines = append(lines, "The bucket has no record of "+inWords(empty, restoreNotesShown)+".")
