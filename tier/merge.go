@@ -176,22 +176,25 @@ func (m *merger) prepare(r *rewrite, limits manifest.MergeLimits) (manifest.Exch
 		return manifest.Exchange{Merged: plan.Merged}, err
 	}
 	merged, err := r.merge(plan.Run)
-	if fault, ok := errors.AsType[unreadable](err); ok && r.ctx.Err() == nil && m.givesUp(fault) {
-		if m.view().Start < fault.entry.End { // Otherwise retention was quicker.
-			m.engine.merges.failed.Add(1)
-			m.logger.Warn("cannot read a segment in the bucket; it stays as it is, and merging goes on after it", "error", err)
-		}
+	switch fault, ok := errors.AsType[unreadable](err); {
+	case !ok || r.ctx.Err() != nil:
+	case fault.entry.End <= m.view().Start: // Retention was quicker.
+		return manifest.Exchange{}, manifest.ErrChanged
+	case m.givesUp(fault):
+		m.engine.merges.failed.Add(1)
+		m.logger.Warn("cannot read a segment in the bucket; it stays as it is, and merging goes on after it", "error", err)
 		return manifest.Exchange{Merged: fault.entry.End}, nil
 	}
 	return manifest.Exchange{Swaps: []manifest.Swap{{Old: plan.Run, New: manifest.Entries{merged}}}, Merged: plan.Merged}, err
 }
 
+// givesUp does not go by one damaged answer, which may have been spoilt on its way.
 func (m *merger) givesUp(fault unreadable) bool {
 	if m.culprit != fault.entry.Name {
 		m.culprit, m.strikes = fault.entry.Name, 0
 	}
 	m.strikes++
-	return lost(fault) || m.strikes >= mergePatience
+	return lost(fault) && m.strikes > 1 || m.strikes >= mergePatience
 }
 
 // merge stores one segment with the very batches of neighbouring ones.

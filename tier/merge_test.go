@@ -161,6 +161,25 @@ func TestAFailedOrShortGetNeverBecomesMissingData(t *testing.T) {
 	}
 }
 
+func TestOneWrongAnswerDoesNotLeaveASegmentUnmerged(t *testing.T) {
+	for _, suffix := range []string{".meta", ".json"} {
+		simulate(t, mergeable(), func(t *testing.T, r *rig) {
+			r.shards(256)
+			var answered bool
+			r.inject(func(op, key string) error {
+				if answered || op != "get" || !strings.HasSuffix(key, suffix) || strings.Contains(key, manifest.Stem) {
+					return nil
+				}
+				answered = true
+				return store.ErrNotFound
+			})
+			r.uploadEvery(mergeInterval)
+			pass(quietSpell)
+			equal(t, "segments", len(r.shelved()), 1)
+		})
+	}
+}
+
 func TestNothingIsMergedWhileUploadsFail(t *testing.T) {
 	simulate(t, mergeable(), func(t *testing.T, r *rig) {
 		r.shards(16)

@@ -196,6 +196,9 @@ func (w *Writer) exchange(ctx context.Context, r *request, admit func(*manifest.
 func (b *Bucket) PagesOrLost(ctx context.Context, dir string) manifest.PageReader {
 	return func(page manifest.Entry) (manifest.Entries, error) {
 		listed, err := b.Pages(ctx, dir)(page)
+		if Lost(err) { // It may have been spoilt on its way.
+			listed, err = b.Pages(ctx, dir)(page)
+		}
 		if Lost(err) {
 			err = fmt.Errorf("%w: %w", manifest.ErrPageLost, err)
 		}
