@@ -60,8 +60,8 @@ func (c Compaction) Expired(now int64) int64 {
 // WithGrace begins one beyond Graced. If that makes too many, the one that loses the
 // least by it is left to end with the next.
 func (c Compaction) WithGrace(g Grace) Compaction {
-	sooner := slices.DeleteFunc(slices.Clone(c.Graces), func(earlier Grace) bool { return earlier.Horizon >= g.Horizon })
-	if c.Graces = append(sooner, g); len(c.Graces) <= maxGraces {
+	c.Graces = slices.DeleteFunc(slices.Clone(c.Graces), func(earlier Grace) bool { return earlier.Horizon >= g.Horizon })
+	if c.Graces = append(c.Graces, g); len(c.Graces) <= maxGraces {
 		return c
 	}
 	span := func(i int) int64 { return c.Graces[i+1].Horizon - c.Graces[i-1].Horizon }
