@@ -277,6 +277,16 @@ func TestWhatNoDiskHasIsReportedUntilItIsPutBack(t *testing.T) {
 	})
 }
 
+func TestSuspicionOfAnEvictedObjectHoldsUpNoEviction(t *testing.T) {
+	simulate(t, segmentPerBatch(), func(_ *testing.T, r *rig) {
+		r.mould(1, 2)
+		r.inject(failing("get", r.keys(".log")[0], errDown))
+		r.log.suspect(0)
+		r.fill(2)
+		r.makeCold()
+	})
+}
+
 // allRead lets a leader write compaction's state.
 type allRead struct{ Catalog }
 

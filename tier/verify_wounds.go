@@ -80,13 +80,20 @@ func (l *Log) suspect(offset int64) bool {
 	}
 	if len(l.wounds) >= maxWounds {
 		// One that nothing can be done about makes way. The next scrub finds it again.
-		i := slices.IndexFunc(l.wounds, func(w wound) bool { return errors.Is(w.unmended, errNoCopy) })
+		i := slices.IndexFunc(l.wounds, func(w wound) bool { return w.found != nil && errors.Is(w.unmended, errNoCopy) })
 		if i < 0 {
 			return false
 		}
 		l.wounds = slices.Delete(l.wounds, i, i+1)
 	}
-	l.wounds = append(l.wounds, wound{offset: offset})
+	w := wound{offset: offset}
+	if m := l.manifest; m != nil && l.hot != nil && offset != atManifest {
+		// Old damage must not hold up eviction, however long it takes to prove.
+		if i := m.Entries.Find(offset); i < len(m.Entries) && m.Entries[i].End <= l.hot.Bounds().Start {
+			w.unmended = errNoCopy
+		}
+	}
+	l.wounds = append(l.wounds, w)
 	l.engine.scrubber.hurry.Store(true)
 	l.woundTask.kick()
 	return true
@@ -144,6 +151,9 @@ func (l *Log) tend(w *wound) (healed bool) {
 	found, err := l.examine(l.ctx, *w)
 	switch {
 	case err != nil:
+		if w.found == nil && w.holds() && w.pause < holdingLook && 2*w.pause >= holdingLook && l.ctx.Err() == nil {
+			l.logger.Warn("cannot check an object in the bucket that may be damaged; nothing is evicted from there on meanwhile", "offset", w.offset, "error", err)
+		}
 		return false
 	case found == nil:
 		if w.found != nil && w.offset != atManifest {

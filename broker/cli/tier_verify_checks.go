@@ -117,7 +117,7 @@ func (v *verifier) run(ctx context.Context, log io.Writer, topic string) (*verif
 	if topic == "" {
 		v.checkCluster(ctx, report)
 	}
-	report.conclude()
+	report.Result = report.result()
 	return report, nil
 }
 

@@ -75,6 +75,7 @@ type verifyFinding struct {
 const (
 	recordsAdvice = "A leader that still has those records on disk uploads them again when its scrub comes to them; lower remote.storage.scrub.interval.ms to hurry it. " +
 		"Otherwise put the object back from a backup or an earlier version, or give up the partition's records up to there with DeleteRecords."
+	gapAdvice       = "No object is known for those offsets. Give them up with DeleteRecords, or consumers wait there."
 	uncheckedAdvice = "That says nothing about those objects. Put right what the message names, and run this again; 'firn tier check' tries the store."
 )
 
@@ -115,8 +116,11 @@ func (r *verifyReport) add(log *tier.ID, findings ...tier.Finding) {
 	for _, f := range findings {
 		out := verifyFinding{Problem: f.Problem, Kind: f.Kind, Key: f.Key, Message: f.Err.Error(), Advice: adviceByKind[f.Kind]}
 		counted := &r.Faults
-		if f.Problem == tier.Unchecked {
+		switch f.Problem {
+		case tier.Unchecked:
 			out.Advice, counted = uncheckedAdvice, &r.Unchecked
+		case tier.Gap:
+			out.Advice = gapAdvice
 		}
 		if !strings.Contains(out.Message, f.Key) {
 			out.Message = f.Key + ": " + out.Message
@@ -129,8 +133,6 @@ func (r *verifyReport) add(log *tier.ID, findings ...tier.Finding) {
 		r.Findings = append(r.Findings, out)
 	}
 }
-
-func (r *verifyReport) conclude() { r.Result = r.result() }
 
 // failure is nil if all is sound.
 func (r *verifyReport) failure() error {
