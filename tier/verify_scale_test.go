@@ -7,7 +7,7 @@ import (
 	"iter"
 	"path"
 	"runtime"
-	"sync/atomic"
+	"sync"
 	"testing"
 
 	"github.com/firn/firn/tier/internal/manifest"
@@ -19,7 +19,8 @@ import (
 type longShelf struct {
 	store.Store
 	objects    map[string][]byte
-	gets, peak atomic.Int64
+	mu         sync.Mutex // held through a sample, so that no garbage is made meanwhile
+	gets, peak int64
 }
 
 func liveHeap() int64 {
@@ -40,8 +41,10 @@ func (s *longShelf) List(_ context.Context, dir string) iter.Seq2[store.Object, 
 }
 
 func (s *longShelf) Get(_ context.Context, key string, _, _ int64) (io.ReadCloser, error) {
-	if s.gets.Add(1)%int64(len(s.objects)/8) == 0 {
-		s.peak.Store(max(s.peak.Load(), liveHeap()))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.gets++; s.gets%int64(len(s.objects)/8) == 0 {
+		s.peak = max(s.peak, liveHeap())
 	}
 	return io.NopCloser(bytes.NewReader(s.objects[path.Base(key)])), nil
 }
@@ -73,8 +76,8 @@ func TestVerifyTakesAGetAndLittleMemoryForEachSegment(t *testing.T) {
 		t.Fatalf("got %+v, %v", verified, err)
 	}
 	equal(t, "segments", how.Segments.Load(), 2*segments)
-	equal(t, "GETs", s.gets.Load(), 2*(segments+pages+1))
-	used := s.peak.Load() - before
+	equal(t, "GETs", s.gets, 2*(segments+pages+1))
+	used := s.peak - before
 	if t.Logf("%d bytes for %d segments", used, segments); used > 250*segments+1<<19 {
 		t.Error("that is too much memory")
 	}

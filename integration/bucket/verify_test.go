@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io/fs"
@@ -132,9 +133,11 @@ func stockBucket(t *testing.T, s objectStore) {
 		b.AwaitUploaded("long")
 	}
 
-	b.CreateTopic("prices", 1, harness.CompactAtOnce(), harness.Settings{"remote.storage.enable": "true"})
-	prices := &harness.Keyed{Topic: "prices"}
-	prices.Put(t, b.Client(), "a", "1", "b", "1", "a", "2")
+	b.CreateTopic("prices", 1, harness.CompactAtOnce(), harness.Settings{"remote.storage.enable": "true", "segment.bytes": "1048576"})
+	// Only a segment that is at least a quarter full gets a key list.
+	large := make([]byte, 300<<10)
+	rand.Read(large)
+	(&harness.Keyed{Topic: "prices"}).Put(t, b.Client(), "a", string(large))
 
 	var offsets kadm.Offsets
 	offsets.AddOffset("orders", 0, 3, -1)
