@@ -70,7 +70,7 @@ func (l *Log) Layout() Layout {
 }
 
 func (l *Log) layout(v *view, local []segment.Segment) Layout {
-	layout := Layout{Dir: l.home.path, Leader: v.Leader, Start: v.Start, HighWatermark: v.committed, Evictable: v.covered}
+	layout := Layout{Dir: l.home.path, Leader: v.Leader, Start: v.Start, HighWatermark: v.committed, Evictable: v.evictable}
 	if v.hot == nil {
 		return layout
 	}

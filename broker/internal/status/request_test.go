@@ -45,14 +45,14 @@ func TestResponseFormatIsStable(t *testing.T) {
 		"cluster":{"id":"c","revision":40,"etcd_error":"full","controller":2,"throttle":100,
 			"brokers":[{"id":2,"rack":"r","live":true,"stopping":true,"throttle":50}],
 			"partitions":[{"topic":"t","index":2,"leader":1,"replicas":[2,1],"in_sync":[1],"min_isr":1,"candidates":[3],
-				"move":{"from":[1],"to":[2]}}],"kept":{"awaited":[3],"adopted":["t"]}}}`
+				"move":{"from":[1],"to":[2]},"former_factor":3}],"kept":{"awaited":[3],"adopted":["t"]}}}`
 	at := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
 	want := Response{ErrorCode: 31, Report: Report{
 		Broker: 1, Time: at, Bucket: Bucket{"s3://b", "denied"}, Disks: []Disk{{"/d", 9, 1, true}},
 		Partitions: []Partition{{"t", 2, true, true, 1, 8, Extent{4, 9, 2, 50}, Extent{1, 4, 1, 30}, Backlog{1, 20, at}, Fault{"oops", at}, &Compaction{7, 8, true, true, true, true}, 6, []Follower{{2, 7}}, 5, &Transaction{3, 5}, Wait{"denied", Fault{"up", at}}, []Unreadable{{"missing", "down"}}, []Damage{{"k", 2, 3, "bad", "no copy", true}}, &Exposure{21, at, true}}},
 		Activity:   Activity{Traffic{1, 2, 3, 4, 5, 6}, 7, []Requests{{"put", "ok", 8}}, Fault{"slow", at}, []Sample{{Traffic{CacheHits: 1}, 2, 3}}},
 		Cluster: Cluster{"c", 40, "full", 2, 100, []Broker{{2, "r", true, true, 50}},
-			[]Placement{{"t", 2, 1, []int32{2, 1}, []int32{1}, 1, []int32{3}, &Move{[]int32{1}, []int32{2}}}}, Kept{[]int32{3}, []string{"t"}}},
+			[]Placement{{"t", 2, 1, []int32{2, 1}, []int32{1}, 1, []int32{3}, &Move{[]int32{1}, []int32{2}}, 3}}, Kept{[]int32{3}, []string{"t"}}},
 	}}
 
 	for _, body := range [][]byte{kbin.AppendBytes([]byte{0, 31}, []byte(report)), want.AppendTo(nil)} {
