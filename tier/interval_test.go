@@ -347,6 +347,19 @@ func TestARangePaysTheUploadLimitOnlyForItsOwnBytes(t *testing.T) {
 	})
 }
 
+func TestARangeThatTheLimitPutsOffHoldsUpNoDeletion(t *testing.T) {
+	simulateInterval(t, func(t *testing.T, r *rig) {
+		r.engine.SetRates(1, 0)
+		r.fill(10)
+		pass(testInterval)
+		r.fill(10) // The first range has left the limit in debt for minutes.
+		r.deleteBefore(20)
+		settle()
+		equal(t, "the tiered end", r.offsets().TieredEnd, 20)
+		equal(t, "the objects of deleted records", fmt.Sprint(r.keys(".log")), "[]")
+	})
+}
+
 // distant is a store that answers as slowly as S3 does, and notes when it is written to.
 type distant struct {
 	store.Store

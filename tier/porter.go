@@ -80,7 +80,8 @@ func (p *porter) run() time.Time {
 	}
 	// Tidying waits for the round of a range that is nearly due. It then has the most time
 	// before the next, and is spread over the partitions as those are.
-	near := uploaded && !uploadAt.IsZero() && time.Until(uploadAt) < tidyRoom && p.writer.Manifest().End == v.Pointer.End
+	wait := time.Until(uploadAt)
+	near := uploaded && 0 < wait && wait < tidyRoom && p.writer.Manifest().End == v.Pointer.End
 	if near || p.writer.Unsettled() {
 		return uploadAt
 	}
