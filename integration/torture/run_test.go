@@ -46,7 +46,7 @@ func (p plan) brokerSettings() harness.Settings {
 		"log.cleaner.dedupe.buffer.size":  "1048576",
 
 		"remote.storage.scrub.interval.ms":      "10000",
-		"remote.storage.scrub.bytes.per.second": "16777216",
+		"remote.storage.scrub.bytes.per.second": "4194304",
 
 		"offsets.topic.num.partitions":         "2",
 		"transaction.state.log.num.partitions": "2",
