@@ -1,9 +1,12 @@
 package retention
 
 import (
+	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/firn/firn/tier"
@@ -41,6 +44,44 @@ func TestWhenALogIsDueForCompactionInTheBucket(t *testing.T) {
 			t.Errorf("%s: got %+v, due: %t", name, next, due)
 		}
 	}
+}
+
+func TestALongCompactionInTheBucketHoldsUpNoLogOnDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const memory = 1000
+		s := schedule(t, noDisks)
+		var taken, inBucket, onDisk atomic.Int64
+		add := func(cold bool, takes time.Duration, done *atomic.Int64) {
+			log := dirtyLog(0, func(ctx context.Context, c tier.Cleaning) error {
+				defer taken.Add(-c.KeyBytes)
+				if n := taken.Add(c.KeyBytes); n > memory || c.KeyBytes == 0 {
+					t.Errorf("one has %d bytes for keys, and all have %d", c.KeyBytes, n)
+				}
+				select {
+				case <-time.After(takes):
+					done.Add(1)
+				case <-ctx.Done():
+				}
+				return nil
+			})
+			log.layout.InBucket, log.layout.Bucket = cold, log.layout.Local
+			s.Set(log, compacted())
+		}
+		expect := func(after time.Duration, cold, hot int64) {
+			t.Helper()
+			if time.Sleep(after); inBucket.Load() != cold || onDisk.Load() != hot {
+				t.Fatalf("%d are done in the bucket and %d on disk, want %d and %d", inBucket.Load(), onDisk.Load(), cold, hot)
+			}
+		}
+		add(true, time.Hour, &inBucket)
+		add(true, time.Hour, &inBucket)
+		s.SetCleaner(Cleaner{Threads: 1, Backoff: time.Minute, KeyBytes: memory})
+		expect(90*time.Second, 0, 0)
+		add(false, time.Second, &onDisk)
+		add(false, time.Second, &onDisk)
+		expect(time.Minute, 0, 2)
+		expect(2*time.Hour, 2, 2)
+	})
 }
 
 func TestWhatTheBucketHasCompactedLeavesTheDiskWhateverThePolicy(t *testing.T) {

@@ -34,7 +34,8 @@ func (b *bench) compaction(t *scope) {
 	records := localTimes * b.compactedLocalBytes / keyedBytes
 	keys := records / valuesPerKey
 	keyBytes := keys * bytesPerKey * 3 / 4
-	f := b.startFirn(t, harness.Settings{"log.cleaner.threads": "0", "log.cleaner.backoff.ms": "100", keysSetting: strconv.FormatInt(keyBytes, 10)})
+	buffer := keyBytes * 4 / 3 // A quarter of it is left to the logs on disk.
+	f := b.startFirn(t, harness.Settings{"log.cleaner.threads": "0", "log.cleaner.backoff.ms": "100", keysSetting: strconv.FormatInt(buffer, 10)})
 	f.CreateTopic(topic, 1, harness.Settings{
 		"cleanup.policy": "compact", "remote.storage.enable": "true", "min.cleanable.dirty.ratio": "0",
 		"local.retention.bytes": strconv.FormatInt(b.compactedLocalBytes, 10), "segment.bytes": strconv.FormatInt(max(mib, b.compactedLocalBytes/2), 10),

@@ -256,7 +256,7 @@ var table = []section{
 		{broker: "log.cleaner.enable", kind: boolean, def: "true",
 			doc: "Whether this broker compacts. If it does not, `__consumer_offsets` grows without end, and no replica of its partitions drops a tombstone."},
 		{broker: "log.cleaner.threads", kind: intFrom(0), def: "1", live: true,
-			doc: "How many partitions are compacted at once."},
+			doc: "How many partitions are compacted at once. While all are compacted in the bucket, so is one more on disk."},
 		{broker: "log.cleaner.backoff.ms", kind: longFrom(0), def: "15000", live: true,
 			doc: "The pause between two looks for a partition that is due."},
 		{broker: "log.cleaner.dedupe.buffer.size", kind: longFrom(1 << 10), def: "134217728", live: true,
