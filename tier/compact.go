@@ -3,6 +3,7 @@ package tier
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/firn/firn/tier/internal/local"
@@ -116,9 +117,18 @@ func (l *Log) compactable(v *view) int64 {
 	case site == onDisk && !v.tiered() && !v.uploading:
 		return min(v.synced, v.stable)
 	case site == inBucket && v.Leader && v.manifest != nil && l.engine.readsCompaction() && l.engine.bucket.Err() == nil:
-		return min(v.manifest.End, max(v.hot.Bounds().Active, v.manifest.Compaction.Clean))
+		return min(v.manifest.End, max(v.hot.Bounds().Active, v.manifest.Compaction.Clean), v.unharmed())
 	}
 	return 0
+}
+
+// unharmed returns the offset from which the disk is kept for a repair of the bucket.
+// Compaction stops there: what it passes is evicted, though it be the only sound copy.
+func (v *view) unharmed() int64 {
+	if v.evictable < v.covered {
+		return v.evictable
+	}
+	return math.MaxInt64
 }
 
 func (v *view) tiered() bool { return v.Pointer.End > v.Start }

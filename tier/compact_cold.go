@@ -21,7 +21,10 @@ const (
 	coldPatience = time.Minute
 )
 
-var errImpatient = errors.New("the partition's commits to the bucket are held up")
+var (
+	errImpatient = errors.New("the partition's commits to the bucket are held up")
+	errUnmended  = errors.New("an object in the bucket may be damaged, and is to be mended from the disk first")
+)
 
 // coldCleaning is a leader's compaction of its log in the bucket. It reads nothing but
 // what the manifest lists, so a record only ever gives way to one that the bucket holds.
@@ -212,15 +215,17 @@ func (c *coldCleaning) scan(e manifest.Entry, visit func(*remote.Stored, record.
 			return visit(s, batch)
 		})
 	}
-	if remote.Lost(err) {
+	if lost(err) {
 		c.log.cleaner.lost = e
-		c.log.suspect(e.Base)
 	}
 	return s, err
 }
 
 // commit sets the manifest's state, together with any swaps.
 func (c *coldCleaning) commit(state manifest.Compaction, swaps ...manifest.Swap) error {
+	if v := c.log.view(); state.Gaps > max(c.state().Gaps, v.unharmed()) {
+		return errUnmended
+	}
 	state.Salt = c.salt
 	return c.patiently(func() error { return c.exchange(manifest.Exchange{Swaps: swaps, Compaction: &state}) })
 }

@@ -460,6 +460,68 @@ func TestALogThatWasCompactedOnDiskGoesOnInTheBucket(t *testing.T) {
 	})
 }
 
+func TestADiskFromACopyUploadsNoValueWhoseTombstoneIsGone(t *testing.T) {
+	simulatePair(t, compacted, func(t *testing.T, kept, rewound *rig) {
+		kept.put("abc")
+		rewound.catchUp(kept)
+		rewound.roll()
+		kept.put("Ad")
+		rewound.catchUp(kept)
+		synctest.Wait()
+		backup := rewound.disk.AfterKill()
+		rewound.compact()
+		kept.compact()
+		kept.hear(rewound)
+		pass(2 * tombstoneAge)
+		kept.compact()
+		kept.put("e")
+		equal(t, "on disk", kept.spell(), "bcde")
+
+		rewound.crash(func(*memfs.FS) *memfs.FS { return backup })
+		rewound.must(rewound.boot())
+		rewound.catchUp(kept)
+
+		// It uploads its closed segments, and the other one the rest.
+		rewound.takeOver(kept)
+		rewound.replicated(Alone)
+		kept.configure(Upload)
+		rewound.configure(Upload)
+		settle()
+		kept.catchUp(rewound)
+		kept.takeOver(rewound)
+		kept.replicated(Alone)
+		kept.makeCold()
+		equal(t, "in the bucket", kept.spell(), "bcde")
+	})
+}
+
+func TestACompactionEvictsNoCopyThatARepairNeeds(t *testing.T) {
+	simulate(t, tieredCompacted, func(t *testing.T, r *rig) {
+		r.ship("abcd efgh aijk")
+		second, job := r.coldEntries()[1], r.coldCleaning()
+		key := r.log.objects + second.Log()
+		r.locked(func() { r.objects[key], r.lost[key] = nil, true })
+		r.inject(failing("put", ".log", errDown))
+		job.Pace = func(context.Context, int) error {
+			r.log.suspect(second.Base) // The pass reads the disk, and notices nothing itself.
+			return nil
+		}
+		err := r.log.Compact(t.Context(), job)
+		breathe()
+		r.evictStale()
+		compactable := r.log.Layout().Compactable
+
+		r.inject(nil)
+		settle()
+		equal(t, "objects mended", r.engine.Stats().BucketMends, 1)
+		is(t, "the pass that met the damage", err, errUnmended)
+		equal(t, "how far the next might go", compactable, second.Base)
+		r.clean()
+		equal(t, "the first offset on disk", r.offsets().LocalStart, 12)
+		equal(t, "records", r.spell(), "abcdefghaijk")
+	})
+}
+
 func TestALogThatLeavesTheBucketForgetsHowFarThatWasCompacted(t *testing.T) {
 	simulate(t, tieredCompacted, func(t *testing.T, r *rig) {
 		r.agree(Alone)

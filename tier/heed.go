@@ -21,9 +21,11 @@ func (v *view) compaction() Compaction {
 // Heed prepares a follower for the records that came with c. It waits for the disk
 // if the log is about to copy compacted ones for the first time.
 //
-// A log that has missed tombstones for good begins again, as after Restart. No
-// tombstone goes before every replica is past it, so that takes one that was
-// brought back from a copy, or moved away and back while its broker was down.
+// A log that has not compacted past the tombstones that are gone begins again, as after
+// Restart. No tombstone goes before every replica is past it, so that takes one that was
+// brought back from a copy, or moved away and back while its broker was down. It is not
+// enough that it has the tombstones: it might upload what they delete, and another
+// leader the rest of the log.
 //
 // So does a new replica that has copied part of a transaction from another leader.
 // That one may have kept records which this one has dropped, marker and all.
@@ -50,12 +52,15 @@ func (l *Log) heed(leaderEpoch int32, c *Compaction, highWatermark int64) (*loca
 		return nil, l.whyOffline()
 	}
 	l.replicas.Compacted = c.Agreed
-	own, empty := l.hot.Compaction(), l.end <= max(l.state.Start, l.hot.Bounds().Start)
+	own, first := l.hot.Compaction(), max(l.state.Start, l.hot.Bounds().Start)
+	empty := l.end <= first
+	outdated := !empty && c.Purged > max(first, own.Clean, own.Purged)
 	gaps, purged := c.Gaps > max(l.end, own.Gaps), c.Purged > max(l.end, own.Purged)
 	_, open := l.hot.Oldest()
 	stranded := open && !l.heeded && c.Purged > l.end
-	if l.heeded = !stranded; (purged && !empty || stranded) && l.end < highWatermark {
-		l.logger.Warn("the partition begins again: its leader has dropped tombstones that it never got, or markers", "end", l.end, "dropped_below", c.Purged)
+	if l.heeded = !stranded; (outdated || stranded) && l.end < highWatermark {
+		l.logger.Warn("the partition begins again: its leader has dropped tombstones that it never got or applied, or markers",
+			"end", l.end, "dropped_below", c.Purged)
 		l.repair.wipe = true
 		l.takeOffline()
 		return nil, l.whyOffline()
