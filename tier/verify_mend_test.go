@@ -200,6 +200,7 @@ func TestTheDiskKeepsItsCopyUntilTheBucketsIsSound(t *testing.T) {
 		for _, when := range []string{"at once", "after a crash"} {
 			r.log.Evict(math.MaxInt64)
 			equal(t, when+": the first offset on disk", r.offsets().LocalStart, 4)
+			equal(t, when+": what retention may evict", r.log.Layout().Evictable, 4)
 			if d := r.wounds(); len(d) != 1 || d[0].Key != key || d[0].From != 4 || d[0].To != 6 || !d[0].Holding {
 				t.Fatalf("%s: %+v", when, d)
 			}
