@@ -27,6 +27,7 @@ type Broker struct {
 	Settings Settings // passed as --override
 	Args     []string // before the overrides: a settings file, say
 	Env      []string
+	Binary   string   // another build than that of this tree
 	Wrapper  []string // a command that execs the rest of its arguments
 	Quiet    bool     // a failed test does not show its log
 
@@ -139,7 +140,7 @@ func (b *Broker) Launch() *Process {
 	if b.process != nil {
 		b.t.Fatalf("the broker is running already")
 	}
-	argv := slices.Concat(b.Wrapper, []string{Binary(b.t), "serve"}, b.Args)
+	argv := slices.Concat(b.Wrapper, []string{cmp.Or(b.Binary, Binary(b.t)), "serve"}, b.Args)
 	for _, assignment := range b.Settings.assignments() {
 		argv = append(argv, "--override", assignment)
 	}
