@@ -129,13 +129,13 @@ func (b *Bucket) listDescriptions(ctx context.Context) (all []Description, err e
 // NewestDescription returns the highest by generation, then revision. It is zero for a
 // cluster that has written none, and so has uploaded nothing.
 func (b *Bucket) NewestDescription(ctx context.Context) (Description, error) {
-	// This comes first, as a topic's first upload follows a description.
-	uploaded, err := b.holdsAny(ctx, b.root+"topics/")
-	if err != nil {
-		return Description{}, err
-	}
-	for looks := 1; ; looks++ {
+	for looks, uploaded := 1, false; ; looks++ {
 		all, err := b.listDescriptions(ctx)
+		if err == nil && len(all) == 0 && !uploaded {
+			if uploaded, err = b.holdsAny(ctx, b.root+"topics/"); uploaded {
+				continue // The description that comes before a first upload may be as new as that.
+			}
+		}
 		switch {
 		case err == nil && len(all) == 0 && uploaded:
 			return Description{}, fmt.Errorf("%w: %scluster/ is empty, and %[2]stopics/ is not. If the bucket is a copy, finish copying it", ErrUndescribed, b.root)
@@ -147,7 +147,7 @@ func (b *Bucket) NewestDescription(ctx context.Context) (Description, error) {
 			return d, d.checkFormat()
 		}
 		// A running cluster deletes one only when it has written a newer.
-		if !errors.Is(err, store.ErrNotFound) || looks == maxLooks {
+		if !errors.Is(err, store.ErrNotFound) || looks >= maxLooks {
 			return Description{}, err
 		}
 	}
