@@ -36,8 +36,11 @@ type topic struct {
 }
 
 func (t *topic) tiered() bool {
-	return t.Settings["remote.storage.enable"] != "false" && t.Settings["cleanup.policy"] != "compact"
+	asked := t.Settings["remote.storage.enable"]
+	return asked == "true" || asked == "" && !t.compacted()
 }
+
+func (t *topic) compacted() bool { return t.Settings["cleanup.policy"] == "compact" }
 
 type partition struct {
 	Replicas   []int32
@@ -61,6 +64,8 @@ type group struct {
 	Settings harness.Settings     `json:",omitempty"`
 	Member   *member              `json:",omitempty"`
 	Offsets  map[string]committed // by "<topic> <partition>"
+	// Saved is set if the bucket has those offsets too.
+	Saved bool `json:",omitempty"`
 }
 
 type member struct {

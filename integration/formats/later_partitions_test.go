@@ -47,13 +47,13 @@ var partitionFormats = map[string]func(*site) refusal{
 	},
 	"manifest": func(s *site) refusal {
 		dir := s.bucket() + "topics/orders-*/2"
-		r := s.unreadable("orders", 2, 0, s.edit(s.committedManifest(dir), raiseText), s.files(dir))
+		r := s.unreadable("orders", 2, 0, s.edit(s.committedManifest(dir), raiseListing), s.files(dir))
 		r.open = s.files("broker-1/orders-2/*.log") // The bucket has copies, but that cannot be known.
 		return r
 	},
 	"page": func(s *site) refusal {
 		objects := s.bucket() + "topics/long-*/0/"
-		page := s.edit(s.last(objects+"page.*"), raiseText)
+		page := s.edit(s.last(objects+"page.*"), raiseListing)
 		return s.unreadable("long", 0, harness.BaseOffset(strings.Replace(page, "/page.", "/", 1)), page, s.files(objects+"0*"))
 	},
 	"snapshot in a manifest": func(s *site) refusal {

@@ -14,7 +14,7 @@ import (
 )
 
 func TestEveryFixtureOpensAndCarriesOn(t *testing.T) {
-	eachFixture(t, openAndCarryOn, single, cluster)
+	eachFixture(t, openAndCarryOn, single, cluster, restored)
 }
 
 // The producers and epochs that the bucket holds are read only after a loss.
@@ -34,6 +34,9 @@ func eachFixture(t *testing.T, test func(*site), shapes ...string) {
 	t.Parallel()
 	for _, version := range versions(t) {
 		for _, shape := range shapes {
+			if shape == restored && filepath.Base(version) == "1" {
+				continue
+			}
 			t.Run(filepath.Base(version)+"/"+shape, func(t *testing.T) {
 				t.Parallel()
 				test(copyOf(t, filepath.Join(version, shape)))
@@ -60,7 +63,7 @@ func openAndCarryOn(s *site) {
 		}
 		if topic.tiered() {
 			s.whole().MakeCold(name)
-		} else if topic.Settings["cleanup.policy"] == "compact" {
+		} else if topic.compacted() {
 			s.compact(name)
 		}
 	}

@@ -60,6 +60,12 @@ func raiseText(data []byte) []byte {
 	return fmt.Appendf(nil, "%s%d%s", found[1], version+1, data[len(found[0]):])
 }
 
+// raiseListing is for a manifest or a page, which has the lowest version that can hold it.
+func raiseListing(data []byte) []byte {
+	const newest = 2
+	return raiseText(versionInText.ReplaceAll(data, fmt.Appendf(nil, "${1}%d", newest)))
+}
+
 // raiseEtcd is for etcd's database, whose pages of keys have no checksum.
 func raiseEtcd(data []byte) []byte {
 	return bytes.ReplaceAll(data, []byte("storageVersion3."), []byte("storageVersion4."))
@@ -84,6 +90,7 @@ func resealMeta(data []byte) []byte {
 	return binary.BigEndian.AppendUint32(body, crc32c(body))
 }
 
+// raiseMeta also serves a key list and the offsets of groups, which begin and end alike.
 func raiseMeta(data []byte) []byte {
 	raiseNumber(data[len("FMET"):])
 	return resealMeta(data)

@@ -22,6 +22,8 @@ const (
 	single  = "single"  // one broker, with embedded etcd and the default bucket
 	cluster = "cluster" // three, with an external etcd and a file bucket
 	secured = "secured" // as single, with ACLs, users and quotas in place of topics
+	// restored is as single, in the generation after a restore. Version 1 has none.
+	restored = "restored"
 )
 
 // The files of such a directory.

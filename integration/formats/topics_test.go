@@ -90,7 +90,7 @@ func (s *site) put(client *kgo.Client, codec uint8, name string, number int32, r
 		if r.Offset != p.End {
 			s.t.Fatalf("partition %d of %s should end at %d, and gave offset %d", number, name, p.End, r.Offset)
 		}
-		if t.Settings["cleanup.policy"] == "compact" {
+		if t.compacted() {
 			p.Records = slices.DeleteFunc(p.Records, func(line string) bool { return strings.Fields(line)[2] == "'"+string(r.Key)+"'" })
 		}
 		p.Records = append(p.Records, line(r, epoch, codec))
@@ -143,12 +143,24 @@ func (s *site) deleteBefore(name string, offset int64) {
 	p.Start, p.Records = offset, slices.DeleteFunc(p.Records, func(line string) bool { return offsetOf(line) < offset })
 }
 
-// compact has every replica compact all of a topic, and then keeps it as it is.
+// compact has all of a topic compacted, in the bucket or by every replica, and then keeps it as it is.
 func (s *site) compact(name string) {
 	s.t.Helper()
 	t := s.Topics[name]
 	p, purges := t.Partitions[0], t.Settings["delete.retention.ms"] == "0"
+	p.Records = slices.DeleteFunc(p.Records, func(line string) bool { return purges && strings.Fields(line)[3] == "null" })
 	s.alter(name, harness.Settings{"max.compaction.lag.ms": "50"})
+	defer s.alter(name, harness.Settings{"max.compaction.lag.ms": ""})
+	if t.tiered() {
+		s.whole().MakeCold(name)
+		harness.Eventually(s.t, "the bucket's "+name+" is compacted", func() error {
+			if left := len(s.ReadAll(name)); left > len(p.Records) {
+				return fmt.Errorf("it has %d records, and should have %d", left, len(p.Records))
+			}
+			return nil
+		})
+		return
+	}
 	for _, b := range s.brokers {
 		harness.Eventually(s.t, fmt.Sprintf("broker %d has compacted %s", b.ID, name), func() error {
 			if c := b.Compaction(name); c.Clean < p.End || purges && c.Tombstone != nil {
@@ -157,6 +169,4 @@ func (s *site) compact(name string) {
 			return nil
 		})
 	}
-	s.alter(name, harness.Settings{"max.compaction.lag.ms": ""})
-	p.Records = slices.DeleteFunc(p.Records, func(line string) bool { return purges && strings.Fields(line)[3] == "null" })
 }

@@ -23,17 +23,20 @@ import (
 // previousRelease is the last commit whose brokers know only the first version of each format.
 const previousRelease = "0cd6612b0322e6ee38a3cf712091dd85db6d5b77"
 
+var upgradePace = harness.Pace{Every: 50 * time.Millisecond}
+
 // upgrade is a cluster under load on its way from previousRelease to this build.
 type upgrade struct {
 	*harness.Cluster
 	t       *testing.T
 	formats *formatWatch
 
-	// Busy closes many small segments, for merging. Steady closes none, so only the
-	// upload interval gets it into the bucket.
+	// Busy closes segments, and steady none: only the upload interval gets it into the bucket.
 	busy, steady *harness.Workload
-	payments     *harness.Journal
-	endPayments  func()
+	// crumbs gets enough small segments for a merge whenever one is wanted.
+	crumbs      *harness.Ledger
+	payments    *harness.Journal
+	endPayments func()
 	// prices is compacted in the bucket, and is created once one broker can take that.
 	prices *harness.Keyed
 	client *kgo.Client
@@ -89,9 +92,10 @@ func startPreviousRelease(t *testing.T) *upgrade {
 	}
 	u.Start()
 	u.client = u.Client()
-	u.busy = u.StartWorkload(u.NewTopic("busy", 1, harness.SegmentsOf(5), harness.EvictAtOnce()), harness.Pace{})
-	u.steady = u.StartWorkload(u.NewTopic("steady", 1), harness.Pace{})
-	u.CreateTopic(u.payments.Topic, 1, harness.SegmentsOf(7), harness.EvictAtOnce())
+	u.busy = u.StartWorkload(u.NewTopic("busy", 1, harness.SegmentsOf(30), harness.EvictAtOnce()), upgradePace)
+	u.steady = u.StartWorkload(u.NewTopic("steady", 1), upgradePace)
+	u.crumbs = u.NewTopic("crumbs", 1, harness.SegmentPerBatch(), harness.EvictAtOnce())
+	u.CreateTopic(u.payments.Topic, 1, harness.SegmentsOf(40), harness.EvictAtOnce())
 	u.startPayments()
 	u.awaitTraffic()
 	u.awaitUploads("busy", u.payments.Topic)
@@ -103,7 +107,7 @@ func (u *upgrade) startPayments() {
 	x := u.Transactor(u.payments, "till", harness.Version2, 0)
 	var stop atomic.Bool
 	finish := harness.InBackground(u.t, "pay", func(ctx context.Context) (err error) {
-		pace := time.NewTicker(50 * time.Millisecond)
+		pace := time.NewTicker(2 * upgradePace.Every)
 		defer pace.Stop()
 		for turn := 0; err == nil && !stop.Load(); turn++ {
 			<-pace.C
@@ -118,7 +122,7 @@ func (u *upgrade) startPayments() {
 }
 
 func (u *upgrade) topics() []string {
-	topics := []string{"busy", "steady", u.payments.Topic}
+	topics := []string{"busy", "steady", "crumbs", u.payments.Topic}
 	if u.prices.End() > 0 {
 		topics = append(topics, u.prices.Topic)
 	}
@@ -197,8 +201,10 @@ func (u *upgrade) lead(b *harness.Broker) {
 // useNewFeatures has an upgraded broker upload by the interval, merge, and come to a compaction.
 func (u *upgrade) useNewFeatures(b *harness.Broker) {
 	u.t.Helper()
+	u.t.Logf("%s: broker %d uses what is new", time.Now().Format(time.TimeOnly), b.ID)
 	merges := b.Metric("firn_merges_total")
 	u.lead(b)
+	u.crumbs.Produce(u.t, u.client, harness.Load{Batches: 20, Records: 3, Size: 100})
 	u.awaitTraffic()
 	u.awaitUploads(u.topics()...)
 	harness.Eventually(u.t, "segments are merged", func() error {
@@ -213,6 +219,7 @@ func (u *upgrade) useNewFeatures(b *harness.Broker) {
 // fallBackOn has a broker of the previous release serve and build on what the others wrote.
 func (u *upgrade) fallBackOn(b *harness.Broker) {
 	u.t.Helper()
+	u.t.Logf("%s: broker %d takes over as it was", time.Now().Format(time.TimeOnly), b.ID)
 	u.lead(b)
 	u.awaitTraffic()
 	u.awaitUploads("busy", u.payments.Topic, u.prices.Topic)
@@ -221,8 +228,18 @@ func (u *upgrade) fallBackOn(b *harness.Broker) {
 	u.awaitUploads("steady")
 	u.AlterTopic("steady", harness.Settings{"segment.ms": ""})
 	for _, w := range []*harness.Workload{u.busy, u.steady} {
-		u.Verify(w.Ledger.CutAt(u.Offsets(w.Ledger.Topic, harness.LatestTiered)))
+		end := u.Offsets(w.Ledger.Topic, harness.LatestTiered)
+		audit := w.Ledger.CutAt(end).Audit(w.Ledger.Start())
+		u.Scan(w.Ledger.Topic, w.Ledger.Start(), func(r *kgo.Record) {
+			if r.Offset < end[0] {
+				audit.Observe(r)
+			}
+		})
+		harness.Check(u.t, audit.Err())
 	}
+	u.crumbs.Produce(u.t, u.client, harness.Load{Batches: 2, Records: 3, Size: 100})
+	u.MakeCold("crumbs")
+	u.Verify(u.crumbs)
 	if left := u.VerifyKeys(u.prices); int64(left) != u.prices.End() {
 		u.t.Errorf("prices has %d records of %d, before every broker can compact it", left, u.prices.End())
 	}
@@ -236,9 +253,11 @@ func (u *upgrade) finish() {
 		u.MakeCold(w.Ledger.Topic)
 		u.Verify(w.Ledger)
 	}
+	u.Verify(u.crumbs)
 	u.MakeCold(u.payments.Topic)
 	u.VerifyTransactions(u.payments)
 	u.VerifyKeys(u.prices)
+	harness.Output(u.t, harness.Firn(u.t, "tier", "verify", "--deep", u.Bucket.Settings().File(u.t)))
 	complaint := regexp.MustCompile(`(?i).*(format version|damaged|is lost|restored from a backup).*`)
 	for _, b := range u.Brokers {
 		for _, run := range b.Runs() {
@@ -259,13 +278,13 @@ type formatWatch struct {
 var firstFormats = map[*regexp.Regexp]string{
 	regexp.MustCompile(`/(generation/\d+|cluster/[^/]+|(manifest|page)\.[^/]+)$`): `{"version":1,`,
 	regexp.MustCompile(`/\d{20}\.\d+-\w+\.meta$`):                                 "FMET\x00\x01",
-	regexp.MustCompile(`/\d{20}\.\d+-\w+\.log$`):                                  "",
 }
 
 func watchFormats(store *storeproxy.Proxy, bucket *harness.Bucket) *formatWatch {
 	w := new(formatWatch)
 	store.Inject(storeproxy.Fault{After: func(r storeproxy.Request) {
-		if strings.Contains(r.Key, "/groups/") { // The previous release never looks there.
+		// Batches have no version, and the previous release never looks under groups/.
+		if strings.HasSuffix(r.Key, ".log") || strings.Contains(r.Key, "/groups/") {
 			return
 		}
 		data, err := bucket.TryGet(r.Key)

@@ -25,7 +25,10 @@ func TestWriteFixtures(t *testing.T) {
 		name  string
 		write func(*testing.T, string)
 		open  func(*site)
-	}{{single, writeFixture, openAndCarryOn}, {cluster, writeFixture, openAndCarryOn}, {secured, writeSecured, openSecured}} {
+	}{
+		{single, writeFixture, openAndCarryOn}, {cluster, writeFixture, openAndCarryOn},
+		{secured, writeSecured, openSecured}, {restored, writeRestored, openAndCarryOn},
+	} {
 		target, draft := fmt.Sprint("testdata/", *write, "/", shape.name), filepath.Join(t.TempDir(), shape.name)
 		if _, err := os.Stat(target); err == nil {
 			t.Logf("%s exists, and a fixture is never written again", target)
@@ -38,7 +41,8 @@ func TestWriteFixtures(t *testing.T) {
 	}
 }
 
-func writeFixture(t *testing.T, fixture string) {
+// blankSite is a site for writing a fixture.
+func blankSite(t *testing.T, fixture string) *site {
 	useClockAhead(t)
 	s := newSite(t, filepath.Base(fixture), harness.Settings{
 		"offsets.topic.num.partitions": "4", "transaction.state.log.num.partitions": "2", "group.initial.rebalance.delay.ms": "0",
@@ -46,10 +50,16 @@ func writeFixture(t *testing.T, fixture string) {
 	s.contents = &contents{
 		BrokerSettings: map[string]harness.Settings{}, Topics: map[string]*topic{}, Groups: map[string]*group{}, Transactions: map[string]*transaction{},
 	}
+	return s
+}
+
+func writeFixture(t *testing.T, fixture string) {
+	s := blankSite(t, fixture)
 	if s.cluster != nil {
 		s.growFromOneBroker()
 	}
-	// Each start begins a leader epoch, and the third writes nothing. The last keeps
+	s.writeByInterval()
+	// Each start begins a leader epoch, and the third of these writes nothing. The last keeps
 	// what is no longer listed, and so the tombstone.
 	for _, act := range []func(){s.writeCold, s.writeWarm, s.awaitSwept} {
 		s.start("100")
@@ -79,12 +89,83 @@ func (s *site) growFromOneBroker() {
 	s.remove("broker-1/_etcd")
 }
 
-// writeCold writes what will be in the bucket alone, or compacted away.
-func (s *site) writeCold() {
+func (s *site) noteClusterID() {
 	metadata, err := s.Admin().BrokerMetadata(harness.Context(s.t))
 	harness.Check(s.t, err)
 	s.ClusterID = metadata.Cluster
+}
 
+// writeByInterval has a start of its own, or every topic's small segments would be merged.
+func (s *site) writeByInterval() {
+	const interval = "remote.upload.interval.ms"
+	for _, b := range s.brokers {
+		b.Settings[interval] = "1000"
+		defer delete(b.Settings, interval)
+	}
+	s.start("100")
+	s.noteClusterID()
+	s.create("merged", 1, harness.SegmentPerBatch())
+	for range 40 {
+		s.putOne(s.client, "merged", 0)
+	}
+	s.whole().MakeCold("merged")
+	s.commit(s.client, "archived", "merged")
+	s.Groups["archived"].Saved = true
+
+	// Its only segment stays active.
+	s.create("ranged", 1)
+	s.putResendable("ranged", 0)
+	harness.Eventually(s.t, "the interval has had its effects", func() error {
+		var merges float64
+		for _, b := range s.brokers {
+			merges += b.Metric("firn_merges_total")
+		}
+		if last := s.Offsets("ranged", harness.LatestTiered)[0]; merges == 0 || last+1 < s.Topics["ranged"].Partitions[0].End {
+			return fmt.Errorf("there are %v merges, and ranged is tiered through %d", merges, last)
+		}
+		return nil
+	})
+	s.stop()
+}
+
+// writePrices writes a topic that is compacted in the bucket. One tombstone is gone, and one has its grace.
+func (s *site) writePrices() {
+	s.create("prices", 1, harness.Settings{"cleanup.policy": "compact", "remote.storage.enable": "true", "delete.retention.ms": "0"},
+		harness.Settings{"segment.bytes": "1048576"}) // Only a segment of a quarter of that gets a key list.
+	s.put(s.client, 0, "prices", 0, keyed("a", "1"), keyed("b", "1"), keyed("c", "1"), keyed("d", strings.Repeat("névé", 50_000)))
+	s.put(s.client, 0, "prices", 0, keyed("b", ""))
+	s.put(s.client, 0, "prices", 0, keyed("a", "2"))
+	s.compact("prices")
+	s.alter("prices", harness.Settings{"delete.retention.ms": ""})
+	s.put(s.client, 0, "prices", 0, keyed("c", ""), keyed("e", "1"))
+	s.compact("prices")
+}
+
+// writeRestored loses all but the bucket, and goes on in the next generation.
+func writeRestored(t *testing.T, fixture string) {
+	s := blankSite(t, fixture)
+	s.start("100")
+	s.noteClusterID()
+	s.create("orders", 2, harness.SegmentsOf(2))
+	s.putInEachCodec("orders")
+	s.putResendable("orders", 1)
+	s.whole().MakeCold("orders")
+	s.writePrices()
+	s.commit(s.client, "billing", "orders")
+	s.stop()
+
+	s.restore()
+	s.start(anHour)
+	s.putInEachCodec("orders")
+	s.whole().AwaitUploaded("orders")
+	s.commit(s.client, "reports", "orders")
+	s.brokers[0].Kill()
+	s.files(s.bucket() + "generation/1")
+	s.save(fixture)
+}
+
+// writeCold writes what will be in the bucket alone, or compacted away.
+func (s *site) writeCold() {
 	s.create("orders", 2, harness.SegmentsOf(2))
 	s.grow("orders", 3)
 	s.putInEachCodec("orders")
@@ -120,6 +201,8 @@ func (s *site) writeCold() {
 	s.put(s.client, 0, "latest", 0, keyed("a", "2"))
 	s.compact("latest")
 
+	s.writePrices()
+
 	s.create("payments", 1, harness.SegmentsOf(3))
 	s.pay()
 	s.whole().MakeCold("payments")
@@ -151,6 +234,8 @@ func (s *site) writeWarm() {
 func (s *site) writeHot() {
 	s.putInEachCodec("orders")
 	s.put(s.client, 0, "latest", 0, keyed("f", "1"))
+	s.put(s.client, 0, "prices", 0, keyed("f", "1"))
+	s.putOne(s.client, "ranged", 0)
 	s.pay()
 	s.renew("older-committed")
 	for _, flow := range harness.Flows() {
@@ -212,10 +297,10 @@ func (s *site) writeLastAndCrash() {
 }
 
 func (s *site) expectEveryKindOfFile() {
-	for _, name := range []string{"partition.metadata", "checkpoint.json", "compaction.json", "*.index", "*.timeindex", "*.txnindex", "*.snapshot"} {
+	for _, name := range []string{"partition.metadata", "checkpoint.json", "compaction.json", "start.json", "*.index", "*.timeindex", "*.txnindex", "*.snapshot"} {
 		s.files("broker-1/*/" + name)
 	}
-	for _, name := range []string{"generation/0", "cluster/*.json", "topics/*/*/*.meta", "topics/*/*/manifest.*", "topics/*/*/page.*"} {
+	for _, name := range []string{"generation/0", "cluster/*.json", "topics/*/*/*.meta", "topics/*/*/manifest.*", "topics/*/*/page.*", "topics/*/*/*.keys", "groups/*/*"} {
 		s.files(s.bucket() + name)
 	}
 	if s.cluster != nil {
