@@ -18,6 +18,7 @@ type flushing struct {
 	wanted bool        // the disk task is to flush
 	timer  *time.Timer // for FlushAge; nil unless something waits for it
 	start  int64       // the log start that the directory is known to have recorded
+	own    int32       // the last leader epoch in which it has committed a record of that epoch
 }
 
 func (f *flushing) cancelTimer() {

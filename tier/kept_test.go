@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 
@@ -189,6 +190,80 @@ func TestAnInventoryFindsTheObjectsOfALogThatNoDescriptionShows(t *testing.T) {
 		r.expectKept(r.state(orders), true, "start 0, [6, 8) in epoch 1, manifest 1")
 		r.inject(nil)
 		r.expectKept(State{}, false, "start 0, [6, 8) in epoch 1, manifest 1")
+	})
+}
+
+func TestAnInventoryShowsTheEpochsThatALeaderSkippedAsItCommitted(t *testing.T) {
+	// Each begins with four records of epoch 1, none committed, in a log that leads in epoch 3.
+	for name, c := range map[string]struct {
+		then func(*rig)
+		want int32
+	}{
+		"with nothing committed": {func(*rig) {}, 0},
+		"with all committed":     {func(r *rig) { r.replicated(Alone) }, 3},
+		"with its own record left uncommitted, in a later term": {func(r *rig) {
+			r.fill(1)
+			r.depose()
+			r.update(true)
+			r.replicated(2)
+		}, 3},
+		"with its own record committed": {func(r *rig) {
+			r.fill(1)
+			r.replicated(Alone)
+		}, 0},
+		"with those records lost since": {func(r *rig) {
+			r.replicated(Alone)
+			r.crash(func(disk *memfs.FS) *memfs.FS {
+				left := disk.AfterKill()
+				r.must(vfs.Replace(left, logDirPath+"/orders-0/00000000000000000000.log", nil))
+				return left
+			})
+			r.must(r.boot())
+		}, 0},
+		"on a full disk": {func(r *rig) {
+			r.disk.Intercept(func(memfs.Op) error { return syscall.ENOSPC })
+			r.replicated(Alone)
+			r.disk.Intercept(nil)
+			equal(r.t, "the high watermark", r.offsets().HighWatermark, 4)
+		}, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, untiered(), func(t *testing.T, r *rig) {
+				r.replicated(0)
+				r.fill(2)
+				r.depose()
+				r.depose()
+				r.update(true)
+				settle()
+				synced := counting(r.disk, memfs.Sync, memfs.SyncDir)
+				if c.then(r); c.want > 0 {
+					equal(t, "fsyncs", synced.Load(), 0)
+				}
+				h, err := r.keep(State{}, true)
+				r.must(err)
+				equal(t, "the next epoch", h.NextEpoch, c.want)
+			})
+		})
+	}
+}
+
+func TestAPlainChangeOfLeaderWritesNothing(t *testing.T) {
+	simulate(t, untiered(), func(t *testing.T, r *rig) {
+		r.replicated(0)
+		r.fill(2)
+		settle()
+		r.disk.Intercept(func(op memfs.Op) error {
+			if op.Mutates() {
+				t.Errorf("%s %s", op.Kind, op.Path)
+			}
+			return nil
+		})
+		r.elect() // It commits what the last leader wrote.
+		r.depose()
+		r.elect() // It finds nothing to commit.
+		settle()
+		equal(t, "the high watermark", r.offsets().HighWatermark, 4)
+		r.disk.Intercept(nil)
 	})
 }
 

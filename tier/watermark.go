@@ -43,7 +43,9 @@ func (l *Log) SetReplicas(epoch int32, r Replicas) {
 
 func (l *Log) advance() {
 	if l.hot != nil && !l.replicas.TooFew {
-		l.commit(min(l.settled(), l.replicas.End))
+		end := min(l.settled(), l.replicas.End)
+		l.recordSkip(end)
+		l.commit(end)
 	}
 }
 

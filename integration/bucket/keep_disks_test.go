@@ -279,6 +279,35 @@ func TestABrokerWhoseEmbeddedEtcdIsGoneLosesNothing(t *testing.T) {
 	}
 }
 
+// The bucket has lost its descriptions, and two of three partitions their only disk.
+func TestAnAdoptedTopicGetsThePartitionsThatOnlyTheBucketHas(t *testing.T) {
+	t.Parallel()
+	harness.OnlyFull(t)
+	c := harness.StartCluster(t, harness.ClusterSpec{Brokers: 2, Settings: keptSettings})
+	kept, orders := c.Broker(1), c.NewTopicOn("orders", [][]int32{{2}, {1}, {2}}, keptCold)
+	orders.Produce(t, c.Client(), keptLoad)
+	c.MakeCold("orders")
+	cluster, err := c.Admin().BrokerMetadata(t.Context())
+	harness.Check(t, err)
+	c.Stop()
+	harness.Check(t, os.RemoveAll(filepath.Join(strings.TrimPrefix(c.Settings["remote.storage.url"], "file://"), cluster.Cluster, "cluster")))
+	useEtcd(c, c.Etcd.NewPrefix())
+	kept.Restore("--keep-disks", "1", "--allow-damage", "--cluster", cluster.Cluster)
+	c.Broker(2).WipeDisk()
+	c.Start()
+
+	harness.Eventually(t, "the topic is adopted", func() error {
+		if shown := c.CLI("", "cluster", "status", "--json").Stdout; !strings.Contains(shown, `"adopted"`) {
+			return errors.New(shown)
+		}
+		return nil
+	})
+	c.AwaitInSync("orders")
+	orders.Produce(t, c.Client(), keptLoad)
+	c.MakeCold("orders")
+	c.Verify(orders)
+}
+
 // The bucket is a copy that lags, and the disks have evicted what it lacks.
 func TestAHoleBetweenTheBucketAndTheKeptDisksIsLeftToTheOperator(t *testing.T) {
 	t.Parallel()

@@ -26,6 +26,7 @@ type find struct {
 	era     meta.Era
 	written int64
 	copies  map[int32][]heldCopy // by partition, and then in order of broker
+	unheld  map[int32]meta.Copy  // what a broker has found in the bucket instead
 }
 
 type heldCopy struct {
@@ -60,8 +61,14 @@ func (pl *Planner) gather() map[string][]*find {
 				continue
 			}
 			f := byID[c.TopicID]
+			if c.Unheld {
+				if f != nil && f.name == c.Topic {
+					f.unheld[c.Index] = c
+				}
+				continue
+			}
 			if f == nil {
-				f = &find{id: c.TopicID, name: c.Topic, copies: map[int32][]heldCopy{}}
+				f = &find{id: c.TopicID, name: c.Topic, copies: map[int32][]heldCopy{}, unheld: map[int32]meta.Copy{}}
 				byID[f.id], byName[c.NameKey()] = f, append(byName[c.NameKey()], f)
 			}
 			if f.name != c.Topic {
@@ -137,11 +144,11 @@ func (f *find) compacted() bool {
 	return false
 }
 
-// partitions returns how many the topic had, as far as the disks tell. An internal topic's
+// partitions returns how many the topic had, as far as disks and bucket tell. An internal topic's
 // number decides where each id's records are. If some of its partitions are on no disk, the
 // last ones may be among them, and the setting that it was made from knows better.
 func (pl *Planner) partitions(f *find) int {
-	n := int(slices.Max(slices.Collect(maps.Keys(f.copies)))) + 1
+	n := int(slices.Max(slices.AppendSeq(slices.Collect(maps.Keys(f.copies)), maps.Keys(f.unheld)))) + 1
 	if t := pl.im.TopicByID(f.id); len(f.copies) == n || t != nil && len(t.Partitions) >= n {
 		return n
 	}

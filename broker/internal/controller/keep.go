@@ -77,6 +77,9 @@ func (pl *Planner) partitionSteps(finds []*find) (steps []keepStep, _ error) {
 		t := pl.im.TopicByID(f.id)
 		for i, p := range t.Partitions {
 			copies := f.copies[int32(i)]
+			if c, found := f.unheld[int32(i)]; found && len(copies) == 0 && p.Pointer.Manifest == "" {
+				lodgings = append(lodgings, meta.Lodging{Transition: t.Transition(int32(i)), Pointer: *c.Pointer, LogStart: c.Start})
+			}
 			if len(copies) == 0 || p.AwaitsKept() {
 				continue
 			}

@@ -127,6 +127,12 @@ func spanning(base, end int64, epoch int32) func(*meta.Copy) {
 	return func(c *meta.Copy) { c.Base, c.End, c.LastEpoch = base, end, epoch }
 }
 
+func skippingTo(epoch int32) func(*meta.Copy) { return func(c *meta.Copy) { c.NextEpoch = epoch } }
+
+func unheld(c *meta.Copy) {
+	c.Unheld, c.Start, c.Pointer = true, 5, &meta.Pointer{Manifest: "m2", End: 30}
+}
+
 func TestTheKeptDisksDecideWhatTheClusterHas(t *testing.T) {
 	type disk struct {
 		era    meta.Era // afterDescription if zero
@@ -201,6 +207,25 @@ func TestTheKeptDisksDecideWhatTheClusterHas(t *testing.T) {
 		"with copies that the bucket has outrun, or that are damaged": {
 			uploaded, [3]disk{holding(a), holding(copyOf("a", 1, 0, spanning(30, 30, 3))), holding(copyOf("a", 1, 0, spanning(0, -1, -1)))},
 			"a#1-0 on [1 2 3] among [1 3] from 5 m2", "",
+		},
+		"with records of an epoch that a later leader skipped": {
+			described("a", 1, formerlyOn(1, 2, 3)),
+			[3]disk{holding(copyOf("a", 1, 0, spanning(0, 60, 4))), holding(a), holding(copyOf("a", 1, 0, skippingTo(5)))},
+			"a#1-0 on [1 2 3] among [2 3]", "",
+		},
+		"with records of that leader": {
+			described("a", 1, formerlyOn(1, 2)),
+			[3]disk{holding(copyOf("a", 1, 0, spanning(0, 60, 5))), holding(copyOf("a", 1, 0, skippingTo(5)))},
+			"a#1-0 on [1 2] among [1 2]", "",
+		},
+		"with skipped records that an unclean election brought back": {
+			described("a", 1, formerlyOn(1, 2)),
+			[3]disk{holding(copyOf("a", 1, 0, spanning(0, 60, 4), skippingTo(6))), holding(copyOf("a", 1, 0, skippingTo(5)))},
+			"a#1-0 on [1 2] among [1 2]", "",
+		},
+		"made, with partitions that only the bucket has": {
+			meta.Contents{}, [3]disk{holding(a, copyOf("a", 1, 1, unheld), copyOf("a", 1, 3, unheld)), holding(copyOf("a", 1, 1), copyOf("b", 2, 0, unheld))},
+			"a#1-0 on [1] among [1]; a#1-1 on [2] among [2]; a#1-2; a#1-3 from 5 m2", "",
 		},
 		"with a manifest that was never committed": {
 			uploaded, [3]disk{holding(a), holding(copyOf("a", 1, 0, spanning(0, 25, 4), func(c *meta.Copy) { c.Pointer = &meta.Pointer{Manifest: "m1", End: 10} }))},

@@ -18,7 +18,10 @@ type lodging struct {
 // lodge gives a restored partition to the brokers that hold it. It elects none of them: an
 // answer about a log holds only for the process that gave it, so a survey does that.
 func lodge(tr meta.Transition, copies []heldCopy) lodging {
-	best := slices.MaxFunc(copies, func(a, b heldCopy) int {
+	// Only the last leader's word counts, as an unclean election may have overturned another's.
+	led := slices.MaxFunc(copies, func(a, b heldCopy) int { return cmp.Compare(a.NextEpoch, b.NextEpoch) })
+	void := func(c heldCopy) bool { return led.LastEpoch < c.LastEpoch && c.LastEpoch < led.NextEpoch }
+	best := slices.MaxFunc(slices.DeleteFunc(slices.Clone(copies), void), func(a, b heldCopy) int {
 		return cmp.Or(cmp.Compare(a.LastEpoch, b.LastEpoch), cmp.Compare(a.End, b.End), cmp.Compare(b.Base, a.Base))
 	})
 	l := lodging{Lodging: meta.Lodging{Transition: tr, Pointer: tr.Base().Pointer, LogStart: tr.Base().LogStart}}
@@ -49,9 +52,9 @@ func lodge(tr meta.Transition, copies []heldCopy) lodging {
 
 	for _, id := range l.Replicas {
 		// A survey takes a log with a hole for damaged, and would elect a shorter one. Nor does
-		// it know of manifests, by which a log of a later epoch may be void.
-		end := copies[slices.Index(holders, id)].End
-		spent := 0 <= end && end <= l.Pointer.End
+		// it know of manifests or of leaders that wrote nothing, by which a log of a later epoch may be void.
+		c := copies[slices.Index(holders, id)]
+		spent := 0 <= c.End && c.End <= l.Pointer.End || void(c)
 		if id == best.broker || !l.holed && !spent {
 			l.ISR = append(l.ISR, meta.KeptMember(id))
 		}

@@ -49,7 +49,8 @@ func (im *Image) Adopt(t *Topic, partitions int, former func(index int) []int32)
 	return im.keep(c)
 }
 
-// A Lodging gives a restored partition to the brokers whose disks hold it.
+// A Lodging gives a restored partition to the brokers whose disks hold it, if any do, and
+// says what the bucket has of it.
 type Lodging struct {
 	Transition
 	Pointer  Pointer

@@ -69,10 +69,15 @@ type Copy struct {
 	// End is exclusive, and -1 if the log cannot be opened.
 	End       int64 `json:"end"`
 	LastEpoch int32 `json:"last_epoch"`
+	// NextEpoch, if it is above LastEpoch, says that no record of an epoch between them counts.
+	NextEpoch int32 `json:"next_epoch,omitempty"`
 	Written   int64 `json:"written,omitempty"` // when it was last appended to, in milliseconds
 	Compacted bool  `json:"compacted,omitempty"`
 	// Pointer is set if its records follow another manifest than the restore chose.
 	Pointer *Pointer `json:"pointer,omitempty"`
+	// Unheld is set if it is not on this disk but in the bucket, and no description shows it.
+	// It then has only a Start and a Pointer, and follows the copies that are held.
+	Unheld bool `json:"unheld,omitempty"`
 }
 
 // Keeping reports whether a restore has kept disks whose logs have yet to be placed. Until

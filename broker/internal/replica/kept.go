@@ -38,12 +38,17 @@ func TakeStock(ctx context.Context, engine *tier.Engine, settings *config.Broker
 	for _, h := range stock.Logs {
 		c := meta.Copy{
 			Topic: h.ID.Topic, TopicID: h.ID.TopicID, Index: h.ID.Partition,
-			Start: h.Start, Base: h.Base, End: h.End, LastEpoch: h.LastEpoch, Written: h.Written, Compacted: h.Compacted,
+			Start: h.Start, Base: h.Base, End: h.End, LastEpoch: h.LastEpoch, NextEpoch: h.NextEpoch, Written: h.Written, Compacted: h.Compacted,
 		}
 		if state, _ := restored(h.ID); h.Pointer != state.Pointer {
 			c.Pointer = new(meta.Pointer(h.Pointer))
 		}
 		r.Copies = append(r.Copies, c)
+	}
+	for _, h := range stock.Unheld {
+		r.Copies = append(r.Copies, meta.Copy{
+			Topic: h.ID.Topic, TopicID: h.ID.TopicID, Index: h.ID.Partition, Start: h.Start, Pointer: new(meta.Pointer(h.Pointer)), Unheld: true,
+		})
 	}
 	return r, nil
 }

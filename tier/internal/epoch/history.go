@@ -17,7 +17,7 @@ type Entry struct {
 }
 
 // History lists the epochs that wrote records; one that wrote none leaves no
-// trace, so a change of leader alone touches no file. Both fields rise
+// trace, so a change of leader alone leaves it as it is. Both fields rise
 // strictly. A History is never changed in place, and can be shared.
 type History []Entry
 

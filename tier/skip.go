@@ -1,0 +1,26 @@
+package tier
+
+import "github.com/firn/firn/tier/internal/local"
+
+// recordSkip comes before a leader commits up to end. Only etcd knows of a leader that has
+// written nothing, so without it a replica with records of an epoch that this log has
+// skipped would seem to have the later log, and would undo the commit.
+func (l *Log) recordSkip(end int64) {
+	if end <= l.committed || l.flush.own == l.state.Epoch {
+		return
+	}
+	epochs := l.hot.Epochs().From(end - 1)
+	if len(epochs) == 0 {
+		return
+	}
+	s := local.Skip{End: end, Epoch: epochs[0].Epoch, Next: l.state.Epoch}
+	if len(epochs) > 1 {
+		s.Next = epochs[1].Epoch
+	}
+	switch {
+	case s.Epoch == l.state.Epoch:
+		l.flush.own = l.state.Epoch
+	case s.Next > s.Epoch+1:
+		_ = l.hot.RecordSkip(s) // A full disk must not hold the high watermark back.
+	}
+}
