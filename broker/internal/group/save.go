@@ -16,9 +16,10 @@ import (
 const (
 	// longestInterval is the time within which offsets reach the bucket if no shorter one is set.
 	longestInterval = time.Minute
-	// commitPatience is how long the other copies wait for one that is not committed yet.
+	// commitPatience is how long the other copies wait for one that is not committed yet,
+	// and how often that one is looked at again.
 	commitPatience = 100 * time.Millisecond
-	// recheck is how soon the saver notices that the interval has changed, or tries again.
+	// recheck is how soon the saver notices that the interval has changed, or tries the store again.
 	recheck = time.Second
 	// maxCopied is about how many offsets one step reads, while requests wait.
 	maxCopied = 2000
@@ -58,7 +59,7 @@ func newSaver(cfg Config) *saver {
 func (c *Coordinator) Flush(ctx context.Context) error {
 	// A copy that was held may be older than that, and keeps the next from being taken.
 	for range 2 {
-		if _, err := c.saver.round(ctx, true); err != nil {
+		if _, _, err := c.saver.round(ctx, true); err != nil {
 			return err
 		}
 	}
@@ -67,7 +68,7 @@ func (c *Coordinator) Flush(ctx context.Context) error {
 
 // run has no timer while nothing changes.
 func (s *saver) run(ctx context.Context) {
-	var took time.Duration // by the last round that saved
+	var took time.Duration // by the last copies to reach the bucket
 	var retryAt time.Time  // zero unless copies are held
 	for failing := false; ctx.Err() == nil; {
 		now, due := time.Now(), s.backlog.due(s.patience(took))
@@ -79,7 +80,7 @@ func (s *saver) run(ctx context.Context) {
 			s.rest(ctx, next)
 			continue
 		}
-		held, err := s.round(ctx, !due.IsZero() && !due.After(now))
+		age, held, err := s.round(ctx, !due.IsZero() && !due.After(now))
 		switch {
 		case ctx.Err() != nil:
 		case err != nil && !failing:
@@ -87,11 +88,11 @@ func (s *saver) run(ctx context.Context) {
 		case err == nil && failing:
 			s.Logger.Info("able to save the groups' offsets to the bucket again")
 		}
-		if failing, retryAt = err != nil, (time.Time{}); held {
+		failing, took, retryAt = err != nil, cmp.Or(age, took), time.Time{}
+		if failing {
 			retryAt = time.Now().Add(recheck)
-		}
-		if err == nil {
-			took = time.Since(now)
+		} else if held {
+			retryAt = now.Add(commitPatience)
 		}
 	}
 }
@@ -115,11 +116,11 @@ func (s *saver) rest(ctx context.Context, until time.Time) {
 	}
 }
 
-// round takes new copies if asked to, and saves all that are committed. It reports whether
-// any are left.
-func (s *saver) round(ctx context.Context, take bool) (left bool, err error) {
+// round takes new copies if asked to, and saves all that are committed. It returns the age
+// of the oldest that it saved, or zero, and whether any are left.
+func (s *saver) round(ctx context.Context, take bool) (age time.Duration, left bool, err error) {
 	if err := s.turn.Acquire(ctx, 1); err != nil {
-		return false, err
+		return 0, false, err
 	}
 	defer s.turn.Release(1)
 	if take {
@@ -130,13 +131,14 @@ func (s *saver) round(ctx context.Context, take bool) (left bool, err error) {
 	im := s.dropDeposed()
 	if copies := s.committed(ctx); len(copies) > 0 {
 		if err := s.Archive.Save(ctx, im.Topic(Topic).ID, im.Revision, copies); err != nil {
-			return true, err
+			return 0, true, err
 		}
-		for partition := range copies {
+		for partition, c := range copies {
+			age = max(age, time.Since(time.UnixMilli(c.Taken)))
 			s.release(partition)
 		}
 	}
-	return len(s.held) > 0, nil
+	return age, len(s.held) > 0, nil
 }
 
 // hold copies a partition. One that is not loaded here enters the backlog again if it ever is.

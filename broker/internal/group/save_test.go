@@ -144,6 +144,25 @@ func TestAPartitionThatCommitsNothingSavesNothingAndHoldsNoOtherBack(t *testing.
 	})
 }
 
+func TestACommitIsSavedInTimeThoughALaterOneIsSlowToReplicate(t *testing.T) {
+	atSite(t, func(t *testing.T, s *site) {
+		const early = interval / 10 // halfway from the copy to the interval's end
+		s.commit("g", "a", 1)
+		s.lag(home("g"), true)
+		_ = s.send(outsider("g"), "b", 2)
+		s.pass(interval - early)
+		same(t, "while the followers lag", s.inBucket("g"), "")
+		s.lag(home("g"), false)
+		s.pass(early / 2)
+		same(t, "within the interval", s.inBucket("g"), "a=1 b=2")
+
+		// The next copy is taken early enough for as long a wait.
+		s.commit("g", "a", 3)
+		s.pass(interval - 2*early)
+		same(t, "the next", s.inBucket("g"), "a=3 b=2")
+	})
+}
+
 func TestAnOutageShowsAsExposureAndIsMadeUpFor(t *testing.T) {
 	atSite(t, func(t *testing.T, s *site) {
 		s.do(func() { s.down = true })
