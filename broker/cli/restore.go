@@ -63,7 +63,7 @@ run it again. It never overwrites a cluster in etcd.`,
 	}
 	source.offer(cmd)
 	cmd.Flags().BoolVar(&opts.DryRun, "dry-run", false, "report what would come back, and write nothing")
-	cmd.Flags().BoolVar(&opts.AllowDamage, "allow-damage", false, "restore what is left of a partition whose latest manifest is damaged")
+	cmd.Flags().BoolVar(&opts.AllowDamage, "allow-damage", false, "restore what is left where a latest manifest or copy of offsets is damaged")
 	cmd.Flags().Func("keep-disks", "the `ids` of all brokers whose disks survive, such as 1,2,3; nothing on them is lost", func(list string) error {
 		for text := range strings.SplitSeq(list, ",") {
 			id, err := parseBroker(strings.TrimSpace(text))

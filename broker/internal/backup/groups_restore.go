@@ -63,17 +63,8 @@ func readGroups(ctx context.Context, objects GroupObjects, generation int32) (Sa
 }
 
 // RestoreGroups stores the copies that a generation's coordinators begin with. They must
-// cover every partition, and replace those of an earlier attempt.
-func RestoreGroups(ctx context.Context, objects GroupObjects, generation int32, copies map[int32]group.Copy) error {
-	listing, err := listGroups(ctx, objects)
-	if err != nil {
-		return err
-	}
-	r := rank{generation: generation, revision: restoredRevision}
-	for _, name := range listing.of(generation) {
-		if name.revision == r.revision {
-			r.sequence = max(r.sequence, name.sequence+1)
-		}
-	}
-	return putGroups(ctx, objects, r, copies)
+// cover every partition. They replace those of an earlier attempt, even one that is still
+// running and writes last: it has fitted its offsets to other ends.
+func RestoreGroups(ctx context.Context, objects GroupObjects, generation, attempt int32, copies map[int32]group.Copy) error {
+	return putGroups(ctx, objects, rank{generation: generation, revision: restoredRevision, sequence: int64(attempt)}, copies)
 }

@@ -217,17 +217,19 @@ func TestACoordinatorGetsTheLastAttemptsCopyUntilALaterOneIsSaved(t *testing.T) 
 		if _, err := g.Restored(t.Context(), topic, 0); err == nil || !strings.Contains(err.Error(), "remote.storage.url") {
 			t.Fatalf("a bucket without the object gives %v", err)
 		}
-		for attempt := range 10 {
-			if err := RestoreGroups(t.Context(), s, 0, copies(fmt.Sprint(attempt), 0, 1, window)); err != nil {
+		var last int32
+		for _, attempt := range []int32{1, 2, 10, 9} { // One that was taken over may write on.
+			if err := RestoreGroups(t.Context(), s, 0, attempt, copies(fmt.Sprint(attempt), 0, 1, window)); err != nil {
 				t.Fatal(err)
 			}
-			expect(0, fmt.Sprint(attempt))
+			last = max(last, attempt)
+			expect(0, fmt.Sprint(last))
 		}
 		mustSave(t, g, topic, 5, copies("live", 0))
 		s.after(t, 3*delay, "the earlier attempts' objects have gone", func() bool { return len(s.stored) == 3 })
 		expect(0, "")
-		expect(1, "9")
-		expect(window, "9")
+		expect(1, "10")
+		expect(window, "10")
 
 		s.do(func() { s.down = true })
 		if _, err := g.Restored(t.Context(), topic, 1); !errors.Is(err, errDown) {

@@ -82,11 +82,11 @@ func planGroups(ctx context.Context, bucket store.Store, described int32, plan *
 
 // store leaves the offsets where the new generation's coordinators look for them. It follows
 // that generation's object, and precedes its first description.
-func (g Groups) store(ctx context.Context) error {
+func (g Groups) store(ctx context.Context, attempt int32) error {
 	if g.objects == nil {
 		return nil
 	}
-	if err := backup.RestoreGroups(ctx, g.objects, g.generation, g.copies); err != nil {
+	if err := backup.RestoreGroups(ctx, g.objects, g.generation, attempt, g.copies); err != nil {
 		return fmt.Errorf("write the groups' offsets: %w", err)
 	}
 	return nil

@@ -31,7 +31,7 @@ func bucketWithOffsets(t *testing.T) store.Store {
 	}
 	c.Add("former", group.Offset{Partition: group.Partition{Topic: "orders"}, TopicID: meta.TopicID{3}, Offset: 12})
 	copies := map[int32]group.Copy{0: c.Copy(savedAt.UnixMilli())}
-	if err := backup.RestoreGroups(t.Context(), tier.OpenGroupObjects(bucket, "c", 0, offsetsID), 0, copies); err != nil {
+	if err := backup.RestoreGroups(t.Context(), tier.OpenGroupObjects(bucket, "c", 0, offsetsID), 0, 1, copies); err != nil {
 		t.Fatal(err)
 	}
 	return bucket
@@ -50,7 +50,7 @@ func restoreOffsets(t *testing.T, bucket store.Store, described int32, plan *Pla
 	t.Helper()
 	groups, err := planGroups(t.Context(), bucket, described, plan)
 	if err == nil {
-		err = groups.store(t.Context())
+		err = groups.store(t.Context(), 1)
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -3,10 +3,10 @@ package restore
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/firn/firn/broker/internal/backup"
 	"github.com/firn/firn/broker/internal/meta"
@@ -106,19 +106,24 @@ func (p *Plan) survey(ctx context.Context, o Options) (err error) {
 	if p.logs, err = o.From.Reader.Survey(ctx, ids); err != nil {
 		return err
 	}
-	var faults []error
+	var faults []string
 	for i, l := range p.logs {
 		p.surveyed[i].Pointer, p.surveyed[i].LogStart = meta.Pointer(l.Pointer), l.Start
 		if l.Damage != nil {
-			faults = append(faults, fmt.Errorf("%s: %w", l.ID, l.Damage))
+			faults = append(faults, fmt.Sprintf("%s: %v", l.ID, l.Damage))
 		}
+	}
+	if p.groups, err = planGroups(ctx, o.From.Store, p.description.Generation, p); err != nil {
+		return err
+	}
+	if len(p.Kept) == 0 { // Otherwise the disks have the offsets.
+		faults = append(faults, p.groups.Damage...)
 	}
 	if len(faults) > 0 && !o.AllowDamage {
 		return fmt.Errorf("the bucket is damaged in %s. Put sound copies of these objects back, or pass --allow-damage to restore what is left: "+
-			"the brokers then delete what it leaves out\n%w", words.Count(len(faults), "partition"), errors.Join(faults[:min(len(faults), mostFaultsNamed)]...))
+			"the brokers then delete what it leaves out\n%s", words.Count(len(faults), "place"), strings.Join(faults[:min(len(faults), mostFaultsNamed)], "\n"))
 	}
-	p.groups, err = planGroups(ctx, o.From.Store, p.description.Generation, p)
-	return err
+	return nil
 }
 
 // inherit has the bucket show the plan as the new generation's, before any broker serves it.
@@ -128,7 +133,7 @@ func (p *Plan) survey(ctx context.Context, o Options) (err error) {
 // and the first description.
 func (p *Plan) inherit(ctx context.Context, heir tier.Heir, claim meta.Claim) error {
 	if len(p.Kept) > 0 {
-		return p.groups.store(ctx)
+		return p.groups.store(ctx, claim.Attempt)
 	}
 	pointers, err := heir.Inherit(ctx, p.logs, claim.Epoch())
 	if err != nil {
@@ -137,7 +142,7 @@ func (p *Plan) inherit(ctx context.Context, heir tier.Heir, claim meta.Claim) er
 	for i, pointer := range pointers {
 		p.surveyed[i].Pointer = meta.Pointer(pointer)
 	}
-	if err := p.groups.store(ctx); err != nil {
+	if err := p.groups.store(ctx, claim.Attempt); err != nil {
 		return err
 	}
 	// Each attempt has written to etcd, so this revision is below any that a broker will describe.

@@ -33,7 +33,7 @@ type Options struct {
 	Kept []int32
 	// DryRun reads the bucket and the etcd, and writes to neither.
 	DryRun bool
-	// AllowDamage settles for the best that is left of a damaged partition.
+	// AllowDamage settles for the best that is left of a damaged partition, or of the groups' offsets.
 	AllowDamage bool
 }
 
@@ -104,7 +104,8 @@ func (o Options) checkResumable(found meta.Claim, id string) error {
 		holds = fmt.Sprintf("cluster %s, restored as generation %d", id, found.Cluster.Generation)
 		advice = "start the brokers. To restore it once more, " + elsewhere
 	default:
-		holds, advice = "cluster "+id, "brokers that have lost their disks start on it as they are, with no restore. To restore all the same, "+elsewhere
+		holds, advice = "cluster "+id, "brokers that have lost their disks can start on it as they are, but if all have, "+
+			"only a restore brings back the groups' offsets. To restore, "+elsewhere
 	}
 	return fmt.Errorf("%s already holds %s, and nothing was changed: %s", o.Into, holds, advice)
 }

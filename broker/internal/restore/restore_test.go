@@ -272,6 +272,22 @@ func TestDamageIsRestoredAroundOnlyIfAllowed(t *testing.T) {
 	}
 }
 
+// A group that has lost its offsets may skip to the end, and the brokers delete the evidence.
+func TestDamagedOffsetsAreGivenUpOnlyIfAllowed(t *testing.T) {
+	const name = "0.7.1.0.0000000000000001-0123456789abcdef.offsets"
+	s, etcd := newSite(t), metatest.Blank()
+	s.put("groups/"+meta.TopicID{1}.String()+"/"+name, "spoilt")
+	if _, err := s.run(etcd, Options{}, nil); err == nil || !strings.Contains(err.Error(), "--allow-damage") || !strings.Contains(err.Error(), name) {
+		t.Fatalf("got %v", err)
+	}
+	report, err := s.run(etcd, Options{AllowDamage: true}, nil)
+	s.must(err)
+	s.expectWhole(etcd)
+	if len(report.Offsets.Damage) != 1 || len(report.Offsets.Unsaved) != 1 {
+		t.Errorf("the report has %+v", report.Offsets)
+	}
+}
+
 func TestATopicDeletedAsTheRestoreBeginsStaysDeleted(t *testing.T) {
 	s, etcd := newSite(t), metatest.Blank()
 	report, err := s.run(etcd, Options{}, func(n int, write func() error) error {
