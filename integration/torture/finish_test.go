@@ -97,6 +97,13 @@ func (r *run) awaitRest() {
 		r.AwaitStable(name)
 	}
 	r.awaitZero("firn_compaction_dirty_bytes")
+	// Only a leader counts what is dirty in the bucket. Until every replica has evicted its own
+	// copy, a final pass could get a value from there and then be too late for its tombstone.
+	for name, t := range r.topics {
+		if t.compacted() && t.tiered() {
+			r.AwaitCold(name)
+		}
+	}
 }
 
 func (r *run) awaitZero(metric string) {

@@ -59,7 +59,8 @@ func (p plan) brokerSettings() harness.Settings {
 		"group.consumer.heartbeat.interval.ms":     "300",
 	}
 	if p.hasInterval() {
-		settings["remote.upload.interval.ms"] = "1000"
+		// About every other segment is then sent in two parts. A shorter one would starve the brokers.
+		settings["remote.upload.interval.ms"] = "3000"
 	}
 	return settings
 }
