@@ -27,6 +27,7 @@ const (
 var (
 	errNoCopy     = errors.New("this broker's disk has no copy")
 	errCompacted  = fmt.Errorf("%w of it as it was compacted", errNoCopy)
+	errUnfit      = errors.New("this broker's copy will not do")
 	errNoManifest = errors.New("this broker never read it")
 	errBusy       = errors.New("another rewrite of the partition is under way")
 )
@@ -88,7 +89,7 @@ func (r *rewrite) remake(f *remote.Finding) (manifest.Entries, error) {
 	case localStart >= e.End:
 		return nil, errNoCopy
 	case localStart > max(e.Base, v.Start):
-		return nil, fmt.Errorf("this broker's disk has only the offsets from %d on. Put the object back, or give up those before with DeleteRecords", localStart)
+		return nil, fmt.Errorf("%w: it has only the offsets from %d on. Put the object back, or give up those before with DeleteRecords", errUnfit, localStart)
 	case v.stable < e.End:
 		return nil, errors.New("the log lacks the marker of a transaction in it")
 	default:
@@ -174,7 +175,7 @@ func (r *rewrite) upload(v *view, e manifest.Entry, from int64) (made manifest.E
 	}
 	sum, whole := made.Sum(), from == e.Base && v.hot.Compaction().Gaps <= e.Base
 	if whole && (sum.Bytes != e.Bytes || sum.Aborts != e.Aborts) {
-		return nil, fmt.Errorf("this broker's disk has other records or transactions there: %d bytes, where the manifest has %d", sum.Bytes, e.Bytes)
+		return nil, fmt.Errorf("%w: it has other records or transactions: %d bytes, where the manifest has %d", errUnfit, sum.Bytes, e.Bytes)
 	}
 	return made, nil
 }

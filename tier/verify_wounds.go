@@ -174,6 +174,9 @@ func (l *Log) tend(w *wound) (healed bool) {
 	} else if l.ctx.Err() == nil && (news || errors.Is(w.unmended, errNoCopy) != errors.Is(last, errNoCopy)) {
 		l.logger.Warn("cannot mend an object in the bucket", "object", found.Key, "error", w.unmended)
 	}
+	if 2*w.pause >= holdingLook && w.hopeless() && l.salvage(w) {
+		w.unmended = errNoCopy
+	}
 	return false
 }
 

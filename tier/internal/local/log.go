@@ -76,6 +76,8 @@ type Log struct {
 	// dropped holds segments that have left the log but not yet the disk. To
 	// recovery they are still its beginning, so they are synced like the rest.
 	dropped []*segment.Segment
+	// salvaged has, by base, the directory to which the batches of a dropped segment move.
+	salvaged map[int64]string
 
 	arrivals arrivals
 	pin      pin

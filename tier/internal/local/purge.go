@@ -3,7 +3,10 @@ package local
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"path/filepath"
 
+	"github.com/firn/firn/tier/internal/segment"
 	"github.com/firn/firn/tier/vfs"
 )
 
@@ -17,6 +20,38 @@ func (l *Log) Purge() (err error) {
 		err = l.withDisk(l.purge)
 	}
 	return err
+}
+
+// Salvage is Drop(to), except that Purge moves the batches of the segments that end above
+// from into dir, which must be on the same disk.
+func (l *Log) Salvage(from, to int64, dir string) {
+	l.mu.Lock()
+	if l.salvaged == nil {
+		l.salvaged = map[int64]string{}
+	}
+	for _, s := range l.segments[:l.find(to)] {
+		if s.End > from {
+			l.salvaged[s.Base] = dir
+		}
+	}
+	l.mu.Unlock()
+	l.Drop(to)
+}
+
+// moveOut makes a segment's batches durable in dir. It can be repeated.
+func (l *Log) moveOut(s *segment.Segment, dir string) error {
+	fsys := l.pool.FS
+	if err := fsys.MkdirAll(dir); err != nil {
+		return err
+	}
+	if err := fsys.SyncDir(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	s.Close() // A reader must find the segment gone, and not its file missing.
+	if err := fsys.Rename(s.Path(), filepath.Join(dir, filepath.Base(s.Path()))); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return fsys.SyncDir(dir)
 }
 
 // Purging reports whether any dropped segment is still on disk.
@@ -58,10 +93,14 @@ func (l *Log) removeBelow(offset int64) error {
 			return nil
 		}
 		s := l.dropped[0]
+		refuge := l.salvaged[s.Base]
 		l.mu.Unlock()
 
 		// The next segment's name is all that will say where the log begins.
 		err := l.listUpTo(s.End)
+		if err == nil && refuge != "" {
+			err = l.moveOut(s, refuge)
+		}
 		if err == nil {
 			fsys := l.pool.FS
 			err = errors.Join(s.Remove(), fsys.RemoveAll(snapshotPath(l.dir, s.Base)), fsys.RemoveAll(abortIndexPath(l.dir, s.Base)), fsys.SyncDir(l.dir))
@@ -73,6 +112,7 @@ func (l *Log) removeBelow(offset int64) error {
 		l.mu.Lock()
 		l.dropped, l.aborts = l.dropped[1:], l.aborts.From(s.End)
 		delete(l.snapshots, s.Base)
+		delete(l.salvaged, s.Base)
 		l.mu.Unlock()
 	}
 }
