@@ -18,6 +18,19 @@ func (e *Engine) SetUploadInterval(interval time.Duration) {
 // UploadInterval returns the one that is in force, or zero.
 func (e *Engine) UploadInterval() time.Duration { return time.Duration(e.uploadInterval.Load()) }
 
+// Aside keeps deletions that are many or hang from holding up what an interval has to send.
+func (f *fence) Aside(do func()) {
+	e := f.log.engine
+	if e.UploadInterval() == 0 {
+		do()
+		return
+	}
+	e.background.Go(func() {
+		do()
+		f.Again()
+	})
+}
+
 // timetable decides when a leader sends the stable records that no closed segment has
 // taken to the bucket. Its departures come at a steady beat, early enough in the
 // interval to arrive within it, and it skips those that would carry nothing.

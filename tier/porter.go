@@ -79,10 +79,11 @@ func (p *porter) run() time.Time {
 		p.coldTask.kick() // The news may have come already.
 	}
 	// Tidying waits for the round of a range that is nearly due. It then has the most time
-	// before the next, and is spread over the partitions as those are.
+	// before the next, and is spread over the partitions as those are. Once begun it goes on,
+	// as its steps are short and other partitions' surveys wait for its end.
 	wait := time.Until(uploadAt)
 	near := uploaded && 0 < wait && wait < tidyRoom && p.writer.Manifest().End == v.Pointer.End
-	if near || p.writer.Unsettled() {
+	if near && !p.writer.Midway() || p.writer.Unsettled() {
 		return uploadAt
 	}
 	tidied, tidyAt := p.attempt(tidying, func() error { return p.inTerm(p.writer.Tidy(p.fence.term)) })

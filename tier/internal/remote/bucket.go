@@ -54,6 +54,7 @@ type Bucket struct {
 	root                   string
 	uploads, chores, calls *semaphore.Weighted
 	smallUploads, censuses *semaphore.Weighted
+	removals               *semaphore.Weighted
 
 	UploadedSegments, UploadedBytes, SweptObjects atomic.Int64
 
@@ -70,7 +71,7 @@ func NewBucket(cfg Config) *Bucket {
 	return &Bucket{
 		cfg: cfg, root: cfg.ClusterID + "/",
 		uploads: semaphore.NewWeighted(maxUploads), chores: semaphore.NewWeighted(maxChores),
-		calls: semaphore.NewWeighted(maxCalls), smallUploads: semaphore.NewWeighted(maxSmallUploads),
+		calls: semaphore.NewWeighted(maxCalls), smallUploads: semaphore.NewWeighted(maxSmallUploads), removals: semaphore.NewWeighted(maxRemovals),
 		censuses: semaphore.NewWeighted(maxCensuses), checking: semaphore.NewWeighted(1), found: map[string]bool{}, legible: map[string]bool{},
 	}
 }

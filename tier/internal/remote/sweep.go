@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/firn/firn/tier/internal/manifest"
@@ -23,6 +22,7 @@ const vigil = 16
 type sweeper struct {
 	condemned []lot // oldest first
 	swept     time.Time
+	removal   *removal // nil unless one is under way
 
 	born     time.Time
 	surveyed time.Time // when the last survey began; zero before the first
@@ -74,6 +74,9 @@ func (w *Writer) nextSurvey(last time.Time) time.Time {
 func (w *Writer) TidyAt() time.Time {
 	if w.census != nil {
 		return w.census.resumeAt
+	}
+	if w.removal != nil {
+		return time.Time{} // Its end asks for a round.
 	}
 	at := w.sweepAt()
 	if at.IsZero() || !w.surveyAt.IsZero() && w.surveyAt.Before(at) {
@@ -142,6 +145,9 @@ func (w *Writer) outrank(ctx context.Context, names []string) error {
 }
 
 func (w *Writer) sweep(ctx context.Context) error {
+	if w.removal != nil {
+		return w.endRemoval()
+	}
 	var names []string
 	var uploads []store.Upload
 	now, lots := time.Now(), 0
@@ -155,9 +161,6 @@ func (w *Writer) sweep(ctx context.Context) error {
 	for i, name := range names {
 		keys[i] = w.dir + name
 	}
-	if err := w.bucket.remove(ctx, keys, uploads); err != nil {
-		return err
-	}
-	w.condemned, w.swept = slices.Delete(w.condemned, 0, lots), now
-	return nil
+	w.beginRemoval(ctx, lots, keys, uploads)
+	return w.endRemoval()
 }

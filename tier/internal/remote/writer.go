@@ -20,6 +20,8 @@ type Fence interface {
 	Sequence(ctx context.Context) (int64, error)
 	// Again asks for another round after this one, as a commit does by itself.
 	Again()
+	// Aside calls do, or has another goroutine call it and then ask for a round.
+	Aside(do func())
 }
 
 // Writer changes one partition's objects on behalf of one leader epoch. It
