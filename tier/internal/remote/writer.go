@@ -35,7 +35,7 @@ type Writer struct {
 
 	current *manifest.Manifest // committed
 	// unsettled has been stored, and may or may not be committed. Until that is
-	// known nothing else is written, and nothing deleted.
+	// known nothing else is written, and no sweep begins.
 	unsettled *manifest.Edit
 	// proven is set by the first commit, which shows that the epoch was current
 	// and that the Writer began from the latest manifest.
