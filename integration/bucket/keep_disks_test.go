@@ -297,7 +297,7 @@ func TestAnAdoptedTopicGetsThePartitionsThatOnlyTheBucketHas(t *testing.T) {
 	c.Start()
 
 	harness.Eventually(t, "the topic is adopted", func() error {
-		if shown := c.CLI("", "cluster", "status", "--json").Stdout; !strings.Contains(shown, `"adopted"`) {
+		if shown := c.CLI("", "cluster", "status", "--json").Stdout; !strings.Contains(shown, "only on disk") {
 			return errors.New(shown)
 		}
 		return nil
