@@ -71,6 +71,18 @@ func withChecksum(members []byte) []byte {
 	return fmt.Appendf(slices.Clip(members), checksumField+"%d}", crc32.Checksum(members, crc32.MakeTable(crc32.Castagnoli)))
 }
 
+// checksumAt returns where that member begins, or -1. One whose name is damaged is known by its value.
+func checksumAt(body []byte) int {
+	if at := bytes.LastIndex(body, []byte(checksumField)); at >= 0 {
+		return at
+	}
+	value := bytes.LastIndexByte(body, ':') + 1
+	if at := value - len(checksumField); at >= 0 && bytes.Equal(body[value:], withChecksum(body[:at])[value:]) {
+		return at
+	}
+	return -1
+}
+
 // Encode returns the object's bytes.
 func (d Description) Encode() ([]byte, error) {
 	body, err := json.Marshal(d)
@@ -80,7 +92,7 @@ func (d Description) Encode() ([]byte, error) {
 // DecodeDescription refuses what no broker would have written, even where there is no
 // checksum to go by: the names go on to become paths and keys.
 func DecodeDescription(body []byte) (d Description, err error) {
-	if at := bytes.LastIndex(body, []byte(checksumField)); at >= 0 && !bytes.Equal(body, withChecksum(body[:at])) {
+	if at := checksumAt(body); at >= 0 && !bytes.Equal(body, withChecksum(body[:at])) {
 		return Description{}, errors.New("wrong checksum")
 	}
 	if err := json.Unmarshal(body, &d); err != nil {

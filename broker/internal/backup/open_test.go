@@ -33,7 +33,7 @@ func encoded(t testing.TB, d Description) []byte {
 	return body
 }
 
-func TestNoFlippedBitChangesWhatADescriptionSays(t *testing.T) {
+func TestEveryFlippedBitInADescriptionIsFound(t *testing.T) {
 	want := sampleDescription()
 	body := encoded(t, want)
 	unsealed := append(slices.Clone(body[:bytes.LastIndex(body, []byte(checksumField))]), '}')
@@ -45,7 +45,7 @@ func TestNoFlippedBitChangesWhatADescriptionSays(t *testing.T) {
 	for bit := range 8 * len(body) {
 		flipped := slices.Clone(body)
 		flipped[bit/8] ^= 1 << (bit % 8)
-		if got, err := DecodeDescription(flipped); err == nil && !reflect.DeepEqual(got, want) {
+		if _, err := DecodeDescription(flipped); err == nil {
 			t.Fatalf("%s is accepted", flipped)
 		}
 	}
