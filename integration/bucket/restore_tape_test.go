@@ -41,13 +41,18 @@ func newTape(topic string, partitions int32, compacted bool) *tape {
 
 // write sends a record to each partition, and waits for the answers.
 func (tp *tape) write(ctx context.Context, client *kgo.Client, outcome *harness.Outcome) error {
-	const keys, tombstoneEvery = 17, 5
+	return tp.send(ctx, client, outcome, tp.compacted)
+}
+
+func (tp *tape) send(ctx context.Context, client *kgo.Client, outcome *harness.Outcome, deletes bool) error {
+	// A key is written twice to a partition and never again, so nothing later covers up its loss or its return.
+	const keys, era, tombstoneEvery = 7, 28, 5
 	var records []*kgo.Record
 	tp.mu.Lock()
 	for p := range tp.partitions {
 		tp.made++
-		r := &kgo.Record{Topic: tp.topic, Partition: p, Key: fmt.Append(nil, tp.made%keys), Value: fmt.Append(nil, tp.made)}
-		if tp.compacted && tp.made%tombstoneEvery == 0 {
+		r := &kgo.Record{Topic: tp.topic, Partition: p, Key: fmt.Appendf(nil, "%d.%d", tp.made/era, tp.made%keys), Value: fmt.Append(nil, tp.made)}
+		if deletes && tp.made%tombstoneEvery == 0 {
 			r.Value = nil
 		}
 		records = append(records, r)
@@ -101,6 +106,9 @@ func (tp *tape) cutAt(end harness.Offsets) *tape {
 // and no other or, if it is compacted, as many as give each key its latest value.
 func (tp *tape) verify(t *testing.T, e *harness.Endpoint) {
 	t.Helper()
+	if tp.compacted { // A reader would wait for ever for a last record that has been compacted away.
+		harness.Check(t, tp.send(harness.Context(t), e.Client(), new(harness.Committed), false))
+	}
 	e.AwaitStable(tp.topic)
 	type slot struct {
 		partition int32
@@ -137,6 +145,19 @@ func (tp *tape) verify(t *testing.T, e *harness.Endpoint) {
 	if len(want) == 0 || !maps.Equal(got, want) {
 		t.Fatalf("%s has %d values, and should have %d:\n%v\n%v", tp.topic, len(got), len(want), got, want)
 	}
+}
+
+// checkCompacted fails if a topic still has, below an offset, a tombstone or a record that a later one replaces.
+func checkCompacted(e *harness.Endpoint, topic string, below int64) error {
+	later := map[string]bool{}
+	for _, r := range slices.Backward(e.ReadAll(topic)) {
+		key := fmt.Sprint(r.Partition, "/", string(r.Key))
+		if r.Offset < below && (r.Value == nil || later[key]) {
+			return fmt.Errorf("%s-%d still has %s=%s at offset %d", topic, r.Partition, r.Key, r.Value, r.Offset)
+		}
+		later[key] = true
+	}
+	return nil
 }
 
 // untilAbandoned repeats each of the steps on a goroutine of its own. None may fail before

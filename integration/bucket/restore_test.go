@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"testing"
 	"time"
@@ -22,16 +23,25 @@ func restoreSettings() harness.Settings {
 	}
 }
 
+// compactedBefore is how far, at least, the bucket has compacted accounts before the disaster.
+// The load writes none of the keys below it.
+const compactedBefore = 13
+
 // ruin is what is left of a cluster, and what its clients remember.
 type ruin struct {
-	bucket     *harness.Bucket
-	orders     *harness.Ledger
-	payments   *tape
-	accounts   *tape
-	topicIDs   map[string]kadm.TopicID
-	placement  []harness.Partition // of orders
-	settings   harness.Settings    // of orders
-	lastCommit harness.Offsets     // the highest that group billing has tried
+	bucket    *harness.Bucket
+	orders    *harness.Ledger
+	payments  *tape
+	accounts  *tape
+	topicIDs  map[string]kadm.TopicID
+	placement []harness.Partition // of orders
+	settings  harness.Settings    // of orders
+	commits   []groupCommit       // all that group billing has tried, in order
+}
+
+type groupCommit struct {
+	offsets harness.Offsets
+	sent    time.Time // by when the one before had been acknowledged
 }
 
 func TestARestoreBringsBackAPrefixOfEverything(t *testing.T) {
@@ -40,16 +50,20 @@ func TestARestoreBringsBackAPrefixOfEverything(t *testing.T) {
 
 	t.Run("one broker with embedded etcd", func(t *testing.T) {
 		t.Parallel()
-		b := harness.NewBroker(t, r.copyOfBucket(t).Settings(), restoreSettings(), harness.Settings{"node.id": "7", "min.insync.replicas": "2"})
+		bucket := r.copyOfBucket(t).Settings()
+		b := harness.NewBroker(t, bucket, restoreSettings(), cleanerOff(), harness.Settings{"node.id": "7", "min.insync.replicas": "2"})
 		restored := b.Restore()
 		b.Start()
 		r.expectRestored(t, &b.Endpoint, restored)
 		harness.ExpectMatches(t, b.CLI("", "cluster", "status").Stdout, "fewer replicas than before the restore", 1)
+		if report := verifyBucket(t, bucket, "--deep"); report.Result != "sound" {
+			t.Errorf("verify says of the restored cluster's bucket: %+v", report)
+		}
 	})
 
 	t.Run("three brokers with other ids, one after another", func(t *testing.T) {
 		t.Parallel()
-		c := harness.NewCluster(t, harness.ClusterSpec{Bucket: r.copyOfBucket(t), Settings: restoreSettings()})
+		c := harness.NewCluster(t, harness.ClusterSpec{Bucket: r.copyOfBucket(t), Settings: restoreSettings().With(cleanerOff())})
 		const shift = 10
 		c.Brokers = nil
 		restored := c.NewBroker(shift + 2).Restore()
@@ -76,7 +90,7 @@ func loseEverythingUnderLoad(t *testing.T) *ruin {
 	r.orders = c.NewTopic("orders", harness.Size(3, 12), harness.Settings{"retention.ms": "86400000", "min.insync.replicas": "2"})
 	r.payments, r.accounts = newTape("payments", 2, false), newTape("accounts", 2, true)
 	c.CreateTopic("payments", 2, harness.SegmentsOf(25), harness.EvictAtOnce())
-	c.CreateTopic("accounts", 2, harness.SegmentsOf(25), harness.EvictAtOnce(), harness.CompactAtOnce(), harness.Settings{"remote.storage.enable": "true"})
+	c.CreateTopic("accounts", 2, harness.SegmentsOf(25), harness.EvictAtOnce(), compactedInTheBucket(), harness.Settings{"max.compaction.lag.ms": "300"})
 	r.placement, r.settings = c.Partitions("orders"), c.TopicSettings("orders")
 	topics, err := c.Admin().ListTopics(harness.Context(t))
 	harness.Check(t, err)
@@ -85,8 +99,14 @@ func loseEverythingUnderLoad(t *testing.T) *ruin {
 	}
 	harness.Output(t, harness.Firn(t, "quota", "set", "--user", "billing", "--produce", "1MiB", "-b", c.Addr))
 
-	plain := c.StartWorkload(r.orders, harness.Pace{})
 	clients := []*kgo.Client{c.Client(), c.Client(kgo.TransactionalID("short")), c.Client(kgo.TransactionalID("long"))}
+	// Compaction goes on under the load, but a busy machine may not finish a pass then.
+	for i := range compactedBefore + 1 {
+		harness.Check(t, r.accounts.send(harness.Context(t), clients[0], new(harness.Committed), i < compactedBefore))
+	}
+	harness.Eventually(t, "the bucket has compacted accounts", func() error { return checkCompacted(&c.Endpoint, "accounts", compactedBefore) })
+
+	plain := c.StartWorkload(r.orders, harness.Pace{})
 	outcomes := []harness.Outcome{harness.Committed, harness.Aborted, harness.Committed}
 	expectFailure, abandon := untilAbandoned(t,
 		func(ctx context.Context, _ int) error {
@@ -99,13 +119,16 @@ func loseEverythingUnderLoad(t *testing.T) *ruin {
 			return r.payments.transact(ctx, clients[2], 4, outcomes[turn%2])
 		},
 		func(ctx context.Context, _ int) error {
-			r.lastCommit = r.orders.End()
-			offsets := kadm.Offsets{}
-			for partition, end := range r.lastCommit {
+			commit, offsets := groupCommit{r.orders.End(), time.Now()}, kadm.Offsets{}
+			r.commits = append(r.commits, commit)
+			for partition, end := range commit.offsets {
 				offsets.AddOffset("orders", partition, end, -1)
 			}
 			return kadm.NewClient(clients[0]).CommitAllOffsets(ctx, "billing", offsets)
 		})
+
+	plain.AwaitWrites()
+	underWay := time.Now()
 
 	// A dry run leaves the cluster its bucket, or the uploads would stop.
 	onlooker := harness.NewBroker(t, r.bucket.Settings())
@@ -114,9 +137,12 @@ func loseEverythingUnderLoad(t *testing.T) *ruin {
 		would := onlooker.Restore("--dry-run")
 		for _, topic := range []string{"orders", "payments", "accounts"} {
 			ends := slices.Collect(maps.Values(would.Ends(topic)))
-			if len(ends) == 0 || slices.Min(ends) < harness.Size[int64](40, 300) || len(would.Offsets.Groups) == 0 {
-				return fmt.Errorf("%s ends at %v, and the groups are %v", topic, ends, would.Offsets.Groups)
+			if len(ends) == 0 || slices.Min(ends) < harness.Size[int64](40, 300) {
+				return fmt.Errorf("%s ends at %v", topic, ends)
 			}
+		}
+		if groups := would.Offsets.Groups; len(groups) == 0 || groups[0].Saved.Before(underWay) {
+			return fmt.Errorf("the groups are %v", groups)
 		}
 		return nil
 	})
@@ -172,18 +198,8 @@ func (r *ruin) expectRestored(t *testing.T, e *harness.Endpoint, restored harnes
 		accounts.verify(t, e)
 	}
 	verify()
-
-	resumeAt := harness.Offsets{}
-	harness.Eventually(t, "the group's offsets are loaded", func() error {
-		fetched, err := e.Admin().FetchOffsets(harness.Context(t), "billing")
-		fetched.Each(func(o kadm.OffsetResponse) { resumeAt[o.Partition] = o.At })
-		return err
-	})
-	for partition, end := range ends {
-		if at, found := resumeAt[partition]; !found || at > min(end, r.lastCommit[partition]) {
-			t.Fatalf("the group resumes at %v; it had committed up to %v, and orders ends at %v", resumeAt, r.lastCommit, ends)
-		}
-	}
+	harness.Check(t, checkCompacted(e, "accounts", compactedBefore)) // No cleaner has run here yet.
+	resumeAt := r.expectOffsets(t, e, restored)
 
 	writer := e.Client(kgo.TransactionalID("short"))
 	orders.Produce(t, e.Client(), harness.Load{Batches: 3, Records: 5, Size: 100})
@@ -191,6 +207,9 @@ func (r *ruin) expectRestored(t *testing.T, e *harness.Endpoint, restored harnes
 	harness.Check(t, payments.transact(harness.Context(t), writer, 2, harness.Aborted))
 	harness.Check(t, payments.transact(harness.Context(t), writer, 2, harness.Committed))
 	verify()
+	turnCleanerOn(t, e)
+	harness.Eventually(t, "compaction goes on from where the lost cluster left it", func() error { return checkCompacted(e, "accounts", math.MaxInt64) })
+	accounts.verify(t, e)
 
 	member, audit := e.Client(kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("orders")), orders.Audit(resumeAt)
 	harness.Check(t, harness.Drain(harness.Context(t), member, resumeAt, orders.End(), func(record *kgo.Record) {
@@ -199,4 +218,27 @@ func (r *ruin) expectRestored(t *testing.T, e *harness.Endpoint, restored harnes
 		}
 	}))
 	harness.Check(t, audit.Err())
+}
+
+// expectOffsets returns group billing's. They must be those of one commit, within the restored
+// ends, and no older than the last that was acknowledged when they were saved.
+func (r *ruin) expectOffsets(t *testing.T, e *harness.Endpoint, restored harness.Restored) harness.Offsets {
+	got, ends := harness.Offsets{}, restored.Ends("orders")
+	harness.Eventually(t, "the group's offsets are loaded", func() error {
+		fetched, err := e.Admin().FetchOffsets(harness.Context(t), "billing")
+		fetched.Each(func(o kadm.OffsetResponse) { got[o.Partition] = o.At })
+		return err
+	})
+	sent, _ := slices.BinarySearchFunc(r.commits, restored.Offsets.Groups[0].Saved, func(c groupCommit, at time.Time) int { return c.sent.Compare(at) })
+	candidates := r.commits[max(0, sent-2):] // The last that was sent may have been on its way.
+	if !slices.ContainsFunc(candidates, func(c groupCommit) bool {
+		clamped := harness.Offsets{}
+		for partition, end := range ends {
+			clamped[partition] = min(c.offsets[partition], end)
+		}
+		return maps.Equal(got, clamped)
+	}) {
+		t.Fatalf("the group resumes at %v; it had committed %v or more, and orders ends at %v", got, candidates[0].offsets, ends)
+	}
+	return got
 }

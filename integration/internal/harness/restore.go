@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os/exec"
 	"slices"
+	"time"
 )
 
 // Restored is the report of a restore.
@@ -16,7 +17,10 @@ type Restored struct {
 		Partitions []RestoredPartition
 	}
 	Offsets struct {
-		Groups []struct{ ID string }
+		Groups []struct {
+			ID    string
+			Saved time.Time
+		}
 	}
 }
 
