@@ -15,6 +15,7 @@ import (
 	"github.com/firn/firn/protocol/record"
 	"github.com/firn/firn/tier/internal/manifest"
 	"github.com/firn/firn/tier/internal/memfs"
+	"github.com/firn/firn/tier/internal/remote"
 	"github.com/firn/firn/tier/internal/segment"
 )
 
@@ -137,6 +138,12 @@ func (c *coldTrio) checkBucket() {
 	if m.Compaction.Purged > 0 {
 		c.seen["tombstones were dropped"]++
 	}
+	if r.engine.Stats().BucketMends > 0 {
+		c.seen["a segment was mended"]++
+	}
+	if slices.ContainsFunc(m.Entries, func(e manifest.Entry) bool { return e.Merges > 0 }) {
+		c.seen["segments were merged"]++
+	}
 	if slices.ContainsFunc(m.Entries, func(e manifest.Entry) bool { return e.Keys != "" }) {
 		c.seen["a segment had a key list"]++
 	}
@@ -220,6 +227,19 @@ func (c *coldTrio) startCleaning(r *rig) {
 	pass(time.Duration(c.random.IntN(300)) * latency)
 }
 
+// startRepair has the leader replace a segment in the bucket from its disk, as if that were lost.
+func (c *coldTrio) startRepair() {
+	log := c.leader().log
+	m := log.view().manifest
+	if m == nil || len(m.Entries) == 0 {
+		return
+	}
+	e := m.Entries[len(m.Entries)-1-c.random.IntN(min(4, len(m.Entries)))]
+	key := log.objects + []string{e.Log(), e.Meta()}[c.random.IntN(2)]
+	c.cleaners.Go(func() { _ = log.mendObject(&remote.Finding{Entry: e, Key: key, From: e.Base, To: e.End}) })
+	pass(time.Duration(c.random.IntN(100)) * latency)
+}
+
 // flaky fails some calls, or loses their answers.
 func flaky(seed uint64) fault {
 	random := rand.New(rand.NewPCG(seed, 4))
@@ -273,6 +293,8 @@ func (c *coldTrio) step() {
 	switch n := c.random.IntN(200); {
 	case n < 50:
 		c.write()
+	case n < 55:
+		c.startRepair()
 	case n < 90:
 		c.fetch(follower)
 		pass(10 * latency)
@@ -359,13 +381,17 @@ func (c *coldTrio) finish() {
 }
 
 func TestNeitherTierOfAnyReplicaBringsADeletedKeyBack(t *testing.T) {
-	seen := map[string]int{}
-	for seed := range compactionSeeds(9, 150) {
+	seen, histories := map[string]int{}, compactionSeeds(9, 150)
+	for seed := range histories {
 		cfg := tieredCompacted
 		if cfg.SegmentBytes = 300 << (seed % 4); seed%3 == 1 {
 			cfg.Tiering = Keep // It is compacted on disk at first.
 		}
+		cfg.MergeBytes, cfg.MergeDelay = cfg.SegmentBytes, time.Hour
 		simulate(t, cfg, func(t *testing.T, r *rig) {
+			if seed%5 >= 3 {
+				r.uploadEvery(time.Second)
+			}
 			c := coldTrio{rewinds: seed%3 == 2, seen: seen, trio: trio{
 				writer: newWriter(seed), replicas: [3]*rig{r, r.peer(), r.peer()}, reported: map[*rig]int64{}, backups: map[*rig]*memfs.FS{},
 			}}
@@ -386,7 +412,11 @@ func TestNeitherTierOfAnyReplicaBringsADeletedKeyBack(t *testing.T) {
 			c.finish()
 		})
 	}
-	for _, event := range []string{"tombstones were dropped", "a segment had a key list", "a consumer got to the end"} {
+	events := []string{"tombstones were dropped", "a segment had a key list", "a segment was mended", "a consumer got to the end"}
+	if histories > 100 { // A compaction mostly comes first.
+		events = append(events, "segments were merged")
+	}
+	for _, event := range events {
 		if seen[event] == 0 {
 			t.Error("in no history", event)
 		}
