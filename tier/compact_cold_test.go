@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -151,6 +152,55 @@ func TestASegmentIsRewrittenOnceItsWasteAddsUp(t *testing.T) {
 		r.ship("cqrs")
 		r.clean()
 		equal(t, "records", r.spell(), "defghijaklmbnopcqrs")
+	})
+}
+
+func TestASegmentWithTooManyRecordsForAKeyListIsRewrittenAsSeveral(t *testing.T) {
+	if compactionSeeds(0, 1) == 0 {
+		t.Skip("it takes over a million records")
+	}
+	const batches, each = 140, 10_000
+	cfg := tieredCompacted
+	cfg.SegmentBytes = 1 << 30
+	simulate(t, cfg, func(t *testing.T, r *rig) {
+		clean := func() {
+			job := r.coldCleaning()
+			job.KeyBytes = 64 << 20
+			r.must(r.log.Compact(t.Context(), job))
+			breathe()
+			r.evictStale()
+		}
+		r.put("aab")
+		for i := range batches {
+			records := make([]record.Record, each)
+			for j := range records {
+				records[j] = record.Record{Key: strconv.AppendInt(nil, int64(i*each+j), 10), Value: []byte("v")}
+			}
+			r.append(record.Build(record.None, nil, records...))
+			// A transaction is open where the first list is nearly full.
+			if i == 95 {
+				r.append(keyed(7, "c"))
+			} else if i == 105 {
+				r.mark(record.Marker{ProducerID: 7, Commit: true})
+			}
+		}
+		r.ship("d")
+		clean()
+		made := r.coldEntries()
+		equal(t, "segments", len(made), 2)
+		equal(t, "the first one's end", made[0].End, 3+106*each+2)
+
+		r.ship("b")
+		if logs := r.watchGets(".log", clean); len(logs) > 0 {
+			t.Errorf("%v are downloaded, to drop one value", logs)
+		}
+		equal(t, "the first segment", r.coldEntries()[0].Name, made[0].Name)
+		records := 0
+		r.bucketBatches(func(batch record.Batch, _ bool) { records += int(batch.Count()) })
+		equal(t, "records and markers", records, batches*each+6)
+		settle()
+		equal(t, "orphans", len(r.orphans()), 0)
+		r.expectSound("once it is divided")
 	})
 }
 

@@ -3,6 +3,7 @@ package tier
 import (
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/firn/firn/protocol/record"
@@ -35,11 +36,15 @@ type sifting struct {
 	draft  *draft // nil, or begins at done
 }
 
-// draft is a segment in the making, for a run of old ones.
+// draft is a segment in the making, for a run of old ones. It becomes several if one would
+// have too many records for a key list.
 type draft struct {
 	*remote.Builder
-	old  manifest.Entries
-	last *segment.Meta // that of the last of them
+	maxBytes int64
+	old      manifest.Entries
+	last     *segment.Meta // that of the last of them
+	// made are stored, and come before the Builder's.
+	made manifest.Entries
 	keys *compact.Appraisal
 	// spare is the latest batch, if that was left out.
 	spare record.Batch
@@ -170,7 +175,8 @@ func (s *sifting) begin(first manifest.Entry) error {
 			return err
 		}
 	}
-	s.draft = &draft{Builder: s.build(first.Base, maxGrowth*max(s.segmentBytes, first.Bytes)), keys: s.sieve.Appraise(), oldest: math.MaxInt64}
+	maxBytes := maxGrowth * max(s.segmentBytes, first.Bytes)
+	s.draft = &draft{Builder: s.build(first.Base, maxBytes), maxBytes: maxBytes, keys: s.sieve.Appraise(), oldest: math.MaxInt64}
 	return nil
 }
 
@@ -215,6 +221,9 @@ func (s *sifting) sift(e manifest.Entry) error {
 		if newest := batch.Newest(); newest >= 0 {
 			d.oldest = min(d.oldest, newest)
 		}
+		if err := s.cut(e); err != nil {
+			return err
+		}
 		if err := d.keys.Add(batch); err != nil {
 			return err
 		}
@@ -230,6 +239,22 @@ func (s *sifting) sift(e manifest.Entry) error {
 	return nil
 }
 
+// cut stores the draft so far if its key list is nearly full. The producers matter only
+// at the tiered end, and to recallLiving, which would find none here.
+func (s *sifting) cut(sifted manifest.Entry) error {
+	d := s.draft
+	list := d.keys.Cut()
+	if list == nil {
+		return nil
+	}
+	if err := s.store(append(slices.Clip(d.old), sifted).Sum(), list, nil, new(producer.State).Snapshot()); err != nil {
+		return err
+	}
+	d.Close()
+	d.Builder, d.gains = s.build(d.made.Sum().End, d.maxBytes), true
+	return nil
+}
+
 // finish puts the draft, if there is one, in the place of its segments.
 func (s *sifting) finish() error {
 	d := s.draft
@@ -239,25 +264,25 @@ func (s *sifting) finish() error {
 	defer s.discard()
 	old := d.old.Sum()
 	if d.gains {
-		made, err := s.store(d, old)
-		if err != nil {
+		if err := s.storeLast(old); err != nil {
 			return err
 		}
 		state := s.state()
 		state.Gaps = max(state.Gaps, old.End)
-		if err := s.commit(state, manifest.Swap{Old: d.old, New: manifest.Entries{made}}); err != nil {
+		if err := s.commit(state, manifest.Swap{Old: d.old, New: d.made}); err != nil {
 			return err
 		}
-		s.freed += old.Bytes - made.Bytes
+		s.freed += old.Bytes - d.made.Sum().Bytes
 	}
 	s.done = old.End
 	return nil
 }
 
-func (s *sifting) store(d *draft, old manifest.Entry) (made manifest.Entry, err error) {
+func (s *sifting) storeLast(old manifest.Entry) error {
+	d := s.draft
 	if len(d.spare) > 0 { // A segment's last batch says where it ends.
 		if err := d.Add(d.spare); err != nil {
-			return made, err
+			return err
 		}
 	}
 	// The aborted records are gone. Only at the tiered end does an outcome still matter:
@@ -266,16 +291,26 @@ func (s *sifting) store(d *draft, old manifest.Entry) (made manifest.Entry, err 
 	if old.End == s.Manifest().End {
 		aborts = d.last.Aborts.From(old.End)
 	}
-	if err = s.spend(&s.log.engine.coldCompaction.written, int(d.Bytes())); err == nil {
-		made, err = d.Store(s.ctx, aborts, d.last.Producers)
+	return s.store(old, d.keys.List, aborts, d.last.Producers)
+}
+
+// store adds the Builder's segment to those that the draft has made of old.
+func (s *sifting) store(old manifest.Entry, list *compact.List, aborts segment.Aborts, producers []byte) error {
+	d := s.draft
+	if err := s.spend(&s.log.engine.coldCompaction.written, int(d.Bytes())); err != nil {
+		return err
 	}
+	made, err := d.Store(s.ctx, aborts, producers)
 	if made.Written = old.Written; made.Newest < 0 {
 		made.Written = max(old.Written, old.Newest)
 	}
-	if err != nil || d.keys.List == nil || s.small(made.Bytes) {
-		return made, err
+	if err == nil && list != nil && !s.small(made.Bytes) {
+		made, err = s.withList(made, list)
 	}
-	return s.withList(made, d.keys.List)
+	if err == nil {
+		d.made = append(d.made, made)
+	}
+	return err
 }
 
 func (s *sifting) discard() {

@@ -62,6 +62,15 @@ func (a *Appraisal) Add(batch record.Batch) error {
 	return err
 }
 
+// Cut returns the List and begins another, if the segment had better end here: the List is
+// nearly full, and no transaction with a record left is open. It otherwise returns nil.
+func (a *Appraisal) Cut() (full *List) {
+	if a.List != nil && a.List.Bytes() >= cutListBytes && len(a.living) == 0 {
+		full, a.List = a.List, new(List)
+	}
+	return full
+}
+
 // take returns the notes of a batch, which share its size between them.
 func (a *Appraisal) take(batch record.Batch) ([]note, error) {
 	id := batch.ProducerID()

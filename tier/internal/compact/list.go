@@ -13,6 +13,8 @@ import (
 const (
 	// MaxListBytes bounds a List, which takes about 20 bytes a record.
 	MaxListBytes = 24 << 20
+	// cutListBytes leaves room for the transactions that are open to end.
+	cutListBytes = MaxListBytes * 3 / 4
 
 	listMagic   = 0x464b4559 // "FKEY"
 	listVersion = 1
