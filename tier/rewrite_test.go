@@ -138,6 +138,26 @@ func TestARewriteThatIsOvertakenLeavesNothing(t *testing.T) {
 	}
 }
 
+func TestADiscardThatNeverReachedTheBucketHoldsUpNoRewrite(t *testing.T) {
+	simulate(t, segmentPerBatch(), func(t *testing.T, r *rig) {
+		r.fill(10)
+		r.roll()
+		settle()
+		r.inject(failing("put", ".json", errDown))
+		r.configure(Discard)
+		pass(time.Second)
+		mentions(t, r.log.Status().Err, errDown.Error())
+		r.configure(Upload)
+		r.inject(nil)
+		settle()
+
+		r.join(r.shelved())
+		r.wantTidy()
+		equal(t, "segments", len(r.shelved()), 1)
+		r.verify()
+	})
+}
+
 func TestADeposedLeaderReplacesNothing(t *testing.T) {
 	simulate(t, segmentPerBatch(), func(t *testing.T, r *rig) {
 		r.fill(10)

@@ -183,9 +183,7 @@ func (w *Writer) exchange(ctx context.Context, r *request, admit func(*manifest.
 	if !w.desk.handOver(edit) {
 		return errors.New("the new segments of an exchange have been given up")
 	}
-	if err = w.commit(ctx, edit); err == nil || w.unsettled != nil {
-		w.rewritten = edit.Next.Sequence
-	}
+	err = w.commitRewrite(ctx, edit)
 	if slices.ContainsFunc(r.Swaps, func(s manifest.Swap) bool { return slices.ContainsFunc(s.Old, manifest.Entry.IsPage) }) {
 		w.expectStrays()
 	}

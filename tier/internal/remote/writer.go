@@ -152,8 +152,17 @@ func (w *Writer) Clear(ctx context.Context, start int64) error {
 	if err := edit.Clear(pages); err != nil {
 		return err
 	}
-	w.rewritten = edit.Next.Sequence
-	return w.commit(ctx, edit)
+	return w.commitRewrite(ctx, edit)
+}
+
+// commitRewrite is commit for an edit that voids what was planned from earlier manifests.
+// One that cannot land voids nothing: an idle log might never have a later manifest.
+func (w *Writer) commitRewrite(ctx context.Context, edit *manifest.Edit) error {
+	err := w.commit(ctx, edit)
+	if err == nil || w.unsettled != nil {
+		w.rewritten = edit.Next.Sequence
+	}
+	return err
 }
 
 // prepare must succeed before anything is written.
