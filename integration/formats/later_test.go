@@ -3,9 +3,11 @@ package formats
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -83,6 +85,32 @@ func TestABucketInALaterFormatIsNamedAndLeftAlone(t *testing.T) {
 				s.stop()
 			}, s.files(s.bucket()+spared)...)
 		})
+	}
+}
+
+func TestWhatReadsABucketAloneRefusesALaterFormatByName(t *testing.T) {
+	t.Parallel()
+	s := copyOfNewest(t, single)
+	s.loseAllButTheBucket()
+	for _, c := range []struct {
+		objects string
+		raise   func([]byte) []byte
+		command *exec.Cmd
+	}{
+		{"cluster/*", raiseText, s.onBucket("ls")},
+		{"topics/prices-*/0/manifest.*", raiseListing, s.onBucket("ls")},
+		{"topics/long-*/0/page.*", raiseListing, s.onBucket("cat", "long")},
+		{"groups/*/*", raiseMeta, s.brokers[0].RestoreCommand("--dry-run")},
+	} {
+		for _, path := range s.files(s.bucket() + c.objects) {
+			s.edit(path, c.raise)
+		}
+		harness.ExpectUntouched(t, func() {
+			result := harness.Run(t, c.command)
+			expect(s, "the exit status with "+c.objects+" in a later format", result.Code, 1)
+			harness.ExpectMatches(t, result.Stderr, strings.ReplaceAll(c.objects, "*", `\S*`)+laterFormat, 1)
+		}, s.root)
+		s.undoEdits()
 	}
 }
 
