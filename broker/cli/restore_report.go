@@ -132,7 +132,7 @@ func restoreSummary(r *restore.Report) []string {
 
 // afterRestore says what to do next.
 func afterRestore(r *restore.Report, settings *config.Broker) []string {
-	lines := []string{"Users, and settings given to running brokers or to groups, do not come back. " +
+	lines := []string{"Users, and settings given to a single running broker or to groups, do not come back. " +
 		"Retention applies at once: put any default that you had changed into the brokers' settings first."}
 	switch before := len(r.Brokers); {
 	case r.DryRun:

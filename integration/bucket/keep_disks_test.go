@@ -279,6 +279,32 @@ func TestABrokerWhoseEmbeddedEtcdIsGoneLosesNothing(t *testing.T) {
 	}
 }
 
+// The settings file would keep nothing.
+func TestARetentionThatWasRaisedLiveOutlastsEtcd(t *testing.T) {
+	t.Parallel()
+	harness.OnlyFull(t)
+	b := harness.StartBroker(t, keptSettings)
+	orders := b.NewTopic("orders", 1, harness.SegmentsOf(8))
+	bucket := harness.Settings{"remote.storage.url": "file://" + filepath.Join(b.LogDirs()[0], "_bucket")}
+	holdDescription(t, bucket, `"orders"`)
+	altered, err := b.Admin().AlterBrokerConfigs(t.Context(), []kadm.AlterConfig{{Name: "log.retention.bytes", Value: new("-1")}})
+	harness.Check(t, err)
+	harness.Check(t, altered[0].Err)
+	holdDescription(t, bucket, `"log.retention.bytes"`)
+	orders.Produce(t, b.Client(), keptLoad)
+	b.Kill()
+	harness.Check(t, os.RemoveAll(filepath.Join(b.LogDirs()[0], "_etcd")))
+	b.Restore("--keep-disks", "1")
+	b.Start()
+
+	b.Verify(orders)
+	configs, err := b.Admin().DescribeTopicConfigs(t.Context(), "orders")
+	harness.Check(t, err)
+	if !slices.ContainsFunc(configs[0].Configs, func(c kadm.Config) bool { return c.Key == "retention.bytes" && c.MaybeValue() == "-1" }) {
+		t.Error("the topic is back to the settings file's retention.bytes")
+	}
+}
+
 // The bucket has lost its descriptions, and two of three partitions their only disk.
 func TestAnAdoptedTopicGetsThePartitionsThatOnlyTheBucketHas(t *testing.T) {
 	t.Parallel()

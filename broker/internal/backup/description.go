@@ -27,6 +27,8 @@ type Description struct {
 	CopyOf     meta.Era    `json:"copy_of,omitzero"`
 	Topics     []Topic     `json:"topics"`
 	Tombstones []Tombstone `json:"tombstones"`
+	// Defaults are the settings that were given to all brokers at run time.
+	Defaults map[string]string `json:"defaults,omitempty"`
 	// Users are left out: whoever reads the bucket must not get to guess at passwords.
 	ACLs   []meta.ACLText `json:"acls,omitempty"`
 	Quotas []Quota        `json:"quotas,omitempty"`
@@ -129,6 +131,7 @@ func encodeDescription(im *meta.Image) ([]byte, error) {
 		Revision:   im.CatalogRevision,
 		Topics:     []Topic{},
 		Tombstones: []Tombstone{},
+		Defaults:   im.BrokerConfig(meta.NoBroker),
 	}
 	for _, t := range im.Topics() {
 		replicas := make([][]int32, len(t.Partitions))

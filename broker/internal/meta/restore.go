@@ -81,7 +81,7 @@ func (cl Claim) Stake() Change {
 	if cl.Revision == 0 {
 		c.require(clusterKey, 0) // A broker may be creating one.
 	}
-	for _, dir := range []string{topicsDir, partitionsDir, tombstonesDir, aclsDir, quotasDir} {
+	for _, dir := range []string{topicsDir, partitionsDir, tombstonesDir, aclsDir, quotasDir, settingsDir} {
 		c.Writes = append(c.Writes, Write{Op: DeletePrefix, Key: dir})
 	}
 	c.put(clusterKey, clusterValue{Version: FormatVersion, ID: cl.Cluster.ID, Generation: cl.Cluster.Generation})
@@ -119,6 +119,7 @@ func (b *builder) applyRestore(e Event) error {
 type Contents struct {
 	Topics     []RestoredTopic
 	Tombstones []Tombstone
+	Defaults   map[string]string // the live settings of all brokers
 	ACLs       []ACL
 	Quotas     map[Entity]Quota
 }
@@ -174,6 +175,9 @@ func (contents Contents) puts(epoch int32) (c Change, err error) {
 	}
 	for _, t := range contents.Tombstones {
 		c.put(tombstoneKey(t.ID), tombstoneValue{Name: t.Name})
+	}
+	if len(contents.Defaults) > 0 {
+		c.put(settingsKey(NoBroker), settingsValue{Config: contents.Defaults})
 	}
 	for _, a := range contents.ACLs {
 		c.put(a.key(), struct{}{})

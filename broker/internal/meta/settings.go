@@ -18,6 +18,9 @@ func (im *Image) ConfigureBroker(id int32, config map[string]string) (Change, er
 	c.require(settingsKey(id), im.settings[id].revision)
 	// Even when empty: were the key deleted, a late copy of its first write would hold again.
 	c.put(settingsKey(id), settingsValue{Config: config})
+	if id == NoBroker {
+		c.touchCatalog() // These decide what topics keep, so the bucket must describe them.
+	}
 	return c, c.checkSize()
 }
 

@@ -77,7 +77,7 @@ func (p *Plan) takeDescription() error {
 	for _, t := range p.description.Tombstones {
 		p.Tombstones = append(p.Tombstones, meta.Tombstone{ID: t.ID, Name: t.Name})
 	}
-	p.Quotas = map[meta.Entity]meta.Quota{}
+	p.Defaults, p.Quotas = p.description.Defaults, map[meta.Entity]meta.Quota{}
 	for _, q := range p.description.Quotas {
 		p.Quotas[meta.Entity{User: q.User, ClientID: q.ClientID}] = q.Limits
 	}
