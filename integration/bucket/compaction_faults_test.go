@@ -14,6 +14,7 @@ import (
 	"github.com/firn/firn/integration/internal/storeproxy"
 )
 
+// AutoMQ 400.
 func TestAFailedGetDuringACompactionLosesNothing(t *testing.T) {
 	t.Parallel()
 	harness.EachDriver(t, func(t *testing.T, bucket *harness.Bucket) {
@@ -75,6 +76,7 @@ func nextRecord(t *testing.T, client *kgo.Client, topicID [16]byte, topic string
 	}
 }
 
+// KAFKA-15388.
 func TestAFetchAtEachOffsetThatTheBucketHasDroppedGetsTheNextSurvivor(t *testing.T) {
 	t.Parallel()
 	b, k := harness.StartBroker(t, harness.EagerCleaner()), &harness.Keyed{Topic: "prices"}
@@ -95,6 +97,7 @@ func TestAFetchAtEachOffsetThatTheBucketHasDroppedGetsTheNextSurvivor(t *testing
 	}
 }
 
+// Redpanda 15422.
 func TestAConsumerGoesOnInASegmentThatCompactionHasReplaced(t *testing.T) {
 	t.Parallel()
 	bucket := harness.SharedMinIO(t).NewBucket(t, "s3")
