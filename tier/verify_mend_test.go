@@ -106,7 +106,7 @@ func TestAnotherLeaderMendsWithTheSameTransactionsAndProducers(t *testing.T) {
 			second.log.Configure(second.cfg)
 			first.configure(Keep)
 			open := map[int64]bool{}
-			for _, step := range append(steps, 6, 7, 8) {
+			for _, step := range slices.Concat(steps, []int{6, 7, 8}) {
 				if id := int64(step % 3); step < 6 && (step < 3 || !open[id]) {
 					first.append(within(id))
 					open[id] = true

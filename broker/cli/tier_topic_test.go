@@ -13,7 +13,7 @@ func TestTheTopicAndTheBucketComeInEitherOrder(t *testing.T) {
 		"s3://b/firn":                    "|s3://b/firn",
 		".":                              "|.",
 		"orders,firn-data":               "orders|firn-data",
-		" orders\r,s3://b":               "orders|s3://b",
+		"\torders \r,s3://b":             "orders|s3://b",
 		"s3://b,orders":                  "orders|s3://b",
 		"server.properties,orders":       "orders|server.properties",
 		"user.properties,a.properties":   "user.properties|a.properties",

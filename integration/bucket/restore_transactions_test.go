@@ -11,7 +11,7 @@ import (
 )
 
 // Uploads stop at the first record of an open transaction. So one that begins before another
-// ends leaves that one's records in the bucket, and its marker on the disk.
+// ends leaves that one's records in the bucket, and its marker on the disk. Redpanda 7819.
 func TestATransactionCutByARestoreKeepsItsOutcome(t *testing.T) {
 	t.Parallel()
 	ctx, settings := t.Context(), restoreSettings().With(harness.Settings{"remote.storage.url": "file://" + t.TempDir()})

@@ -89,11 +89,12 @@ func (r *run) bucketTidy() (err error) {
 	}
 	var descriptions, offsets int
 	for _, key := range r.Bucket.Keys() {
-		if strings.Contains(key, "/cluster/") {
+		switch {
+		case strings.Contains(key, "/cluster/"):
 			descriptions++
-		} else if strings.Contains(key, "/groups/") {
+		case strings.Contains(key, "/groups/"):
 			offsets++
-		} else if !strings.Contains(key, "/generation/") && !slices.Contains(shelved, filepath.Dir(key)) {
+		case !strings.Contains(key, "/generation/") && !slices.Contains(shelved, filepath.Dir(key)):
 			return errors.Join(err, fmt.Errorf("%s belongs to no topic", key))
 		}
 	}

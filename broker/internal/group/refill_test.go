@@ -87,7 +87,7 @@ func TestARefillThatIsCutShortAtAnyBatchIsDoneAgain(t *testing.T) {
 		if len(whole) < 3 {
 			t.Fatalf("the refill took %d batches, which is too few to cut", len(whole))
 		}
-		for kept := range len(whole) {
+		for kept := range whole {
 			s.do(func() { l.batches = slices.Clone(whole[:kept]); l.committed = l.end() })
 			s.elect(home("g"), 2, 1)
 			same(t, "offsets", strings.Count(s.served("g"), "a=1"), offsets)

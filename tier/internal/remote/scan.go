@@ -99,16 +99,19 @@ func (s Scan) windows(segments iter.Seq2[*Stored, error]) iter.Seq2[window, erro
 			}
 			blocks := stored.Meta.Blocks
 			wanted := func(i int) bool { return s.wants(blocks[i].Base, stored.blockEnd(i), blocks[i].Newest) }
-			for i, n := 0, 0; i < len(blocks); i += n {
-				if n = 1; !wanted(i) {
+			for i := 0; i < len(blocks); {
+				if !wanted(i) {
+					i++
 					continue
 				}
+				n := 1
 				for i+n < len(blocks) && wanted(i+n) && blocks[i+n].Position+int64(blocks[i+n].Length)-blocks[i].Position <= most {
 					n++
 				}
 				if most = windowBytes; !yield(window{Stored: stored, blocks: blocks[i : i+n], end: stored.blockEnd(i + n - 1)}, nil) {
 					return
 				}
+				i += n
 			}
 		}
 	}
