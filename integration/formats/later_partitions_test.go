@@ -64,7 +64,7 @@ var partitionFormats = map[string]func(*site) refusal{
 	"snapshot in a meta": func(s *site) refusal {
 		dir := s.bucket() + "topics/closed-*/0"
 		s.remove("broker-1/closed-0")
-		return s.unreadable("closed", 0, 0, s.edit(s.last(dir+"/*.meta"), raiseSnapshotInMeta), s.files(dir))
+		return s.unreadable("closed", 0, 0, s.raiseSnapshotInMeta(dir), s.files(dir))
 	},
 	"offset": func(s *site) refusal {
 		return s.groupUnloaded("reports", 1, valueOf, `an offset of version 104; another version of Firn`)

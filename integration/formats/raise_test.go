@@ -96,22 +96,40 @@ func raiseMeta(data []byte) []byte {
 	return resealMeta(data)
 }
 
-func raiseSnapshotInMeta(data []byte) []byte {
+// raiseSnapshotInMeta changes a directory's last .meta object, and the manifest that has its checksum.
+func (s *site) raiseSnapshotInMeta(dir string) string {
 	const snapshotSizeAt = 30
-	raiseNumber(data[len(data)-crc32.Size-int(binary.BigEndian.Uint32(data[snapshotSizeAt:])):])
-	return resealMeta(data)
+	listed := func(meta []byte) []byte {
+		return fmt.Appendf(nil, `"crc32c":%d`, binary.BigEndian.Uint32(meta[len(meta)-crc32.Size:]))
+	}
+	return s.edit(s.last(dir+"/*.meta"), func(data []byte) []byte {
+		was := listed(data)
+		raiseNumber(data[len(data)-crc32.Size-int(binary.BigEndian.Uint32(data[snapshotSizeAt:])):])
+		data = resealMeta(data)
+		s.edit(s.committedManifest(dir), func(manifest []byte) []byte {
+			return s.rewrap(manifest, func(body []byte) []byte { return bytes.Replace(body, was, listed(data), 1) })
+		})
+		return data
+	})
 }
 
 func (s *site) raiseSnapshotInManifest(data []byte) []byte {
+	return s.rewrap(data, func(body []byte) []byte {
+		var manifest struct{ Producers []byte }
+		harness.Check(s.t, json.Unmarshal(body, &manifest))
+		was := base64.StdEncoding.AppendEncode(nil, manifest.Producers)
+		return bytes.Replace(body, was, base64.StdEncoding.AppendEncode(nil, raiseNumber(manifest.Producers)), 1)
+	})
+}
+
+// rewrap changes a manifest's body.
+func (s *site) rewrap(data []byte, change func(body []byte) []byte) []byte {
 	var wrapped struct {
 		Version int
 		Body    json.RawMessage
 	}
-	var manifest struct{ Producers []byte }
 	harness.Check(s.t, json.Unmarshal(data, &wrapped))
-	harness.Check(s.t, json.Unmarshal(wrapped.Body, &manifest))
-	was := base64.StdEncoding.AppendEncode(nil, manifest.Producers)
-	body := bytes.Replace(wrapped.Body, was, base64.StdEncoding.AppendEncode(nil, raiseNumber(manifest.Producers)), 1)
+	body := change(wrapped.Body)
 	return fmt.Appendf(nil, `{"version":%d,"crc32c":%d,"body":%s}`, wrapped.Version, crc32c(body), body)
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
@@ -36,8 +37,9 @@ func (b *Bucket) listShelf(ctx context.Context, dir string, grace time.Duration)
 	return s, nil
 }
 
+// find reads only names, and copies no element, so it is safe while another goroutine marks.
 func (s shelf) find(name string) *shelved {
-	if i, found := slices.BinarySearchFunc(s, name, func(o shelved, name string) int { return cmp.Compare(o.name, name) }); found {
+	if i, found := sort.Find(len(s), func(i int) int { return cmp.Compare(name, s[i].name) }); found {
 		return &s[i]
 	}
 	return nil
