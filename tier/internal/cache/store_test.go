@@ -49,6 +49,12 @@ func (s *fakeStore) inject(f storeFault) {
 	s.fault = f
 }
 
+func (s *fakeStore) object(key string) [][]byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.objects[key]
+}
+
 func (s *fakeStore) Get(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error) {
 	g := &get{key: key, offset: offset, length: length, began: time.Now(), store: s, ctx: ctx}
 	s.mu.Lock()
@@ -56,9 +62,9 @@ func (s *fakeStore) Get(ctx context.Context, key string, offset, length int64) (
 	fault := s.fault
 	s.mu.Unlock()
 
-	g.body = cutRange(s.objects[key], offset, length)
+	g.body = cutRange(s.object(key), offset, length)
 	err := pause(ctx, s.latency)
-	if err == nil && s.objects[key] == nil {
+	if err == nil && s.object(key) == nil {
 		err = store.ErrNotFound
 	}
 	if err == nil && fault != nil {
