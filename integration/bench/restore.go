@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -24,11 +25,12 @@ func (b *bench) restore(t *scope) {
 	spec := harness.ClusterSpec{Brokers: trioSize, Bucket: s.bucket, Etcd: harness.StartEtcd(t, 1, "--unsafe-no-fsync=false")}
 	g, writer := b.growthOf(b.restoreScale, "in each"), newSprayer("restored", partitions)
 	written := 0
+	var tiered []int64 // by partition. A write that is retried may be stored twice.
 	for _, size := range g.scale {
 		// This one's store is near, and it rolls promptly: nothing is measured on it.
 		c := harness.NewCluster(t, spec)
 		if written > 0 {
-			writer.resume(t, c.Brokers[0].Restore(), written)
+			writer.resume(t, c.Brokers[0].Restore(), tiered)
 		}
 		if c.Start(); written == 0 {
 			t.must("create a topic", writer.createTopic(dial(t, c.Brokers[0].Addr)))
@@ -37,13 +39,14 @@ func (b *bench) restore(t *scope) {
 			writer.writeAll(t, c.Brokers[0].Addr)
 			c.MakeCold(writer.topic)
 		}
+		tiered = slices.Clone(writer.next)
 		lose(c)
 		for range b.faultRounds {
 			c = harness.NewCluster(t, spec)
 			for _, broker := range c.Brokers {
 				s.attach(broker)
 			}
-			restoreTurn(t, g, c, writer, size, b.dir)
+			restoreTurn(t, g, c, writer, size, tiered, b.dir)
 			lose(c)
 		}
 	}
@@ -60,12 +63,12 @@ func lose(c *harness.Cluster) {
 	}
 }
 
-func restoreTurn(t *scope, g *growth, c *harness.Cluster, writer *sprayer, size int, dir string) {
+func restoreTurn(t *scope, g *growth, c *harness.Cluster, writer *sprayer, size int, tiered []int64, dir string) {
 	t.must("settle the machine", settle(dir, 0))
 	began := time.Now()
 	restored := c.Brokers[0].Restore()
 	g.add(t, restoreCommand.measure, size, since(began))
-	writer.resume(t, restored, size)
+	writer.resume(t, restored, tiered)
 	c.Start()
 
 	first, second := harness.Offsets{}, harness.Offsets{}
@@ -81,12 +84,12 @@ func restoreTurn(t *scope, g *growth, c *harness.Cluster, writer *sprayer, size 
 	g.add(t, restoreWhole.measure, size, since(began))
 }
 
-// resume has the sprayer go on from where a restore has left each partition, which must be end.
-func (s *sprayer) resume(t *scope, restored harness.Restored, end int) {
+// resume has the sprayer go on from where a restore has left each partition, which must hold what was tiered.
+func (s *sprayer) resume(t *scope, restored harness.Restored, tiered []int64) {
 	ends := restored.Ends(s.topic)
-	for partition := range s.next {
-		if s.next[partition] = ends[int32(partition)]; s.next[partition] != int64(end) {
-			t.Fatalf("partition %d is restored to %d, not %d", partition, s.next[partition], end)
+	for partition, end := range tiered {
+		if s.next[partition] = ends[int32(partition)]; s.next[partition] < end {
+			t.Fatalf("partition %d is restored to %d, short of %d", partition, s.next[partition], end)
 		}
 	}
 }
