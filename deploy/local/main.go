@@ -39,8 +39,9 @@ func main() {
 	}
 
 	// The signals stay caught to the end, since make passes on one that this
-	// process may have had already. A closed terminal or pipe counts as Ctrl-C.
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	// process may have had already. A closed terminal counts as Ctrl-C.
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // It is no reason to stop: a client that leaves etcd raises it too.
 	err := run(ctx, o)
 	stop()
 	if err != nil {

@@ -80,7 +80,8 @@ type bench struct {
 func main() {
 	serveMinimalIfAsked()
 	// These signals must not end the program before it has removed its files.
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // It is no reason to stop: a write to a killed broker raises it too.
 	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 	stop()
 	harness.Close()
