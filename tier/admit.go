@@ -30,6 +30,10 @@ func (e *Engine) admit(c Cluster) error {
 	var seen Revision
 	for _, d := range e.dirs {
 		switch s := d.stamp; {
+		case s.ClusterID == "" && c.Keeping == Awaited:
+			// The broker reports once, so what an unmounted disk holds would be lost.
+			return fmt.Errorf("the restore keeps the disks of broker %d, and log dir %s is empty: check what is mounted there. "+
+				"If that disk is lost or new, leave it out of log.dirs for this start", e.cfg.NodeID, d.path)
 		case s.ClusterID == "":
 		case s.Generation > c.Generation:
 			return fmt.Errorf("log dir %s belongs to generation %d of the cluster, and etcd holds generation %d, which a restore has replaced: "+

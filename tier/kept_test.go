@@ -65,6 +65,8 @@ func TestOnlyAnAwaitedBrokerBringsDirectoriesFromBeforeARestore(t *testing.T) {
 		old := mustStartOn(t, memfs.New(), lostCluster, nil)
 		reported := mustStartOn(t, old.AfterKill(), restoredCluster.where(Awaited), nil)
 		settled := mustStartOn(t, reported.AfterKill(), restoredCluster.where(Kept), (*Engine).Reconciled)
+		unmounted := old.AfterKill()
+		equal(t, "the removal's error", unmounted.RemoveAll("/b"), nil)
 		rolledBack := restoredCluster.where(Kept)
 		rolledBack.Revision.Topics--
 
@@ -80,6 +82,7 @@ func TestOnlyAnAwaitedBrokerBringsDirectoriesFromBeforeARestore(t *testing.T) {
 			{settled, lostCluster, "which a restore has replaced"},
 			{settled, rolledBack, "restored from a backup"},
 			{memfs.New(), restoredCluster.where(Awaited), "firn cluster remove 1"},
+			{unmounted, restoredCluster.where(Awaited), "log dir /b is empty"},
 		} {
 			disk := c.disk.AfterKill()
 			disk.Intercept(func(op memfs.Op) error {
