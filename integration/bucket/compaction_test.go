@@ -1,10 +1,13 @@
 package bucket
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"regexp"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -133,4 +136,32 @@ func TestAKeyThatIsDeletedInTheBucketStaysSoUnderEveryLeader(t *testing.T) {
 		c.MoveLeader(k.Topic, 0, c.Broker(id))
 		awaitSurvivors(t, &c.Endpoint, k)
 	}
+}
+
+func TestATombstoneLeavesTheBucketWhileMoreKeepComing(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, harness.ClusterSpec{Settings: harness.EagerCleaner().With(harness.Settings{"remote.upload.interval.ms": "1000"})})
+	k, producer := &harness.Keyed{Topic: "prices"}, c.Client()
+	c.NewTopicOn(k.Topic, [][]int32{{1, 2, 3}}, compactedInTheBucket(), harness.Settings{"max.compaction.lag.ms": "500", "delete.retention.ms": "500"})
+	k.Put(t, producer, "gone", "1", "gone", "")
+
+	ctx, stop := context.WithCancel(t.Context())
+	var writing sync.WaitGroup
+	defer writing.Wait()
+	defer stop()
+	writing.Go(func() {
+		for tick := time.Tick(10 * time.Millisecond); ctx.Err() == nil; <-tick {
+			key := []byte("busy")
+			batch := []*kgo.Record{{Topic: k.Topic, Key: key}, {Topic: k.Topic, Key: key, Value: key}}
+			if err := producer.ProduceSync(ctx, batch...).FirstErr(); err != nil && ctx.Err() == nil {
+				t.Error(err)
+			}
+		}
+	})
+	harness.Eventually(t, "the first tombstone is gone", func() error {
+		if first := c.ReadAll(k.Topic)[0]; string(first.Key) == "gone" {
+			return fmt.Errorf("offset %d is left", first.Offset)
+		}
+		return nil
+	})
 }
