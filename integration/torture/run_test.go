@@ -62,6 +62,10 @@ func (p plan) brokerSettings() harness.Settings {
 		// About every other segment is then sent in two parts. A shorter one would starve the brokers.
 		settings["remote.upload.interval.ms"] = "3000"
 	}
+	if p.lasts > time.Minute {
+		// Objects then grow to whole blocks, of which the smaller cache holds one, for all readers.
+		settings["remote.storage.cache.bytes"] = "8388608"
+	}
 	return settings
 }
 

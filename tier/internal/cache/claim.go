@@ -13,6 +13,10 @@ const (
 	// grace is how long a claim keeps its outcome for a reader that has been
 	// woken. It is also the most that a vanished reader can hold memory.
 	grace = 500 * time.Millisecond
+	// rollCall is how often a pending claim wakes its reader, so that a long poll asks again.
+	// One that misses two has left, and gets no grace: or the claims of clients that seek
+	// and give up could come faster than they end, and hold everyone up ever longer.
+	rollCall = 500 * time.Millisecond
 	// linger keeps a block for a reader that took only a part of it, and so is
 	// about to come back.
 	linger = 20 * time.Millisecond
@@ -49,6 +53,8 @@ type claim struct {
 	asked atomic.Bool
 
 	// The Reader's lock guards the rest.
+	askedAt time.Time
+	roll    *time.Timer
 	settled bool
 	outcome
 	err error
@@ -88,20 +94,34 @@ func (r *Reader) claim(m *manifest.Manifest, req request) error {
 	defer r.mu.Unlock()
 	if c := r.claims[req]; c != nil {
 		c.asked.Store(true)
+		c.askedAt = time.Now()
 		return ErrPending
 	}
 	if err := r.cache.admit(req.own); err != nil {
 		return err
 	}
-	c := &claim{collected: make(chan time.Duration, 1)}
+	c := &claim{collected: make(chan time.Duration, 1), askedAt: time.Now()}
 	c.asked.Store(true)
 	if !r.cache.crew.start(func() { r.pursue(c, m, req) }) {
 		r.cache.count(req.own, -1)
 		return ErrClosed
 	}
 	r.claims[req] = c
+	c.roll = time.AfterFunc(rollCall, func() { r.callRoll(req, c) })
 	r.cache.misses.Add(1)
 	return ErrPending
+}
+
+func (r *Reader) callRoll(req request, c *claim) {
+	r.mu.Lock()
+	pending := r.claims[req] == c && !c.settled
+	if pending {
+		c.roll.Reset(rollCall)
+	}
+	r.mu.Unlock()
+	if pending && !r.closed() {
+		r.wake()
+	}
 }
 
 // redeem returns the outcome of the claim on req, with the block pinned once
@@ -153,6 +173,9 @@ func (r *Reader) pursue(c *claim, m *manifest.Manifest, req request) {
 	r.note(r.ctx, err)
 	r.mu.Lock()
 	c.settled, c.outcome, c.err = true, outcome{m, b}, err
+	if b != nil && time.Since(c.askedAt) > 2*rollCall {
+		c.keepFor(0)
+	}
 	r.mu.Unlock()
 
 	if !r.closed() {
@@ -169,6 +192,7 @@ func (r *Reader) pursue(c *claim, m *manifest.Manifest, req request) {
 func (r *Reader) withdraw(req request) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.claims[req].roll.Stop()
 	delete(r.claims, req)
 	r.cache.count(req.own, -1)
 }

@@ -28,7 +28,7 @@ type Reader struct {
 
 // NewReader returns a Reader for the objects under dir. It calls wake, with no
 // lock held, whenever a download that a Read missed has ended, well or badly, and
-// now and then while one waits for its Allowance.
+// now and then until it has.
 func (c *Cache) NewReader(dir string, wake func()) *Reader {
 	ctx, cancel := context.WithCancelCause(c.crew.ctx)
 	return &Reader{cache: c, dir: dir, wake: wake, ctx: ctx, cancel: cancel, claims: make(map[request]*claim)}
