@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/firn/firn/integration/internal/harness"
 	"github.com/firn/firn/integration/internal/history"
