@@ -53,6 +53,33 @@ func TestAFailedGetDuringACompactionLosesNothing(t *testing.T) {
 	})
 }
 
+// A body of over 1 MiB would not otherwise carry a checksum to this store.
+func TestARewriteThatIsSpoiledOnItsWayReplacesNothing(t *testing.T) {
+	t.Parallel()
+	harness.EachDriver(t, func(t *testing.T, bucket *harness.Bucket) {
+		store := storeproxy.Start(t, bucket.Server.Addr)
+		b := harness.StartBroker(t, cleanerOff(), bucket.Settings(), harness.Settings{"remote.storage.endpoint": store.URL})
+		k := &harness.Keyed{Topic: "prices"}
+		b.CreateTopic(k.Topic, 1, harness.Settings{"cleanup.policy": "compact", "remote.storage.enable": "true"})
+		churnKeys(t, k, b.Client(kgo.ProducerBatchCompression(kgo.NoCompression())), 5000, 5, 1000)
+		b.MakeCold(k.Topic)
+		b.AlterTopic(k.Topic, compactedInTheBucket())
+
+		store.Forget()
+		segments := []storeproxy.Match{storeproxy.Ops(storeproxy.Put), storeproxy.Key(`\.log$`)}
+		rule := store.Inject(storeproxy.Fault{SpoilSent: true}, segments...)
+		turnCleanerOn(t, &b.Endpoint)
+		harness.Eventually(t, "a new segment is sent", func() error {
+			if len(store.Requests(segments...)) == 0 {
+				return errors.New("none is")
+			}
+			return nil
+		})
+		rule.Lift()
+		awaitSurvivors(t, &b.Endpoint, k)
+	})
+}
+
 // nextRecord fetches one batch at a time from offset, and returns the offset of the first record.
 func nextRecord(t *testing.T, client *kgo.Client, topicID [16]byte, topic string, offset int64) int64 {
 	t.Helper()

@@ -17,10 +17,18 @@ import (
 // cheapDigestBytes is the size up to which a body always carries Content-MD5.
 //
 // MD5 takes a whole core at some 600 MB/s, so a larger body carries it only
-// where it buys something: on a network without TLS, on a retry, or to a store
-// that insists. No body is hashed for the signature or given any other checksum,
+// where it buys something: on a network without TLS, on a retry, to a store that
+// insists, or under [WithDigest]. No body is hashed for the signature or given any other checksum,
 // as many stores refuse those.
 const cheapDigestBytes = 1 << 20
+
+type digestKey struct{}
+
+// WithDigest has a store that is reached over HTTP check each body that is put under
+// the context, whatever its size.
+func WithDigest(ctx context.Context) context.Context {
+	return context.WithValue(ctx, digestKey{}, true)
+}
 
 // unprotected reports whether bytes sent to endpoint could change on the way
 // unnoticed.
@@ -74,9 +82,10 @@ func (b *Bucket) PutPaced(ctx context.Context, key string, body *io.SectionReade
 func (b *Bucket) send(ctx context.Context, key string, body *io.SectionReader, put func(context.Context, payload) error) error {
 	var attempts int
 	var digested bool
+	always := body.Size() <= cheapDigestBytes || ctx.Value(digestKey{}) != nil
 	try := func(ctx context.Context, _ driver) error {
 		attempts++
-		digested = b.transport != nil && (body.Size() <= cheapDigestBytes || attempts > 1 || b.digestAll.Load())
+		digested = b.transport != nil && (always || attempts > 1 || b.digestAll.Load())
 		src := &source{body: body, attempt: attemptOf(ctx)}
 		defer src.close()
 		p, err := src.payload(digested)

@@ -122,7 +122,8 @@ func (b *Builder) Store(ctx context.Context, aborts segment.Aborts, producers []
 	if err := d.hold(ctx, entry.Objects()...); err != nil {
 		return manifest.Entry{}, err
 	}
-	cfg := &d.bucket.cfg
+	// No disk may have these records, and the objects that do are about to go.
+	ctx, cfg := store.WithDigest(ctx), &d.bucket.cfg
 	if err := cfg.Store.Put(ctx, d.dir+entry.Meta(), sectionOf(index), store.Bulk); err != nil {
 		return manifest.Entry{}, err
 	}
