@@ -25,7 +25,23 @@ func (w *wire) newConsumer(version int16, topic wirePartition) wireConsumer {
 		answerTo[*kmsg.FindCoordinatorResponse](w, &kmsg.FindCoordinatorRequest{CoordinatorKey: c.group})
 		return c.describeGroup()
 	}, "GROUP_ID_NOT_FOUND")
+	if w.kafka {
+		c.awaitTopic()
+	}
 	return c
+}
+
+// awaitTopic waits for Kafka's coordinator, which hears of a topic only after the broker
+// serves it. Nothing but an assignment shows that, so a trial group comes and goes.
+func (c wireConsumer) awaitTopic() {
+	c.t.Helper()
+	c.await("the coordinator to assign the topic", func() string {
+		joined := answerTo[*kmsg.ConsumerGroupHeartbeatResponse](c.wire, c.heartbeatAt(0))
+		return outcome(joined.ErrorCode, fmt.Sprint(joined.Assignment != nil && len(joined.Assignment.Topics) > 0))
+	}, "true")
+	c.expect("the trial's end", c.beat(-1), "epoch -1")
+	deleted := answerTo[*kmsg.DeleteGroupsResponse](c.wire, &kmsg.DeleteGroupsRequest{Groups: []string{c.group}})
+	c.expect("the trial group's deletion", outcome(deleted.Groups[0].ErrorCode, ""), "ok")
 }
 
 func (c wireConsumer) named(id string) wireConsumer { c.id = id; return c }
