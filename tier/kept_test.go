@@ -250,6 +250,23 @@ func TestAnInventoryShowsTheEpochsThatALeaderSkippedAsItCommitted(t *testing.T) 
 	}
 }
 
+// It lacks those epochs only because it is behind. Its word would void every better copy.
+func TestAFollowerThatIsCatchingUpShowsNoEpochsAsSkipped(t *testing.T) {
+	simulatePair(t, untiered(), func(t *testing.T, leader, f *rig) {
+		for range 3 {
+			leader.fill(2)
+			leader.elect()
+		}
+		f.update(false)
+		_, err := f.fetch(leader, 1)
+		f.must(err)
+		h, err := f.keep(State{}, true)
+		f.must(err)
+		equal(t, "its end", h.End, 2)
+		equal(t, "the next epoch", h.NextEpoch, 0)
+	})
+}
+
 func TestAPlainChangeOfLeaderWritesNothing(t *testing.T) {
 	simulate(t, untiered(), func(t *testing.T, r *rig) {
 		r.replicated(0)

@@ -4,9 +4,10 @@ import "github.com/firn/firn/tier/internal/local"
 
 // recordSkip comes before a leader commits up to end. Only etcd knows of a leader that has
 // written nothing, so without it a replica with records of an epoch that this log has
-// skipped would seem to have the later log, and would undo the commit.
+// skipped would seem to have the later log, and would undo the commit. A follower records
+// nothing: the epochs that it lacks may be ones that it has yet to copy.
 func (l *Log) recordSkip(end int64) {
-	if end <= l.committed || l.flush.own == l.state.Epoch {
+	if !l.state.Leader || end <= l.committed || l.flush.own == l.state.Epoch {
 		return
 	}
 	epochs := l.hot.Epochs().From(end - 1)
