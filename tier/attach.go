@@ -64,6 +64,8 @@ func (l *Log) recover() (hot *local.Log, err error) {
 	if l.repair.found = &found; wipe {
 		l.repair.found, l.repair.wipe = nil, true
 	}
+	// It is still a new replica if it was stopped before it could begin at the tiered end.
+	l.repair.strict = l.repair.strict || !wipe && found.end == 0
 	err = l.judge(found)
 	l.mu.Unlock()
 	if last := found.epochs.Last(); last > state.Epoch {

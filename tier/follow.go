@@ -164,6 +164,9 @@ func (l *Log) extend(batches []byte, gaps int64) error {
 	if err := l.reserve(int64(len(batches))); err != nil {
 		// An open transaction keeps segments on disk until its marker has been copied.
 		if _, open := l.hot.Oldest(); !open || l.reserveHalf(int64(len(batches))) != nil {
+			if l.cornered() {
+				l.coldTask.kick()
+			}
 			return unavailable(err)
 		}
 	}

@@ -139,7 +139,7 @@ func (p *porter) load() error {
 }
 
 // cover lets the log evict what m holds, if it has the same records. A follower
-// that is far from having them begins again from the bucket instead.
+// that is far from having them, or has no room to, begins again from the bucket instead.
 func (l *Log) cover(m *manifest.Manifest) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -147,7 +147,7 @@ func (l *Log) cover(m *manifest.Manifest) {
 	end := min(m.End, l.state.Pointer.End)
 	switch {
 	case l.hot == nil || end <= l.covered:
-	case l.end < end && farBehind(m, l.end) && !l.withinSegment(m):
+	case l.end < end && (farBehind(m, l.end) && !l.withinSegment(m) || l.cornered()):
 		l.repair.strict = true
 		l.takeOffline()
 	case !l.state.Leader && m.Sequence <= l.spared:

@@ -3,6 +3,7 @@ package tier
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/firn/firn/tier/internal/epoch"
 	"github.com/firn/firn/tier/internal/local"
@@ -78,6 +79,14 @@ func (l *Log) review() {
 	if l.state.Start > l.flush.start {
 		l.diskTask.kick()
 	}
+}
+
+// cornered reports whether a full disk would keep a follower behind for ever: it evicts
+// nothing until it has copied up to the tiered end. One with a copy that the bucket needs
+// for a repair is left alone, as is one that has nothing to free.
+func (l *Log) cornered() bool {
+	return l.hot.Bounds().Start < l.end && l.end < l.state.Pointer.End &&
+		!slices.ContainsFunc(l.wounds, wound.holds) && l.engine.full(l.home)
 }
 
 // farBehind reports whether m holds more than maxCatchUp after offset, or what no

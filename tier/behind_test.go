@@ -1,0 +1,104 @@
+package tier
+
+import (
+	"math"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// fillDisk leaves the disk so many bytes above its reserve.
+func (r *rig) fillDisk(spare int64) {
+	usage, err := r.disk.Usage(logDirPath)
+	r.must(err)
+	r.disk.SetCapacity(usage.Total - usage.Free + r.engine.cfg.MinFreeBytes + spare)
+	r.log.home.allowance.Store(0)
+}
+
+// outrun has the leader upload batches that its followers lack.
+func (r *rig) outrun(batches int) {
+	r.fill(batches)
+	r.makeCold()
+}
+
+func TestANewReplicaThatIsStoppedBeforeItReachesTheBucketStillBeginsThere(t *testing.T) {
+	simulateInterval(t, func(t *testing.T, leader *rig) {
+		leader.outrun(6)
+		leader.inject(storeDown)
+		f := leader.peer()
+		defer f.kill()
+		f.update(false)
+		f.stop()
+		leader.inject(nil)
+		f.must(f.boot())
+		f.catchUp(leader)
+		equal(t, "where it begins", f.offsets().LocalStart, 12)
+		equal(t, "bytes copied", f.engine.Stats().ReplicatedBytes, 0)
+	})
+}
+
+func TestAFollowerWhoseDiskFillsBeforeItReachesTheTieredEndBeginsThere(t *testing.T) {
+	simulatePair(t, unrolled(), func(t *testing.T, leader, f *rig) {
+		leader.fill(3)
+		f.catchUp(leader)
+		leader.outrun(300)
+		tiered := leader.end()
+		leader.fill(1)
+		f.update(false)
+		settle()
+		f.fillDisk(10_000)
+		f.catchUp(leader)
+		equal(t, "where it begins", f.offsets().LocalStart, tiered)
+		equal(t, "restarts", f.engine.Stats().Restarts, 1)
+		f.verify()
+	})
+}
+
+func TestAFullDiskRestartsNoFollowerThatWouldFreeNothingOrCouldEvict(t *testing.T) {
+	for name, c := range map[string]struct{ copied, uploaded int }{
+		"an empty one":            {0, 3},
+		"one past the tiered end": {3, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulatePair(t, unrolled(), func(t *testing.T, leader, f *rig) {
+				leader.outrun(c.copied)
+				f.catchUp(leader)
+				f.fillDisk(0)
+				leader.outrun(c.uploaded)
+				leader.fill(1)
+				f.update(false)
+				_, _ = f.fetch(leader, 1000) // The leader may have to download them.
+				settle()
+				_, err := f.fetch(leader, 1000)
+				is(t, "the copy", err, kerr.KafkaStorageError)
+				settle()
+				equal(t, "restarts", f.engine.Stats().Restarts, 0)
+			})
+		})
+	}
+}
+
+func TestAFullFollowerSalvagesWhatTheBucketHasLostBeforeItBeginsAgain(t *testing.T) {
+	simulatePair(t, segmentPerBatch(), func(t *testing.T, old, heir *rig) {
+		old.fill(6)
+		old.roll()
+		settle()
+		heir.catchUp(old)
+		settle()
+		heir.log.Evict(math.MaxInt64)
+		old.spoil(old.keys(".log")[2], removed)
+		old.inject(failing("put", ".log", errDown))
+		old.scrubOnce()
+		heir.takeOver(old)
+		old.inject(nil) // Only a leader mends, and the new one has no copy.
+		heir.outrun(3)
+
+		old.fillDisk(-1)
+		old.update(false)
+		settle()
+		equal(t, "what is salvaged", string(old.salvaged()), string(old.batches[2]))
+		old.fillDisk(-1)
+		old.catchUp(heir)
+		equal(t, "restarts", old.engine.Stats().Restarts, 1)
+	})
+}
