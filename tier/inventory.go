@@ -165,7 +165,7 @@ func (e *Engine) measure(id ID, cfg LogConfig) (h Holding, o outline, err error)
 	h.Base, h.End, h.LastEpoch, h.Compacted = o.start, o.end, o.epochs.Last(), hot.Compaction().Settled() > 0
 	// A power cut may have kept the note, and taken the records that it speaks of.
 	if s := local.RecordedSkip(e.cfg.FS, path); o.holds(s.End, s.Epoch) {
-		h.NextEpoch = s.Next
+		h.NextEpoch = s.After(h.LastEpoch)
 	}
 	if o.end > o.start {
 		h.Written = hot.Segments(o.end-1, 1)[0].Written.UnixMilli()

@@ -196,6 +196,18 @@ func TestAnInventoryFindsTheObjectsOfALogThatNoDescriptionShows(t *testing.T) {
 	})
 }
 
+// keepOnly restarts the broker with so many bytes left of its first segment.
+func (r *rig) keepOnly(bytes int64) {
+	r.crash(func(disk *memfs.FS) *memfs.FS {
+		left, path := disk.AfterKill(), logDirPath+"/orders-0/00000000000000000000.log"
+		data, err := left.ReadFile(path)
+		r.must(err)
+		r.must(vfs.Replace(left, path, data[:bytes]))
+		return left
+	})
+	r.must(r.boot())
+}
+
 func TestAnInventoryShowsTheEpochsThatALeaderSkippedAsItCommitted(t *testing.T) {
 	// Each begins with four records of epoch 1, none committed, in a log that leads in epoch 3.
 	for name, c := range map[string]struct {
@@ -209,6 +221,22 @@ func TestAnInventoryShowsTheEpochsThatALeaderSkippedAsItCommitted(t *testing.T) 
 			r.depose()
 			r.update(true)
 			r.replicated(2)
+		}, 4},
+		"with only an older epoch's records committed": {func(r *rig) {
+			r.fill(1)
+			r.depose()
+			r.depose()
+			r.update(true)
+			r.replicated(2)
+		}, 5},
+		"with only those, and the later ones lost since": {func(r *rig) {
+			first := r.bytesFrom(0)
+			r.fill(1)
+			r.depose()
+			r.depose()
+			r.update(true)
+			r.replicated(2)
+			r.keepOnly(first)
 		}, 3},
 		"with its own record committed": {func(r *rig) {
 			r.fill(1)
@@ -216,12 +244,7 @@ func TestAnInventoryShowsTheEpochsThatALeaderSkippedAsItCommitted(t *testing.T) 
 		}, 0},
 		"with those records lost since": {func(r *rig) {
 			r.replicated(Alone)
-			r.crash(func(disk *memfs.FS) *memfs.FS {
-				left := disk.AfterKill()
-				r.must(vfs.Replace(left, logDirPath+"/orders-0/00000000000000000000.log", nil))
-				return left
-			})
-			r.must(r.boot())
+			r.keepOnly(0)
 		}, 0},
 		"on a full disk": {func(r *rig) {
 			r.disk.Intercept(func(memfs.Op) error { return syscall.ENOSPC })
@@ -238,8 +261,8 @@ func TestAnInventoryShowsTheEpochsThatALeaderSkippedAsItCommitted(t *testing.T) 
 				r.depose()
 				r.update(true)
 				settle()
-				synced := counting(r.disk, memfs.Sync, memfs.SyncDir)
-				if c.then(r); c.want > 0 {
+				process, synced := r.engine, counting(r.disk, memfs.Sync, memfs.SyncDir)
+				if c.then(r); c.want > 0 && r.engine == process {
 					equal(t, "fsyncs", synced.Load(), 0)
 				}
 				h, err := r.keep(State{}, true)

@@ -14,14 +14,19 @@ func (l *Log) recordSkip(end int64) {
 	if len(epochs) == 0 {
 		return
 	}
-	s := local.Skip{End: end, Epoch: epochs[0].Epoch, Next: l.state.Epoch}
+	own := l.state.Epoch
+	if epochs[0].Epoch == own {
+		l.flush.own = own
+		return
+	}
+	if last := len(epochs) - 1; epochs[last].Epoch == own {
+		epochs = epochs[:last]
+	}
+	s := local.Skip{End: end, Epoch: epochs[0].Epoch, Next: own, Last: epochs[len(epochs)-1].Epoch, Own: own}
 	if len(epochs) > 1 {
 		s.Next = epochs[1].Epoch
 	}
-	switch {
-	case s.Epoch == l.state.Epoch:
-		l.flush.own = l.state.Epoch
-	case s.Next > s.Epoch+1:
+	if s.Next > s.Epoch+1 || s.Own > s.Last+1 {
 		_ = l.hot.RecordSkip(s) // A full disk must not hold the high watermark back.
 	}
 }

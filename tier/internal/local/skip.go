@@ -12,16 +12,27 @@ import (
 const (
 	skipFile = "skip.json"
 	// skipBytes is the size that the file always has, so that one write replaces it.
-	skipBytes = 128
+	skipBytes = 160
 )
 
-// A Skip says that a leader committed the records below End, the last of them of Epoch, and
-// that its log had none of the epochs between that and Next. What other replicas hold of
-// those was never committed, and never will be.
+// A Skip says that the leader of epoch Own committed the records below End, the last of them
+// of Epoch. Its log had none of the epochs between that and Next, nor between Last and Own.
+// What other replicas hold of those was never committed, and never will be.
 type Skip struct {
 	End   int64 `json:"end"`
 	Epoch int32 `json:"epoch"`
 	Next  int32 `json:"next"`
+	Last  int32 `json:"last"`
+	Own   int32 `json:"own"`
+}
+
+// After returns the end of the skipped epochs that follow a log's last one. That is Last,
+// unless the log has lost its tail or gone on.
+func (s Skip) After(lastEpoch int32) int32 {
+	if lastEpoch == s.Last {
+		return s.Own
+	}
+	return s.Next
 }
 
 type storedSkip struct {
