@@ -79,26 +79,42 @@ func TestAFullDiskRestartsNoFollowerThatWouldFreeNothingOrCouldEvict(t *testing.
 }
 
 func TestAFullFollowerSalvagesWhatTheBucketHasLostBeforeItBeginsAgain(t *testing.T) {
-	simulatePair(t, segmentPerBatch(), func(t *testing.T, old, heir *rig) {
-		old.fill(6)
-		old.roll()
-		settle()
-		heir.catchUp(old)
-		settle()
-		heir.log.Evict(math.MaxInt64)
-		old.spoil(old.keys(".log")[2], removed)
-		old.inject(failing("put", ".log", errDown))
-		old.scrubOnce()
-		heir.takeOver(old)
-		old.inject(nil) // Only a leader mends, and the new one has no copy.
-		heir.outrun(3)
+	for name, c := range map[string]struct {
+		lost    int // of six segments
+		reboots bool
+	}{
+		"a running one":         {2, false},
+		"one that has rebooted": {2, true},
+		"its last segment":      {5, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulatePair(t, segmentPerBatch(), func(t *testing.T, old, heir *rig) {
+				old.uploadEvery(testInterval)
+				old.fill(6)
+				settle()
+				heir.catchUp(old)
+				heir.roll()
+				settle()
+				heir.log.Evict(math.MaxInt64)
+				old.spoil(old.keys(".log")[c.lost], removed)
+				old.inject(failing("put", ".log", errDown))
+				old.scrubOnce()
+				heir.takeOver(old)
+				old.inject(nil) // Only a leader mends, and the new one has no copy.
+				heir.outrun(3)
+				if c.reboots {
+					old.stop()
+					old.must(old.boot())
+				}
 
-		old.fillDisk(-1)
-		old.update(false)
-		settle()
-		equal(t, "what is salvaged", string(old.salvaged()), string(old.batches[2]))
-		old.fillDisk(-1)
-		old.catchUp(heir)
-		equal(t, "restarts", old.engine.Stats().Restarts, 1)
-	})
+				old.fillDisk(-1)
+				old.update(false)
+				pass(3 * holdingLook)
+				equal(t, "what is salvaged", string(old.salvaged()), string(old.batches[c.lost]))
+				old.fillDisk(int64(len(old.batches[0])))
+				old.catchUp(heir)
+				equal(t, "where it begins", old.offsets().LocalStart, heir.end())
+			})
+		})
+	}
 }

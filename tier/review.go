@@ -3,7 +3,6 @@ package tier
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/firn/firn/tier/internal/epoch"
 	"github.com/firn/firn/tier/internal/local"
@@ -82,11 +81,10 @@ func (l *Log) review() {
 }
 
 // cornered reports whether a full disk would keep a follower behind for ever: it evicts
-// nothing until it has copied up to the tiered end. One with a copy that the bucket needs
-// for a repair is left alone, as is one that has nothing to free.
+// nothing until it has copied up to the tiered end. One that has nothing to free is left
+// alone, and one with records that the bucket has lost waits until they are salvaged.
 func (l *Log) cornered() bool {
-	return l.hot.Bounds().Start < l.end && l.end < l.state.Pointer.End &&
-		!slices.ContainsFunc(l.wounds, wound.holds) && l.engine.full(l.home)
+	return l.hot.Bounds().Start < l.end && l.end < l.state.Pointer.End && l.unheld(l.end) == l.end && l.engine.full(l.home)
 }
 
 // farBehind reports whether m holds more than maxCatchUp after offset, or what no

@@ -41,12 +41,16 @@ func (l *Log) salvage(w *wound) (done bool) {
 func (l *Log) dropSalvaged(w *wound, dir string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.hot == nil || l.cfg.Tiering == Discard || l.evictable() < w.offset {
+	covered := l.covered
+	if l.end < l.state.Pointer.End {
+		covered = l.state.Pointer.End // It evicts nothing, but all of it goes as it begins again.
+	}
+	if l.hot == nil || l.cfg.Tiering == Discard || min(l.unheld(covered), l.end-1) < w.offset {
 		return false
 	}
 	e := w.found.Entry
-	last, onDisk := l.hot.Segment(e.End - 1)
-	if !onDisk || last.Base >= e.End || last.End >= l.covered {
+	last, onDisk := l.hot.Segment(min(e.End, l.end) - 1)
+	if !onDisk || last.Base >= e.End || last.End >= covered || l.roll(last.Base) != nil {
 		return false
 	}
 	l.hot.Salvage(e.Base, last.End, dir)

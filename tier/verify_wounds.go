@@ -59,8 +59,10 @@ func (w wound) below(start int64) bool {
 
 // evictable returns the offset below which segments may be evicted: a sound copy in the
 // bucket is part of what covers them. The caller holds l.mu.
-func (l *Log) evictable() int64 {
-	limit := l.covered
+func (l *Log) evictable() int64 { return l.unheld(l.covered) }
+
+// unheld lowers limit to the first offset that a wound keeps on disk.
+func (l *Log) unheld(limit int64) int64 {
 	for _, w := range l.wounds {
 		if l.manifest != nil && w.holds() && !w.below(l.state.Start) {
 			// What the bucket has compacted must go, or the disk would serve deleted keys.
