@@ -35,6 +35,8 @@ type worker struct {
 	name   string
 	random *rand.Rand
 	steps  atomic.Int64 // its successes
+	// setbacks counts its restarts since the faults ended.
+	setbacks int
 }
 
 // A job is what a worker does again and again. It returns errRestart after an
@@ -67,6 +69,9 @@ func (c *crew) hire(name string, work job) {
 			case err == nil || c.t.Context().Err() != nil:
 			case errors.Is(err, errRestart) || c.topic.doomed.Load():
 				c.diary.note(fmt.Sprintf("%s: %v", w.name, err))
+				if c.calm.Load() {
+					w.setbacks++
+				}
 			default:
 				c.t.Errorf("%s", c.diary.note(fmt.Sprintf("%s: %v", w.name, err)))
 				return
@@ -88,6 +93,13 @@ func (w *worker) rest(beats int) bool {
 	case <-time.After(time.Duration(beats) * beat):
 	}
 	return w.ctx.Err() == nil
+}
+
+// timeout is what the worker asks brokers to wait for it. That is short, so that faults
+// outlast it. After them it doubles with each restart: a starved machine could
+// otherwise miss it every time, and look like a cluster that is stuck.
+func (w *worker) timeout(short time.Duration) time.Duration {
+	return short << min(w.setbacks, 3)
 }
 
 // options are those of a client that is as patient as a broken cluster needs.

@@ -19,6 +19,7 @@ import (
 // finish requires that the cluster recovers unaided, and checks what is left.
 func (r *run) finish() {
 	r.logf("the faults are over")
+	r.calm.Store(true)
 	for _, n := range r.nodes {
 		n.AwaitReady()
 	}

@@ -62,10 +62,10 @@ func tail(t *topic) job {
 	}
 }
 
-func membership(t *topic, group string) []kgo.Opt {
+func (w *worker) membership(t *topic, group string) []kgo.Opt {
 	return []kgo.Opt{
 		kgo.ConsumerGroup(group), kgo.ConsumeTopics(t.name), kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()),
-		kgo.SessionTimeout(3 * time.Second), kgo.HeartbeatInterval(300 * time.Millisecond), kgo.RebalanceTimeout(5 * time.Second),
+		kgo.SessionTimeout(w.timeout(3 * time.Second)), kgo.HeartbeatInterval(300 * time.Millisecond), kgo.RebalanceTimeout(w.timeout(5 * time.Second)),
 	}
 }
 
@@ -81,7 +81,7 @@ func share(t *topic, group string, protocol ...kgo.Opt) job {
 				passes[index] = t.logs[index].Begin(history.Pass{Reader: w.name, Group: group, From: history.Unknown})
 			}
 		}
-		client, err := kgo.NewClient(w.options(slices.Concat(membership(t, group), protocol,
+		client, err := kgo.NewClient(w.options(slices.Concat(w.membership(t, group), protocol,
 			[]kgo.Opt{kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(), kgo.OnPartitionsAssigned(assigned)})...)...)
 		if err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"math/rand/v2"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -79,6 +80,7 @@ type run struct {
 	admin *admin
 	tally tally
 	diary diary
+	calm  atomic.Bool // the faults are over
 
 	// These belong to the test's goroutine.
 	topics map[string]*topic // each in its present life

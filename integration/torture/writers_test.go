@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -85,7 +86,13 @@ func write(t *topic, perBeat int, codec kgo.CompressionCodec) job {
 // send produces a transaction's records, and waits for their answers. Only the client's
 // closing makes it give up on a record that it has sent.
 func (w *worker) send(client *kgo.Client, records []*kgo.Record, topics ...*topic) error {
-	defer context.AfterFunc(w.t.Context(), client.Close)()
+	closeOnce := sync.OnceFunc(client.Close)
+	stop := context.AfterFunc(w.t.Context(), closeOnce)
+	defer func() {
+		if !stop() {
+			closeOnce() // It waits for the first call, with which the caller's Close would race.
+		}
+	}()
 	results := client.ProduceSync(w.ctx, records...)
 	for _, result := range results {
 		for _, t := range topics {
@@ -107,7 +114,7 @@ func transact(flow harness.Flow, tiered *topic, compacted ...*topic) job {
 	all := append([]*topic{tiered}, compacted...)
 	return func(w *worker) error {
 		id := fmt.Sprint(w.name, "-", w.steps.Load()/150)
-		client, err := kgo.NewClient(w.options(flow.Opt(), kgo.TransactionalID(id), kgo.TransactionTimeout(transactionTimeout))...)
+		client, err := kgo.NewClient(w.options(flow.Opt(), kgo.TransactionalID(id), kgo.TransactionTimeout(w.timeout(transactionTimeout)))...)
 		if err != nil {
 			return err
 		}
@@ -147,8 +154,8 @@ func transact(flow harness.Flow, tiered *topic, compacted ...*topic) job {
 // the same transactions.
 func copyOnce(flow harness.Flow, from, to *topic) job {
 	return func(w *worker) error {
-		session, err := kgo.NewGroupTransactSession(w.options(append(membership(from, "copiers"),
-			flow.Opt(), kgo.TransactionalID(w.name), kgo.TransactionTimeout(transactionTimeout), kgo.FetchIsolationLevel(kgo.ReadCommitted()))...)...)
+		session, err := kgo.NewGroupTransactSession(w.options(append(w.membership(from, "copiers"),
+			flow.Opt(), kgo.TransactionalID(w.name), kgo.TransactionTimeout(w.timeout(transactionTimeout)), kgo.FetchIsolationLevel(kgo.ReadCommitted()))...)...)
 		if err != nil {
 			return err
 		}
