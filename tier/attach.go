@@ -86,17 +86,32 @@ func (l *Log) recover() (hot *local.Log, err error) {
 	return l.openDir()
 }
 
-// ensureDir creates the log's directory if there is none.
+// ensureDir creates the log's directory if there is none, or leaves that to
+// restore if an empty one would only be replaced.
 func (l *Log) ensureDir() error {
 	e, path := l.engine, l.home.pathOf(l.id)
 	held, err := local.TopicID(e.cfg.FS, path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, local.ErrUnborn):
+		if l.beginsInBucket() {
+			return errBehind
+		}
 		return local.Create(e.pool, path, l.id.TopicID, local.Origin{})
 	case err == nil && held != l.id.TopicID:
 		return fmt.Errorf("%s still holds an earlier topic of that name", path)
 	}
 	return err
+}
+
+// beginsInBucket reports whether a log that has no directory must be restored.
+func (l *Log) beginsInBucket() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.repair.wipe {
+		return false
+	}
+	l.repair.found, l.repair.strict = new(outline), true
+	return errors.Is(l.judge(outline{}), errBehind)
 }
 
 func (l *Log) openDir() (*local.Log, error) {

@@ -1,6 +1,7 @@
 package tier
 
 import (
+	"io/fs"
 	"math"
 	"testing"
 
@@ -34,6 +35,32 @@ func TestANewReplicaThatIsStoppedBeforeItReachesTheBucketStillBeginsThere(t *tes
 		f.catchUp(leader)
 		equal(t, "where it begins", f.offsets().LocalStart, 12)
 		equal(t, "bytes copied", f.engine.Stats().ReplicatedBytes, 0)
+	})
+}
+
+func TestAReplicaThatWasStoppedEmptyBeginsAtTheTieredEnd(t *testing.T) {
+	simulateInterval(t, func(t *testing.T, leader *rig) {
+		f := leader.peer()
+		defer f.kill()
+		f.stop()
+		leader.outrun(6)
+		f.must(f.boot())
+		f.catchUp(leader)
+		equal(t, "where it begins", f.offsets().LocalStart, 12)
+		equal(t, "bytes copied", f.engine.Stats().ReplicatedBytes, 0)
+	})
+}
+
+func TestANewReplicaOfATieredPartitionMakesNoDirectoryUntilItKnowsWhereToBegin(t *testing.T) {
+	simulateInterval(t, func(t *testing.T, leader *rig) {
+		leader.outrun(6)
+		leader.inject(storeDown)
+		f := leader.peer()
+		defer f.kill()
+		_, err := f.disk.ReadDir(f.log.home.pathOf(f.log.id))
+		is(t, "its directory", err, fs.ErrNotExist)
+		f.must(f.engine.Remove(f.log.id))
+		equal(t, "logs left", len(f.engine.homes), 0)
 	})
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/firn/firn/tier/internal/local"
 )
 
-// Stored returns the logs that have a directory, open or not.
+// Stored returns the logs that have a directory or are open.
 func (e *Engine) Stored() []ID {
 	e.mu.Lock()
 	defer e.mu.Unlock()
