@@ -22,6 +22,14 @@ func (r *rig) outrun(batches int) {
 	r.makeCold()
 }
 
+// expectToBootAt starts a follower, which must begin at offset and copy nothing.
+func (r *rig) expectToBootAt(leader *rig, offset int64) {
+	r.must(r.boot())
+	r.catchUp(leader)
+	equal(r.t, "where it begins", r.offsets().LocalStart, offset)
+	equal(r.t, "bytes copied", r.engine.Stats().ReplicatedBytes, 0)
+}
+
 func TestANewReplicaThatIsStoppedBeforeItReachesTheBucketStillBeginsThere(t *testing.T) {
 	simulateInterval(t, func(t *testing.T, leader *rig) {
 		leader.outrun(6)
@@ -31,10 +39,7 @@ func TestANewReplicaThatIsStoppedBeforeItReachesTheBucketStillBeginsThere(t *tes
 		f.update(false)
 		f.stop()
 		leader.inject(nil)
-		f.must(f.boot())
-		f.catchUp(leader)
-		equal(t, "where it begins", f.offsets().LocalStart, 12)
-		equal(t, "bytes copied", f.engine.Stats().ReplicatedBytes, 0)
+		f.expectToBootAt(leader, 12)
 	})
 }
 
@@ -44,10 +49,7 @@ func TestAReplicaThatWasStoppedEmptyBeginsAtTheTieredEnd(t *testing.T) {
 		defer f.kill()
 		f.stop()
 		leader.outrun(6)
-		f.must(f.boot())
-		f.catchUp(leader)
-		equal(t, "where it begins", f.offsets().LocalStart, 12)
-		equal(t, "bytes copied", f.engine.Stats().ReplicatedBytes, 0)
+		f.expectToBootAt(leader, 12)
 	})
 }
 
