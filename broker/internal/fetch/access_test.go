@@ -64,6 +64,21 @@ func TestATopicIsReadOnlyWithItsACL(t *testing.T) {
 	})
 }
 
+// Fetches that keep no session hand theirs on, whoever sends the next.
+func TestAFetchInheritsNothingFromTheOneBefore(t *testing.T) {
+	guarded(t, 2, func(t *testing.T, r *rig, login func(auth.Principal, string)) {
+		r.parts[0].add(10)
+		r.grant(mayRead)
+		for range 10 { // since a pool may forget
+			login(reader, home)
+			expect(t, r.fetch(request(at{0, 0}, at{1, 0})), "[0:10 1:0]", 0)
+			expect(t, r.fetch(request(at{1, 0})), "[1:0]", maxWait)
+			login(billing, "10.0.0.2")
+			expect(t, r.fetch(request(at{0, 0})), denied, 0)
+		}
+	})
+}
+
 func TestASessionFollowsTheACLsEvenForAnIdlePartition(t *testing.T) {
 	guarded(t, 1, func(t *testing.T, r *rig, login func(auth.Principal, string)) {
 		r.grant(mayRead)

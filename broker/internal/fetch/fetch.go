@@ -8,6 +8,7 @@ package fetch
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -45,6 +46,7 @@ type Config struct {
 type Partition interface {
 	Read(replica.Read) (replica.Fetched, error)
 	Watch(tier.Watcher, replica.Reader)
+	// Unwatch returns once the watcher can no longer be woken.
 	Unwatch(tier.Watcher)
 }
 
@@ -73,6 +75,7 @@ type Fetcher struct {
 	find                 finder
 	image                func() *meta.Image
 	sessions             *cache
+	spares               sync.Pool // of *session
 }
 
 // finder looks a partition up by topic id, or else by topic name.
@@ -135,7 +138,7 @@ func (f *Fetcher) full(ctx context.Context, req *kmsg.FetchRequest, c Caller) *p
 		resp.SessionID = f.sessions.admit(s, time.Now())
 	}
 	if resp.SessionID == 0 {
-		s.close()
+		s.recycle()
 	}
 	return resp
 }

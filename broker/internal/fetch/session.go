@@ -13,8 +13,12 @@ import (
 	"github.com/firn/firn/protocol"
 )
 
-// entryBytes is roughly what an entry takes, with its places in the session and among watchers.
-const entryBytes = 256
+const (
+	// entryBytes is roughly what an entry takes, with its places in the session and among watchers.
+	entryBytes = 256
+	// maxSpareEntries bounds what a recycled session holds beyond its needs.
+	maxSpareEntries = 16
+)
 
 // key names a partition as the client did: by topic name or by topic id, never both.
 type key struct {
@@ -37,6 +41,7 @@ type session struct {
 	terms
 	reader   replica.Reader
 	entries  map[key]*entry
+	spares   []*entry // zeroed, from an earlier request
 	bytes    int
 	lastTurn uint64
 	counted  int // bytes, as the cache last saw them; its lock guards this
@@ -51,7 +56,45 @@ type session struct {
 }
 
 func newSession(f *Fetcher, t terms, reader replica.Reader) *session {
-	return &session{fetcher: f, terms: t, reader: reader, entries: make(map[key]*entry), woken: make(chan struct{}, 1)}
+	s, ok := f.spares.Get().(*session)
+	if !ok {
+		s = &session{fetcher: f, entries: make(map[key]*entry), woken: make(chan struct{}, 1)}
+	}
+	s.terms, s.reader = t, reader
+	return s
+}
+
+// recycle closes a session that was never in the cache, and lets another request have it.
+// Clients that keep no session, such as librdkafka and sarama, need one for every fetch.
+func (s *session) recycle() {
+	if s.close(); len(s.entries) > maxSpareEntries {
+		return
+	}
+	spares := s.spares
+	for _, e := range s.entries {
+		*e = entry{}
+		spares = append(spares, e)
+	}
+	clear(s.entries)
+	select {
+	case <-s.woken:
+	default:
+	}
+	*s = session{fetcher: s.fetcher, entries: s.entries, spares: spares, woken: s.woken}
+	s.fetcher.spares.Put(s)
+}
+
+// add makes an entry that is yet to be told what is asked of it.
+func (s *session) add(k key) (e *entry) {
+	if last := len(s.spares) - 1; last >= 0 {
+		e, s.spares = s.spares[last], s.spares[:last]
+	} else {
+		e = new(entry)
+	}
+	e.session, e.key, e.turn, e.toldHighWatermark = s, k, s.nextTurn(), untold
+	s.entries[k] = e
+	s.bytes += entryBytes + len(k.name)
+	return e
 }
 
 // subscribe adds partitions, or changes what is asked of those already there.
@@ -61,9 +104,7 @@ func (s *session) subscribe(topics []kmsg.FetchRequestTopic) {
 			k := key{t.Topic, t.TopicID, p.Partition}
 			e := s.entries[k]
 			if e == nil {
-				e = &entry{session: s, key: k, turn: s.nextTurn(), toldHighWatermark: untold}
-				s.entries[k] = e
-				s.bytes += entryBytes + len(k.name)
+				e = s.add(k)
 			}
 			e.offset, e.localStart, e.maxBytes = p.FetchOffset, p.LogStartOffset, max(p.PartitionMaxBytes, 0)
 			e.currentEpoch, e.lastFetchedEpoch = max(p.CurrentLeaderEpoch, -1), max(p.LastFetchedEpoch, -1)
