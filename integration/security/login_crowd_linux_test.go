@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -20,12 +22,31 @@ type deaf struct{ net.Conn }
 
 func (deaf) Read([]byte) (int, error) { return 0, os.ErrDeadlineExceeded }
 
-// Memory is what the heap and the stacks hold after a collection, which a heap profile asks for.
+// loginLimits are what a stranger may send, and the KiB that it may then hold: between the steps
+// of a login in the clear, inside one, and at any point with TLS.
+type loginLimits struct {
+	frameBytes, helloBytes       int
+	restingKiB, clearKiB, tlsKiB int
+}
+
 func TestAConnectionCostsLittleBeforeItsLogin(t *testing.T) {
 	t.Parallel()
-	const mostLoginBytes = 16 << 10
+	t.Run("with passwords", func(t *testing.T) {
+		t.Parallel()
+		weighStrangers(t, loginLimits{2 << 10, 6 << 10, 11, 14, 52}, nil)
+	})
+	t.Run("with room for tokens and certificates", func(t *testing.T) {
+		t.Parallel()
+		weighStrangers(t, loginLimits{16 << 10, 16 << 10, 11, 32, 100},
+			harness.Settings{"sasl.server.max.receive.size": "16384", "listener.name.sasl_ssl.ssl.client.auth": "requested"})
+	})
+}
+
+// Memory is what the heap and the stacks hold after a collection, which a heap profile asks for.
+func weighStrangers(t *testing.T, most loginLimits, settings harness.Settings) {
+	t.Helper()
 	ca := harness.NewAuthority(t)
-	b := harness.NewBroker(t, plainUsers("SASL_PLAINTEXT"), plainUsers("SASL_SSL"), ca.Settings(ca.Issue("broker")),
+	b := harness.NewBroker(t, plainUsers("SASL_PLAINTEXT"), plainUsers("SASL_SSL"), ca.Settings(ca.Issue("broker")), settings,
 		harness.Settings{"http.pprof.enable": "true", "connection.authentication.timeout.ms": "600000"})
 	inClear, secure := b.Listen("SASL_PLAINTEXT"), b.Listen("SASL_SSL")
 	b.Start()
@@ -46,11 +67,20 @@ func TestAConnectionCostsLittleBeforeItsLogin(t *testing.T) {
 	}
 	almostAFrame := func(v visitor) {
 		v.handshake(1, "PLAIN")
-		_, _ = v.Write(binary.BigEndian.AppendUint32(nil, mostLoginBytes))
-		_, _ = v.Write(make([]byte, mostLoginBytes-1))
+		_, _ = v.Write(binary.BigEndian.AppendUint32(nil, uint32(most.frameBytes)))
+		_, _ = v.Write(make([]byte, most.frameBytes-1))
 	}
-	// A record that claims 16 KiB and brings most of it, of a hello that claims 64 KiB.
-	almostAHello := append([]byte{22, 3, 1, 0x40, 0, 1, 0, 0xff, 0xff}, make([]byte, 16000)...)
+	record := func(kind byte, size int) []byte {
+		return binary.BigEndian.AppendUint16([]byte{kind, 3, 3}, uint16(size))
+	}
+	// The largest record but a byte, of a hello that claims 64 KiB.
+	almostAHello := slices.Concat(record(22, most.helloBytes-5), []byte{1, 0, 0xff, 0xff}, make([]byte, most.helloBytes-10))
+	halfAHandshake := func(config *tls.Config) func(visitor) {
+		return func(v visitor) { _ = tls.Client(deaf{v}, config).Handshake(); _, _ = v.Read(make([]byte, 1)) }
+	}
+	// A hello has some 1,600 bytes of its own. The server keeps all of it until the handshake ends.
+	padded := config.Clone()
+	padded.NextProtos = slices.Repeat([]string{strings.Repeat("x", 255)}, (most.helloBytes-1600)/256)
 
 	crowd := harness.Size(100, 1500)
 	for _, c := range []struct {
@@ -59,15 +89,16 @@ func TestAConnectionCostsLittleBeforeItsLogin(t *testing.T) {
 		mostKiB int
 		act     func(visitor)
 	}{
-		{"silent", inClear, 20, func(visitor) {}},
-		{"a size alone", inClear, 20, func(v visitor) { _, _ = v.Write(binary.BigEndian.AppendUint32(nil, mostLoginBytes)) }},
-		{"versions and a handshake", inClear, 20, func(v visitor) { v.versions(); v.handshake(1, "PLAIN") }},
-		{"the largest frame but a byte", inClear, 36, almostAFrame},
+		{"silent", inClear, most.restingKiB, func(visitor) {}},
+		{"a size alone", inClear, most.restingKiB, func(v visitor) { _, _ = v.Write(binary.BigEndian.AppendUint32(nil, uint32(most.frameBytes))) }},
+		{"versions and a handshake", inClear, most.restingKiB, func(v visitor) { v.versions(); v.handshake(1, "PLAIN") }},
+		{"the largest frame but a byte", inClear, most.clearKiB, almostAFrame},
 		{"silent before TLS", secure, 20, func(visitor) {}},
-		{"the largest hello", secure, 44, func(v visitor) { _, _ = v.Write(almostAHello) }},
-		{"half a TLS handshake", secure, 48, func(v visitor) { _ = tls.Client(deaf{v}, config).Handshake(); _, _ = v.Read(make([]byte, 1)) }},
-		{"TLS, versions and a handshake", secure, 44, func(v visitor) { v.Conn = tls.Client(v.Conn, config); v.versions(); v.handshake(1, "PLAIN") }},
-		{"TLS and the largest frame", secure, 72, func(v visitor) { almostAFrame(visitor{tls.Client(v, config), t}) }},
+		{"the largest hello but a byte", secure, most.tlsKiB, func(v visitor) { _, _ = v.Write(almostAHello) }},
+		{"half a TLS handshake", secure, 36, halfAHandshake(config)},
+		{"half the largest TLS handshake", secure, most.tlsKiB, halfAHandshake(padded)},
+		{"TLS, versions and a handshake", secure, 20, func(v visitor) { v.Conn = tls.Client(v.Conn, config); v.versions(); v.handshake(1, "PLAIN") }},
+		{"TLS and the largest frame", secure, most.tlsKiB, func(v visitor) { almostAFrame(visitor{tls.Client(v, config), t}) }},
 	} {
 		before, visitors := memory(), make([]visitor, crowd)
 		for i := range visitors {
@@ -88,15 +119,18 @@ func TestAConnectionCostsLittleBeforeItsLogin(t *testing.T) {
 
 	// One byte more, and there is no wait for the timeout.
 	v := visit(t, inClear.Addr)
-	v.expect("closed", v.raw(binary.BigEndian.AppendUint32(nil, mostLoginBytes+1)))
+	v.expect("closed", v.raw(binary.BigEndian.AppendUint32(nil, uint32(most.frameBytes+1))))
 	v = visit(t, secure.Addr)
-	v.expect("closed", v.raw(append(almostAHello, make([]byte, 400)...)))
+	v.expect("closed", v.raw(record(22, most.helloBytes-4)))
+	v = visit(t, secure.Addr)
+	harness.Check(t, tls.Client(v, config).Handshake())
+	v.expect("closed", v.raw(record(23, most.frameBytes+1<<10)))
 	v = visit(t, inClear.Addr)
 	v.handshake(1, "PLAIN")
 	largest := &kmsg.SASLAuthenticateRequest{Version: 1}
-	largest.SASLAuthBytes = plainToken("reader", string(bytes.Repeat([]byte("x"), mostLoginBytes+4-len(framed(largest))-len(plainToken("reader", "")))))
+	largest.SASLAuthBytes = plainToken("reader", string(bytes.Repeat([]byte("x"), most.frameBytes+4-len(framed(largest))-len(plainToken("reader", "")))))
 	v.expect("SASL_AUTHENTICATION_FAILED: Authentication failed: Invalid username or password", v.tell(largest))
-	if got := b.Metric("firn_limit_refusals_total", `limit="sasl.server.max.receive.size"`); got != 2 {
+	if got := b.Metric("firn_limit_refusals_total", `limit="sasl.server.max.receive.size"`); got != 3 {
 		t.Errorf("%v connections were refused for their size", got)
 	}
 }

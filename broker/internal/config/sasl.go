@@ -24,6 +24,9 @@ const (
 
 	// kerberos is Kafka's default mechanism. It is refused only where it would be used.
 	kerberos = "GSSAPI"
+
+	// tokenLoginBytes leaves room for a token that lists some hundreds of groups.
+	tokenLoginBytes = 16 << 10
 )
 
 var (
@@ -48,11 +51,15 @@ func (sc scope) of(mechanism string) scope {
 
 func (sc scope) buildSASL(listener *Listener) {
 	listener.SASL, listener.MaxReauth = &sasl.Config{}, map[string]time.Duration{}
-	listener.MaxLoginBytes = sc.get("sasl.server.max.receive.size").int()
 	for _, mechanism := range sc.get(mechanismsKey).list() {
 		if !slices.Contains(listener.SASL.Mechanisms, mechanism) {
 			sc.of(mechanism).enable(listener)
 		}
+	}
+	const sizeKey = "sasl.server.max.receive.size"
+	listener.MaxLoginBytes = sc.get(sizeKey).int()
+	if !sc.isSet(sizeKey) && slices.Contains(listener.SASL.Mechanisms, sasl.OAuthBearer) {
+		listener.MaxLoginBytes = tokenLoginBytes
 	}
 }
 

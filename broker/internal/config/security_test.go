@@ -113,6 +113,12 @@ listener.name.in.sasl.oauthbearer.client.credentials.client.secret=new`)...)
 	equal(t, []string{token.URL, token.ClientID, token.ClientSecret, token.Scope}, []string{"https://localhost/token", "broker", "new", "kafka"})
 }
 
+func TestOnlyTokensRaiseTheDefaultSizeOfALogin(t *testing.T) {
+	for settings, want := range map[string]int{byScram: 2 << 10, byToken: 16 << 10, byToken + "\nlistener.name.in.sasl.server.max.receive.size=2048": 2 << 10} {
+		equal(t, load(t, lines(settings)...).Listeners[0].MaxLoginBytes, want)
+	}
+}
+
 func TestTheProtocolChoosesTheListenerOfBrokers(t *testing.T) {
 	inSecretsDir(t)
 	const two = inCluster + withKeys + "\nsecurity.inter.broker.protocol=ssl"

@@ -60,8 +60,8 @@ var saslSettings = section{"SASL", []setting{
 		doc: "How long a new connection may take to finish TLS and to log in."},
 	{broker: "connection.failed.authentication.delay.ms", kind: intFrom(0), def: "100", reach: perListener,
 		doc: "The pause before a failed login is answered, on the HTTP listener too."},
-	{broker: "sasl.server.max.receive.size", kind: between(1<<10, 16<<20), def: "16384", reach: perListener,
-		doc: "The largest request before login. Raise it for very large tokens; Kafka's default is 524288."},
+	{broker: "sasl.server.max.receive.size", kind: between(1<<10, 16<<20), def: "2048", reach: perListener,
+		doc: "The largest request before login. Left unset, it is 16384 on a listener with `OAUTHBEARER`. Raise it for very large tokens; Kafka's default is 524288."},
 }}
 
 var oauthSettings = section{"OAUTHBEARER", []setting{

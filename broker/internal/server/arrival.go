@@ -46,7 +46,7 @@ func (s *Server) welcome(c *connection) {
 		c.end(err)
 		return
 	}
-	s.goroutines.Go(c.serve)
+	s.goroutines.Go(c.begin)
 }
 
 // admit gives c a place or has it wait in the lobby, unless that is hopeless.
@@ -101,13 +101,9 @@ func (c *connection) quiet() time.Duration {
 
 func (c *connection) touch(now time.Time) { c.used.Store(int64(now.Sub(c.server.started))) }
 
-// arrive returns once c has logged in, has a place and, if it may be a broker's, has shown
-// whether it is.
+// arrive returns once c has a place and, if it may be a broker's, has shown whether it is.
 func (c *connection) arrive() error {
 	if c.guard != nil {
-		if err := c.logIn(); err != nil {
-			return err
-		}
 		if err := c.server.admit(c); err != nil {
 			return err
 		}

@@ -19,10 +19,6 @@ import (
 )
 
 const (
-	// hangUpDelay is how long a poll goes on before its client is watched, and before
-	// the ledger may cut it short. Most are over by then, and never cost a second goroutine.
-	hangUpDelay = time.Second
-
 	// itemBytes is about what an item of a request takes, decoded and answered.
 	itemBytes = 256
 	// pollBytes is about what a fetch takes for a partition, beyond that.
@@ -48,6 +44,7 @@ type connection struct {
 	handler  Handler
 	in       frameReader
 	out      outbox
+	vigil    *vigil // left over from the last poll, or nil
 
 	protected bool  // as its listener is
 	unknown   bool  // it may yet turn out to be another broker's
@@ -75,7 +72,7 @@ func newConnection(s *Server, conn net.Conn, l listener, h Handler) *connection 
 	case l.guard == nil:
 		c.session.principal = auth.Anonymous
 	case l.guard.tls != nil:
-		c.tls = newTLSConn(conn, l.guard.tls)
+		c.tls = newTLSConn(conn, l.guard.tls, handshakeBytes(l.guard.TLS))
 		conn = c.tls
 	}
 	c.host, _, _ = net.SplitHostPort(conn.RemoteAddr().String())
@@ -105,15 +102,25 @@ func newConnection(s *Server, conn net.Conn, l listener, h Handler) *connection 
 	return c
 }
 
-func (c *connection) serve() {
-	defer context.AfterFunc(c.reading, c.in.interrupt)()
+// begin takes up a connection that has been let in, or onto the porch.
+func (c *connection) begin() {
+	context.AfterFunc(c.reading, c.in.interrupt)
 	// Nothing else ends a write to a client that has stopped reading.
-	defer context.AfterFunc(c.working, c.close)()
+	context.AfterFunc(c.working, c.close)
 
-	err := c.sizeBuffers()
-	if err == nil {
-		err = c.arrive()
+	switch err := c.sizeBuffers(); {
+	case err != nil:
+		c.end(err)
+	case c.guard != nil:
+		c.logIn()
+	default:
+		c.serve()
 	}
+}
+
+// serve carries out the requests of a connection that has logged in, or need not.
+func (c *connection) serve() {
+	err := c.arrive()
 	for err == nil {
 		err = c.serveRequest()
 	}
@@ -253,26 +260,4 @@ func (c *connection) decode(frame []byte) (req Request, err error) {
 		}
 	}
 	return req, err
-}
-
-// poll carries out a request that may wait for long, and can be abandoned. The
-// wait ends when the server closes, the client goes away or others need the memory.
-func (c *connection) poll(req Request, began time.Time) (Answer, error) {
-	ctx, cancel := context.WithCancelCause(c.reading)
-	watched := make(chan struct{})
-	watcher := time.AfterFunc(hangUpDelay-time.Since(began), func() {
-		defer close(watched)
-		c.in.rest()
-		defer c.held.park(req.Header.Key == kmsg.Fetch.Int16(), func() { cancel(context.DeadlineExceeded) })()
-		if c.in.awaitHangUp(ctx) {
-			cancel(nil)
-		}
-	})
-	answer, err := c.handler.Handle(ctx, req)
-	cancel(nil)
-	if !watcher.Stop() {
-		c.in.interrupt()
-		<-watched
-	}
-	return answer, err
 }

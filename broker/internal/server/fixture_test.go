@@ -63,6 +63,10 @@ func (s *script) Handle(ctx context.Context, req Request) (Answer, error) {
 		}
 		a.resp = &kmsg.SyncGroupResponse{MemberAssignment: make([]byte, body.Generation)}
 	case *kmsg.FetchRequest, *kmsg.JoinGroupRequest:
+		if fetch, ok := body.(*kmsg.FetchRequest); ok && fetch.MaxWaitMillis > 0 {
+			a.failed = !sleep(ctx, time.Duration(fetch.MaxWaitMillis)*time.Millisecond)
+			break
+		}
 		s.polling.Add(1)
 		<-ctx.Done()
 		s.polling.Add(-1)

@@ -91,6 +91,27 @@ func TestLongPollEndsWhenItsClientLeaves(t *testing.T) {
 	})
 }
 
+// A poll may be left the context and the timer of the one before it.
+func TestEarlierPollsNeitherEndALaterOneNorLeaveItUnwatched(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		c := f.connect()
+		for _, millis := range []int32{600, 600, 1500, 1500, 1} {
+			c.send(frame(1, &kmsg.FetchRequest{Version: 11, MaxWaitMillis: millis}))
+			c.expect(1)
+		}
+		c.send(fetchFrame(2))
+		time.Sleep(2 * hangUpDelay)
+		if got := f.requestStats(kmsg.Fetch); got.Count != 5 || got.Failed != 0 {
+			t.Errorf("%d polls have ended, and %d of them early", got.Count, got.Failed)
+		}
+		c.Close()
+		if synctest.Wait(); f.polling.Load() != 0 {
+			t.Error("the poll outlasts its client")
+		}
+	})
+}
+
 func TestLongPollEndsWhenItsClientLeavesUnseen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)

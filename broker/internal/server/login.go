@@ -49,30 +49,51 @@ func deny(answer reply, format string, args ...any) error {
 	return &denial{fmt.Errorf(format, args...), answer}
 }
 
-// logIn takes a new connection through what its listener has of TLS and SASL.
-func (c *connection) logIn() error {
-	l := login{connection: c}
-	last, err := l.attempt(func() (reply, error) {
-		if c.tls != nil {
-			if err := c.shakeHands(); err != nil || c.guard.sasl == nil {
-				return reply{}, err
-			}
-		}
-		handshake, err := l.awaitHandshake()
-		if err != nil {
-			return reply{}, err
-		}
-		return l.authenticate(handshake)
-	})
-	c.send(last)
-	return err
+// logIn takes a new connection through what its listener has of TLS and SASL, and then has
+// it served. It returns before that is over.
+func (c *connection) logIn() {
+	l := c.newLogin()
+	if c.tls == nil {
+		l.proceed(l.next())
+		return
+	}
+	err := c.shakeHands()
+	l.done = c.guard.sasl == nil
+	l.proceed(err)
+}
+
+// proceed follows a step of the first login. Each has a goroutine of its own, so that a
+// stranger who is slow to go on holds a new stack, and not the one that the last step grew.
+func (l *login) proceed(err error) {
+	if err == nil && !l.done {
+		l.out.flush()
+		l.server.goroutines.Go(func() { l.proceed(l.next()) })
+		return
+	}
+	if err = l.finish(err); err != nil {
+		l.end(err)
+		return
+	}
+	l.send(l.last)
+	l.server.goroutines.Go(l.connection.serve)
 }
 
 // renew carries out a later login, which handshake has begun, and returns its last answer.
 func (c *connection) renew(handshake received) (reply, error) {
 	c.session.renewed = handshake.at
-	l := login{connection: c, again: true}
-	return l.attempt(func() (reply, error) { return l.authenticate(handshake) })
+	l := c.newLogin()
+	l.again = true
+	err := l.choose(handshake)
+	for err == nil && !l.done {
+		err = l.next()
+	}
+	err = l.finish(err)
+	return l.last, err
+}
+
+// newLogin starts the clock, which finish stops.
+func (c *connection) newLogin() *login {
+	return &login{connection: c, tries: versionTries, clock: time.AfterFunc(c.guard.LoginTimeout, func() { c.abort(errLoginTimeout) })}
 }
 
 // shakeHands makes the client's certificate its principal, unless SASL follows.
@@ -92,16 +113,14 @@ func hungUp(err error) bool {
 	return system || timedOut(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, net.ErrClosed)
 }
 
-// attempt runs the steps of a login against the clock, and accounts for their outcome.
-func (l *login) attempt(steps func() (reply, error)) (reply, error) {
-	clock := time.AfterFunc(l.guard.LoginTimeout, func() { l.abort(errLoginTimeout) })
-	last, err := steps()
-	clock.Stop()
+// finish accounts for the outcome of a login.
+func (l *login) finish(err error) error {
+	l.clock.Stop()
 	counters := l.guard.counters(l.mechanism)
 	if err == nil {
-		l.tls.meter(unmetered)
+		l.meter(unmetered)
 		counters.succeeded.Add(1)
-		return last, nil
+		return nil
 	}
 	if l.exchange != nil {
 		if refusal, refused := l.exchange.Refused(); refused && hungUp(err) {
@@ -116,7 +135,7 @@ func (l *login) attempt(steps func() (reply, error)) (reply, error) {
 		sleep(l.reading, l.guard.FailureDelay)
 		l.send(denied.answer)
 	}
-	return reply{}, err
+	return err
 }
 
 // outOfPlace answers a SASL request that is no part of a login.

@@ -31,9 +31,17 @@ var illegalState = kerr.IllegalSaslState.Code
 //	              → SaslHandshake 1 → SaslAuthenticate requests
 type login struct {
 	*connection
-	again     bool // it is a re-authentication
+	again bool // it is a re-authentication
+	clock *time.Timer
+	tries int // that are left for ApiVersions
+
+	// A SaslHandshake sets these.
 	mechanism string
 	exchange  *sasl.Exchange
+	bare      bool // the tokens come without requests around them
+
+	done bool
+	last reply // the answer that says so, yet to be sent
 }
 
 // received is a request and the time of its last byte.
@@ -44,54 +52,70 @@ type received struct {
 
 func (r received) reply(a Answer) reply { return reply{Answer: a, to: r.Header, began: r.at} }
 
-// awaitHandshake serves ApiVersions until a SaslHandshake comes.
-func (l *login) awaitHandshake() (received, error) {
-	for tries := versionTries; ; tries-- {
-		r, err := l.request(kmsg.ApiVersions, kmsg.SASLHandshake)
-		switch {
-		case err != nil || r.Header.Key == kmsg.SASLHandshake.Int16():
-			return r, err
-		case tries == 0:
-			return r, deny(reply{}, "it sent ApiVersions again, and no SaslHandshake")
-		}
-		answer, err := l.handler.Handle(l.working, r.Request)
-		if err != nil {
-			return r, fmt.Errorf("%w: %w", errRefused, err)
-		}
-		if !answer.Failed() {
-			tries = 1
-		}
-		l.send(r.reply(answer))
+// next waits for a frame, and takes the login that much further.
+func (l *login) next() error {
+	l.meter(l.guard.MaxLoginBytes + loginOverhead)
+	frame, err := l.in.nextOfLogin(l.reading, l.guard.MaxLoginBytes)
+	if l.in.release(); err != nil {
+		return err
+	}
+	l.asked.Add(1)
+	if l.exchange == nil {
+		return l.open(frame)
+	}
+	return l.authenticate(frame)
+}
+
+// meter sets how much TLS may read for a client that is still a stranger.
+func (l *login) meter(credit int) {
+	if l.tls != nil && !l.again {
+		l.tls.wire.credit = credit
 	}
 }
 
-// authenticate goes from a SaslHandshake to a new session, and returns the last answer.
-func (l *login) authenticate(handshake received) (reply, error) {
-	if err := l.choose(handshake); err != nil {
-		return reply{}, err
+// open serves ApiVersions, or the SaslHandshake that follows it.
+func (l *login) open(frame []byte) error {
+	r, err := l.request(frame, kmsg.ApiVersions, kmsg.SASLHandshake)
+	switch {
+	case err != nil:
+		return err
+	case r.Header.Key == kmsg.SASLHandshake.Int16():
+		return l.choose(r)
+	case l.tries == 0:
+		return deny(reply{}, "it sent ApiVersions again, and no SaslHandshake")
 	}
-	ctx, cancel := context.WithTimeout(l.reading, l.guard.LoginTimeout)
-	defer cancel()
-	for {
-		r, token, err := l.token(handshake.Header.Version)
-		if err != nil {
-			return reply{}, err
-		}
-		if l.again && l.mechanism != l.session.mechanism {
-			return reply{}, deny(reply{}, "it had logged in with %s", l.session.mechanism)
-		}
-		token, done, err := l.exchange.Step(ctx, token)
-		if refusal, ok := errors.AsType[*sasl.Refusal](err); ok {
-			return reply{}, deny(r.refusal(refusal.Message(l.again)), "%w", err)
-		}
-		switch {
-		case err != nil:
-			return reply{}, err
-		case done:
-			return l.conclude(r, token)
-		}
+	answer, err := l.handler.Handle(l.working, r.Request)
+	if err != nil {
+		return fmt.Errorf("%w: %w", errRefused, err)
+	}
+	if l.tries--; !answer.Failed() {
+		l.tries = 0
+	}
+	l.send(r.reply(answer))
+	return nil
+}
+
+// authenticate answers one of the client's tokens.
+func (l *login) authenticate(frame []byte) error {
+	r, token, err := l.token(frame)
+	if err != nil {
+		return err
+	}
+	if l.again && l.mechanism != l.session.mechanism {
+		return deny(reply{}, "it had logged in with %s", l.session.mechanism)
+	}
+	token, l.done, err = l.exchange.Step(l.reading, token)
+	if refusal, ok := errors.AsType[*sasl.Refusal](err); ok {
+		return deny(r.refusal(refusal.Message(l.again)), "%w", err)
+	}
+	switch {
+	case err != nil:
+	case l.done:
+		l.last, err = l.conclude(r, token)
+	default:
 		l.send(r.challenge(token, 0))
 	}
+	return err
 }
 
 // choose answers a SaslHandshake, and starts its mechanism.
@@ -103,19 +127,18 @@ func (l *login) choose(r received) error {
 		resp.ErrorCode = kerr.UnsupportedSaslMechanism.Code
 		return deny(r.reply(loginAnswer{resp: resp, failed: true}), "it asked for the mechanism %.40q, which is not in sasl.enabled.mechanisms", req.Mechanism)
 	}
-	l.mechanism, l.exchange = req.Mechanism, exchange
+	l.mechanism, l.exchange, l.bare = req.Mechanism, exchange, req.Version == 0
 	l.send(r.reply(loginAnswer{resp: resp}))
 	return nil
 }
 
-// token returns the client's next one. If it came bare, the request has no Body.
-func (l *login) token(handshakeVersion int16) (r received, token []byte, err error) {
-	if handshakeVersion == 0 {
-		token, err = l.frame()
+// token finds the client's in a frame. If it came bare, the request has no Body.
+func (l *login) token(frame []byte) (r received, token []byte, err error) {
+	if l.bare {
 		r.Header.Key, r.at = kmsg.SASLAuthenticate.Int16(), time.Now()
-		return r, token, err
+		return r, frame, nil
 	}
-	if r, err = l.request(kmsg.SASLAuthenticate, kmsg.SASLHandshake, kmsg.ApiVersions); err != nil {
+	if r, err = l.request(frame, kmsg.SASLAuthenticate, kmsg.SASLHandshake, kmsg.ApiVersions); err != nil {
 		return r, nil, err
 	}
 	req, ok := r.Body.(*kmsg.SASLAuthenticateRequest)
@@ -143,12 +166,9 @@ func (l *login) conclude(r received, token []byte) (reply, error) {
 	return r.challenge(token, max(s.ends.Sub(now), time.Millisecond)), nil // Zero would say that it never ends.
 }
 
-// request returns the next, if it is of one of these kinds. No other is even decoded.
-func (l *login) request(kinds ...kmsg.Key) (r received, err error) {
-	frame, err := l.frame()
+// request decodes a frame, but only if it is of one of these kinds.
+func (l *login) request(frame []byte, kinds ...kmsg.Key) (r received, err error) {
 	switch {
-	case err != nil:
-		return r, err
 	case len(frame) < keyLen:
 		return r, fmt.Errorf("%w: a frame claims %d bytes", protocol.ErrMalformed, len(frame))
 	case !slices.Contains(kinds, kmsg.Key(keyOf(frame))):
@@ -157,16 +177,6 @@ func (l *login) request(kinds ...kmsg.Key) (r received, err error) {
 	r.at = time.Now()
 	r.Request, err = l.decode(frame)
 	return r, err
-}
-
-func (l *login) frame() ([]byte, error) {
-	l.tls.meter(l.guard.MaxLoginBytes + recordOverhead)
-	defer l.in.release()
-	frame, err := l.in.nextOfLogin(l.reading, l.guard.MaxLoginBytes)
-	if err == nil {
-		l.asked.Add(1)
-	}
-	return frame, err
 }
 
 // challenge carries the server's token back the way that the client's came.

@@ -2,21 +2,26 @@ package server
 
 import (
 	"crypto/tls"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
 	"sync"
 	"time"
 
+	"github.com/firn/firn/broker/internal/auth/certs"
 	"github.com/firn/firn/broker/internal/limit"
 	"github.com/firn/firn/protocol"
 )
 
 const (
-	// handshakeBytes is all that a client may send in a TLS handshake: room for a chain of
-	// several large certificates. Left alone, crypto/tls would buffer a message of 256 KiB.
-	handshakeBytes = 16 << 10
-	// recordOverhead is generous for what TLS adds to a login's frame, or to a batch.
+	// helloBytes is all that a client may send in a TLS handshake: room for two hellos with
+	// post-quantum keys. One that is asked for a certificate has chainBytes, for several large
+	// ones. Left alone, crypto/tls would buffer a message of 256 KiB.
+	helloBytes = 6 << 10
+	chainBytes = 16 << 10
+	// loginOverhead is generous for what TLS adds to a login's frame, and recordOverhead to a batch.
+	loginOverhead  = 1 << 10
 	recordOverhead = 4 << 10
 	// batchBytes fits what a Writer writes between two flushes.
 	batchBytes = protocol.MaxBuffered + recordOverhead
@@ -24,11 +29,16 @@ const (
 	farewellTimeout = 100 * time.Millisecond
 
 	unmetered = -1
+
+	// A record begins with its type, a version and the length of its body.
+	recordHeaderLen                 = 5
+	firstRecordType, lastRecordType = 20, 23
 )
 
 var (
-	errOverfed = limit.LoginSize.Exceeded(fmt.Errorf("before its login it sent a TLS handshake of over %d KiB, or a message of over sasl.server.max.receive.size", handshakeBytes>>10))
-	errChatty  = errors.New("it has TLS answer more often than it reads")
+	errOverfed = limit.LoginSize.Exceeded(fmt.Errorf(
+		"before its login it sent a TLS handshake of over %d KiB (%d with ssl.client.auth), or a message of over sasl.server.max.receive.size", helloBytes>>10, chainBytes>>10))
+	errChatty = errors.New("it has TLS answer more often than it reads")
 
 	batches = sync.Pool{New: func() any { return new([batchBytes]byte) }}
 
@@ -48,9 +58,13 @@ type tlsConn struct {
 // A wire is the connection below TLS.
 type wire struct {
 	net.Conn
-	// credit is how much more may be read, or unmetered. It changes only in a login, when
-	// the reader is the only writer.
+	// credit is how much more may be read, or unmetered. It changes only in the first
+	// login, when the reader is the only writer.
 	credit int
+	// Until that is over, no read goes past the end of a record.
+	header  [recordHeaderLen]byte
+	headed  int // bytes of the header so far
+	bodyDue int
 	// direct is set during the handshake, when there is one goroutine and no Flush.
 	direct bool
 
@@ -61,8 +75,15 @@ type wire struct {
 	unsent []byte
 }
 
-func newTLSConn(conn net.Conn, config *tls.Config) *tlsConn {
-	c := &tlsConn{wire: wire{Conn: conn, credit: handshakeBytes, direct: true}}
+func handshakeBytes(cfg *certs.Config) int {
+	if cfg.ClientAuth == certs.Requested || cfg.ClientAuth == certs.Required {
+		return chainBytes
+	}
+	return helloBytes
+}
+
+func newTLSConn(conn net.Conn, config *tls.Config, credit int) *tlsConn {
+	c := &tlsConn{wire: wire{Conn: conn, credit: credit, direct: true}}
 	c.Conn = tls.Server(&c.wire, config)
 	return c
 }
@@ -76,23 +97,30 @@ func (c *tlsConn) handshake() error {
 	return err
 }
 
-// meter sets how much may be read from now on. It does nothing on a nil tlsConn.
-func (c *tlsConn) meter(credit int) {
-	if c != nil {
-		c.wire.credit = credit
-	}
-}
-
-func (w *wire) Read(p []byte) (int, error) {
-	switch w.credit {
-	case unmetered:
+func (w *wire) Read(p []byte) (n int, err error) {
+	switch {
+	case w.credit == unmetered:
 		return w.Conn.Read(p)
-	case 0:
+	case w.bodyDue > 0:
+		n, err = w.Conn.Read(p[:min(len(p), w.bodyDue)])
+		w.bodyDue -= n
+		return n, err
+	}
+	n, err = w.Conn.Read(p[:min(len(p), recordHeaderLen-w.headed)])
+	if w.headed += copy(w.header[w.headed:], p[:n]); w.headed == recordHeaderLen && !w.payForRecord() {
 		return 0, errOverfed
 	}
-	n, err := w.Conn.Read(p[:min(len(p), w.credit)])
-	w.credit -= n
 	return n, err
+}
+
+// payForRecord charges for all that a header claims, since TLS allocates that at once.
+// What is no record at all is left for TLS to name.
+func (w *wire) payForRecord() bool {
+	w.headed, w.bodyDue = 0, int(binary.BigEndian.Uint16(w.header[3:]))
+	cost := recordHeaderLen + w.bodyDue
+	affordable := cost <= w.credit
+	w.credit = max(w.credit-cost, 0)
+	return affordable || w.header[0] < firstRecordType || w.header[0] > lastRecordType
 }
 
 func (w *wire) Write(p []byte) (int, error) {

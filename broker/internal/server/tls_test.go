@@ -125,7 +125,7 @@ func TestRequestsOverTLSOutlastTheReadersDeadlines(t *testing.T) {
 // TLS answers each request for new keys by itself, and those answers wait for the next response.
 func TestNoBatchIsLentBeforeALogin(t *testing.T) {
 	const sent = 16 << 10
-	c := newTLSConn(nil, nil)
+	c := newTLSConn(nil, nil, helloBytes)
 	c.wire.direct = false
 	if _, err := c.wire.Write(make([]byte, sent)); err != nil || c.Buffered() > 2*sent {
 		t.Errorf("%d bytes take %d, and the error is %v", sent, c.Buffered(), err)
