@@ -149,6 +149,15 @@ func (b *Bucket) listStem(ctx context.Context, dir, stem string) (names []string
 	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, stem) }), err
 }
 
+// keys is list as a chore.
+func (b *Bucket) keys(ctx context.Context, dir string) (keys []string, err error) {
+	err = within(ctx, b.chores, func() error {
+		keys, err = b.list(ctx, dir)
+		return err
+	})
+	return keys, err
+}
+
 // inventory returns the keys and the unfinished uploads below dir.
 func (b *Bucket) inventory(ctx context.Context, dir string) (keys []string, uploads []store.Upload, err error) {
 	err = within(ctx, b.chores, func() error {

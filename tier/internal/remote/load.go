@@ -76,7 +76,7 @@ func (b *Bucket) Pages(ctx context.Context, dir string) manifest.PageReader {
 // CheckSequence returns ErrRolledBack if a partition's directory shows that etcd
 // has forgotten a commit. Committed reads the pointer's sequence afresh.
 func (b *Bucket) CheckSequence(ctx context.Context, dir string, committed func(context.Context) (int64, error)) error {
-	keys, _, err := b.inventory(ctx, dir)
+	keys, err := b.keys(ctx, dir)
 	if err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func (w *Writer) survey(ctx context.Context) error {
 	if pager, ok := w.bucket.cfg.Store.(pager); ok && slices.ContainsFunc(c.listed, manifest.Entry.IsPage) {
 		return w.beginCensus(ctx, pager, c)
 	}
-	keys, uploads, err := w.bucket.inventory(ctx, w.dir)
+	keys, uploads, err := w.inventory(ctx, c.began)
 	if err != nil {
 		return err
 	}
@@ -57,6 +57,16 @@ func (w *Writer) survey(ctx context.Context) error {
 		w.count(c, key)
 	}
 	return w.conclude(ctx, c, uploads)
+}
+
+// inventory leaves the unfinished uploads to a new leader's second survey, which is owed
+// anyway. They take more calls to list than the objects, and all commits wait for the first.
+func (w *Writer) inventory(ctx context.Context, now time.Time) ([]string, []store.Upload, error) {
+	if w.surveyed.IsZero() && now.Before(w.quiet) {
+		keys, err := w.bucket.keys(ctx, w.dir)
+		return keys, nil, err
+	}
+	return w.bucket.inventory(ctx, w.dir)
 }
 
 // conclude judges a finished listing by the manifest as it is now. Commits since the
