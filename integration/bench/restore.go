@@ -45,6 +45,7 @@ func (b *bench) restore(t *scope) {
 			c = harness.NewCluster(t, spec)
 			for _, broker := range c.Brokers {
 				s.attach(broker)
+				delete(broker.Settings, "remote.storage.delete.delay.ms") // the harness's would have the bucket listed again and again
 			}
 			restoreTurn(t, g, c, writer, size, tiered, b.dir)
 			lose(c)
