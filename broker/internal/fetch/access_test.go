@@ -166,9 +166,10 @@ func TestAFollowersSessionLastsOnlyAsLongAsItsRight(t *testing.T) {
 }
 
 func TestTheChecksOfAFetchAllocateNothing(t *testing.T) {
-	guarded(t, 3, func(t *testing.T, r *rig, _ func(auth.Principal, string)) {
+	const partitions = maxSpareEntries + 1 // Under -race a pool drops what it is given at random.
+	guarded(t, partitions, func(t *testing.T, r *rig, _ func(auth.Principal, string)) {
 		r.grant(mayRead)
-		req := byID(request(fromStart(3)...), topicID)
+		req := byID(request(fromStart(partitions)...), topicID)
 		req.MaxWaitMillis = 0
 		allocations := func() float64 { return testing.AllocsPerRun(100, func() { r.fetch(req) }) }
 		checked := allocations()
