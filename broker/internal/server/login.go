@@ -75,7 +75,7 @@ func (l *login) proceed(err error) {
 		return
 	}
 	l.send(l.last)
-	l.server.goroutines.Go(l.connection.serve)
+	l.server.goroutines.Go(l.serve)
 }
 
 // renew carries out a later login, which handshake has begun, and returns its last answer.
