@@ -122,15 +122,17 @@ func weighStrangers(t *testing.T, most loginLimits, settings harness.Settings) {
 	v.expect("closed", v.raw(binary.BigEndian.AppendUint32(nil, uint32(most.frameBytes+1))))
 	v = visit(t, secure.Addr)
 	v.expect("closed", v.raw(record(22, most.helloBytes-4)))
-	v = visit(t, secure.Addr)
-	harness.Check(t, tls.Client(v, config).Handshake())
-	v.expect("closed", v.raw(record(23, most.frameBytes+1<<10)))
+	for _, kind := range []byte{23, 24} { // data, and no kind at all
+		v = visit(t, secure.Addr)
+		harness.Check(t, tls.Client(v, config).Handshake())
+		v.expect("closed", v.raw(record(kind, most.frameBytes+1<<10)))
+	}
 	v = visit(t, inClear.Addr)
 	v.handshake(1, "PLAIN")
 	largest := &kmsg.SASLAuthenticateRequest{Version: 1}
 	largest.SASLAuthBytes = plainToken("reader", string(bytes.Repeat([]byte("x"), most.frameBytes+4-len(framed(largest))-len(plainToken("reader", "")))))
 	v.expect("SASL_AUTHENTICATION_FAILED: Authentication failed: Invalid username or password", v.tell(largest))
-	if got := b.Metric("firn_limit_refusals_total", `limit="sasl.server.max.receive.size"`); got != 3 {
+	if got := b.Metric("firn_limit_refusals_total", `limit="sasl.server.max.receive.size"`); got != 4 {
 		t.Errorf("%v connections were refused for their size", got)
 	}
 }

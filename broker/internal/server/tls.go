@@ -31,8 +31,8 @@ const (
 	unmetered = -1
 
 	// A record begins with its type, a version and the length of its body.
-	recordHeaderLen                 = 5
-	firstRecordType, lastRecordType = 20, 23
+	recordHeaderLen              = 5
+	alertRecord, handshakeRecord = 21, 22
 )
 
 var (
@@ -65,6 +65,7 @@ type wire struct {
 	header  [recordHeaderLen]byte
 	headed  int // bytes of the header so far
 	bodyDue int
+	begun   bool // a whole header has come
 	// direct is set during the handshake, when there is one goroutine and no Flush.
 	direct bool
 
@@ -114,13 +115,13 @@ func (w *wire) Read(p []byte) (n int, err error) {
 }
 
 // payForRecord charges for all that a header claims, since TLS allocates that at once.
-// What is no record at all is left for TLS to name.
+// A client that begins with no record at all is left for TLS to refuse, which says so.
 func (w *wire) payForRecord() bool {
 	w.headed, w.bodyDue = 0, int(binary.BigEndian.Uint16(w.header[3:]))
 	cost := recordHeaderLen + w.bodyDue
-	affordable := cost <= w.credit
-	w.credit = max(w.credit-cost, 0)
-	return affordable || w.header[0] < firstRecordType || w.header[0] > lastRecordType
+	ok := cost <= w.credit || !w.begun && w.header[0] != alertRecord && w.header[0] != handshakeRecord
+	w.credit, w.begun = max(w.credit-cost, 0), true
+	return ok
 }
 
 func (w *wire) Write(p []byte) (int, error) {
