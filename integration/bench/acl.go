@@ -18,6 +18,9 @@ const (
 	aclCost = 0.03
 	// sliceRequests take some ten milliseconds, in which the machine's speed hardly drifts.
 	sliceRequests = 1000
+	// aclTurns is how many usual turns each broker works in a round. One holds about one garbage
+	// collection, and whether that falls inside it would weigh more than the checks do.
+	aclTurns = 5
 	// describedWithin is by when a broker has described its new topics in the bucket. That
 	// writes out all ACLs too, once, and is no cost of a check.
 	describedWithin = 1200 * time.Millisecond
@@ -60,7 +63,7 @@ func (b *bench) acl(t *scope) {
 	guarded.broker.Stop()
 
 	trials := []*trial{bare, open, guarded}
-	for round := range 5 * b.rounds {
+	for round := range 3 * b.rounds {
 		t.within(func(t *scope) { b.aclRound(t, trials) })
 		t.Logf("round %d: produce %s against %s, consume %s against %s", round+1,
 			guarded.produce.samples[round], open.produce.samples[round], guarded.consume.samples[round], open.consume.samples[round])
@@ -140,7 +143,7 @@ func (b *bench) aclRound(t *scope, trials []*trial) {
 	time.Sleep(describedWithin)
 	t.must("settle the machine", settle(b.dir, b.scratchBytes))
 	for _, work := range [][]slice{producers, consumers} {
-		interleave(t, work, b.turn*time.Duration(len(work)))
+		interleave(t, work, aclTurns*b.turn*time.Duration(len(work)))
 	}
 }
 

@@ -172,13 +172,17 @@ func (l *longLog) commitTurn(t *scope) sample {
 	return since(began)
 }
 
-// awaitListed waits until the leader has listed the partition's objects, which it ends
-// by asking for unfinished uploads, and has then left the store alone for a moment.
+// awaitListed waits until the leader has listed the partition's objects, and has then left the
+// store alone for a moment. If the manifest has pages, it ends by asking for unfinished uploads.
 func (l *longLog) awaitListed(t *scope) {
-	const moment = 250 * time.Millisecond
+	const moment, unpagedSegments = 250 * time.Millisecond, 191
+	last := storeproxy.List
+	if l.batches-1 > unpagedSegments {
+		last = storeproxy.ListUploads
+	}
 	harness.Eventually(t, "the leader has listed "+l.topic, func() error {
 		all := l.proxy.Requests()
-		if len(l.proxy.Requests(storeproxy.Ops(storeproxy.ListUploads))) == 0 || time.Since(all[len(all)-1].Began) < moment {
+		if len(l.proxy.Requests(storeproxy.Ops(last), storeproxy.Key("/"+l.topic+"-"))) == 0 || time.Since(all[len(all)-1].Began) < moment {
 			return fmt.Errorf("it has made %d requests", len(all))
 		}
 		return nil
