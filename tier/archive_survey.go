@@ -1,6 +1,7 @@
 package tier
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -45,6 +46,7 @@ type ArchivedLog struct {
 
 	dir      string
 	manifest *manifest.Manifest // never nil
+	frontier manifest.Frontier  // empty if it is large
 }
 
 // CutTransaction is a transaction that has records in the bucket, but not its marker.
@@ -95,6 +97,9 @@ func (r *ArchiveReader) Log(ctx context.Context, id ID) (ArchivedLog, error) {
 	return l, nil
 }
 
+// smallSnapshot is the most bytes of producers' state that a restore copies into a manifest.
+const smallSnapshot = 4 << 10
+
 func (l *ArchivedLog) takeFrontier(f manifest.Frontier) error {
 	if len(f.Producers) == 0 {
 		return nil
@@ -102,6 +107,10 @@ func (l *ArchivedLog) takeFrontier(f manifest.Frontier) error {
 	state, err := producer.Restore(f.Producers)
 	if err != nil {
 		return err
+	}
+	if len(f.Producers) <= smallSnapshot {
+		// Its bytes would keep the whole index of the segment in memory.
+		l.frontier = manifest.Frontier{Producers: bytes.Clone(f.Producers), Aborts: slices.Clone(f.Aborts)}
 	}
 	for _, p := range state.Describe() {
 		l.HighestProducer = max(l.HighestProducer, p.ID)

@@ -49,7 +49,7 @@ func (h Heir) Inherit(ctx context.Context, logs []ArchivedLog, epoch int32) ([]P
 	group.SetLimit(surveyedAtOnce)
 	for i, l := range logs {
 		group.Go(func() error {
-			m, err := h.bucket.Inherit(ctx, l.dir, l.manifest, l.Start, epoch)
+			m, err := h.bucket.Inherit(ctx, l.dir, l.manifest, l.frontier, l.Start, epoch)
 			if err != nil {
 				return fmt.Errorf("cannot store a manifest of partition %s: %w", l.ID, err)
 			}

@@ -112,6 +112,24 @@ func TestAnInheritedManifestKeepsAHigherLogStart(t *testing.T) {
 	}
 }
 
+func TestANewReplicaOfARestoredLogNeedsOnlyItsManifest(t *testing.T) {
+	simulate(t, tiered, func(t *testing.T, r *rig) {
+		r.fill(9)
+		r.makeCold()
+		pointer := r.inherit(0)
+		r.locked(func() { r.fault = failing("get", ".meta", errors.New("no index is needed yet")) })
+		r.startRestored(0, pointer)
+		equal(t, "the replica's end", r.log.view().end, pointer.End)
+		m := r.log.view().manifest // The sweep has made a commit by now.
+		equal(t, "the next manifest's sequence and bytes of snapshot", fmt.Sprint(m.Sequence, len(m.Producers)), "2 0")
+
+		r.locked(func() { r.fault = nil })
+		r.fill(3)
+		r.makeCold()
+		r.verify()
+	})
+}
+
 func TestAtMostOneOfTwoRestoresGetsAGeneration(t *testing.T) {
 	for lag := time.Duration(0); lag < 20*latency; lag += latency / 2 {
 		synctest.Test(t, func(t *testing.T) {

@@ -110,7 +110,7 @@ func (p *porter) load() error {
 		m = new(manifest.Manifest)
 	} else if m == nil || m.Name != v.Pointer.Manifest {
 		var err error
-		if m, err = bucket.Manifest(p.ctx, p.objects, v.Pointer.Manifest); err != nil {
+		if m, err = bucket.RecentManifest(p.ctx, p.objects, v.Pointer.Manifest); err != nil {
 			p.reissue(&v, err)
 			return p.explain(err)
 		}

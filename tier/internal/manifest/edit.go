@@ -39,7 +39,9 @@ func (m *Manifest) Edit(epoch int32) *Edit {
 	next := *m
 	next.Sequence++
 	next.Name, next.Previous, next.Added = manifestName(epoch, next.Sequence), m.Name, nil
-	next.Entries = slices.Clone(m.Entries)
+	if next.Entries = slices.Clone(m.Entries); len(m.Entries) > 0 {
+		next.Frontier = Frontier{}
+	}
 
 	e := &Edit{Next: &next, epoch: epoch}
 	if m.Name != "" {

@@ -42,7 +42,8 @@ type Manifest struct {
 	// Merged is exclusive: below it there is nothing left to merge.
 	Merged     int64      `json:"merged,omitempty"`
 	Compaction Compaction `json:"compaction,omitzero"`
-	// Frontier is kept here only while there is no last segment to keep it.
+	// Frontier is kept here while there is no last segment to keep it. The manifest that a
+	// restore writes may have a copy of the last segment's, which no successor keeps.
 	Frontier
 }
 

@@ -60,6 +60,7 @@ type Bucket struct {
 
 	checking *semaphore.Weighted // held through a check
 	found    map[string]bool     // guarded by checking; the manifests that an unfinished verification has seen
+	stash    stash
 	mu       sync.Mutex
 	verdict  verdict
 	// legible holds the keys of the descriptions that are known not to be in a later format.

@@ -146,7 +146,12 @@ func (b *Bucket) findManifests(ctx context.Context) error {
 		faults := make([]error, len(batch))
 		var gets sync.WaitGroup
 		for i, key := range batch {
-			gets.Go(func() { _, faults[i] = b.get(ctx, key) })
+			gets.Go(func() {
+				var data []byte
+				if data, faults[i] = b.get(ctx, key); faults[i] == nil {
+					b.stash.put(key, data)
+				}
+			})
 		}
 		gets.Wait()
 		for i, key := range batch {

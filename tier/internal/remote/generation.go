@@ -114,8 +114,9 @@ func (b *Bucket) Confirm(ctx context.Context) error {
 // Inherit stores a copy of m, without what lies below start, as a partition's first manifest
 // of this generation. It outranks whatever an earlier generation has yet to write.
 //
-// Its sequence is 1, so that no copy by an earlier attempt looks like a later commit.
-func (b *Bucket) Inherit(ctx context.Context, dir string, m *manifest.Manifest, start int64, epoch int32) (*manifest.Manifest, error) {
+// Its sequence is 1, so that no copy by an earlier attempt looks like a later commit. It
+// carries known, which is m's frontier or empty, and so spares every new replica a download.
+func (b *Bucket) Inherit(ctx context.Context, dir string, m *manifest.Manifest, known manifest.Frontier, start int64, epoch int32) (*manifest.Manifest, error) {
 	unnumbered := *m
 	unnumbered.Name, unnumbered.Sequence = "", 0
 	edit := unnumbered.Edit(epoch)
@@ -130,6 +131,9 @@ func (b *Bucket) Inherit(ctx context.Context, dir string, m *manifest.Manifest, 
 				return nil, err
 			}
 		}
+	}
+	if len(edit.Next.Entries) > 0 {
+		edit.Next.Frontier = known
 	}
 	return edit.Next, b.put(ctx, dir+edit.Next.Name, edit.Next.Encode(), store.Vital)
 }

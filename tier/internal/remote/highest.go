@@ -120,7 +120,7 @@ func (b *Bucket) choose(ctx context.Context, dir string, listed []rankedManifest
 		h.Manifest, h.Damage, h.Skipped = legible, errors.Join(h.Damage, errors.Join(h.Skipped...)), nil
 	}
 	if h.Manifest != nil {
-		if h.Frontier, err = b.Frontier(ctx, dir, h.Manifest); Lost(err) {
+		if h.Frontier, err = b.lastFrontier(ctx, dir, h.Manifest); Lost(err) {
 			h.Damage, err = cmp.Or(h.Damage, err), nil
 		}
 	}

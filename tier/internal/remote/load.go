@@ -20,6 +20,18 @@ func (b *Bucket) Manifest(ctx context.Context, dir, name string) (*manifest.Mani
 	if err != nil {
 		return nil, err
 	}
+	return decodeManifest(dir, name, data)
+}
+
+// RecentManifest is Manifest, unless a check has just read it.
+func (b *Bucket) RecentManifest(ctx context.Context, dir, name string) (*manifest.Manifest, error) {
+	if data, ok := b.stash.take(dir + name); ok {
+		return decodeManifest(dir, name, data)
+	}
+	return b.Manifest(ctx, dir, name)
+}
+
+func decodeManifest(dir, name string, data []byte) (*manifest.Manifest, error) {
 	m, err := manifest.Decode(dir+name, data)
 	if err == nil && m.Name != name {
 		return nil, &segment.CorruptError{Name: dir + name, Err: fmt.Errorf("it calls itself %s", m.Name)}
@@ -29,6 +41,14 @@ func (b *Bucket) Manifest(ctx context.Context, dir, name string) (*manifest.Mani
 
 // Frontier returns the state at m's end.
 func (b *Bucket) Frontier(ctx context.Context, dir string, m *manifest.Manifest) (manifest.Frontier, error) {
+	if len(m.Producers) > 0 {
+		return m.Frontier, checkSnapshot(dir+m.Name, m.Producers)
+	}
+	return b.lastFrontier(ctx, dir, m)
+}
+
+// lastFrontier asks m's last segment even if m has a copy, and so shows whether that is lost.
+func (b *Bucket) lastFrontier(ctx context.Context, dir string, m *manifest.Manifest) (manifest.Frontier, error) {
 	if len(m.Entries) == 0 {
 		return m.Frontier, checkSnapshot(dir+m.Name, m.Producers)
 	}

@@ -18,7 +18,7 @@ func (w *Writer) Reissue(ctx context.Context) error {
 		err = ErrWrongBucket
 	}
 	if err == nil {
-		_, err = w.bucket.Frontier(ctx, w.dir, w.current)
+		_, err = w.bucket.lastFrontier(ctx, w.dir, w.current)
 	}
 	if err != nil {
 		return err
