@@ -130,6 +130,20 @@ func TestANewReplicaOfARestoredLogNeedsOnlyItsManifest(t *testing.T) {
 	})
 }
 
+func TestASecondRestoreKeepsTheSnapshotThatTheFirstCopied(t *testing.T) {
+	simulate(t, tiered, func(t *testing.T, r *rig) {
+		r.fill(9)
+		r.makeCold()
+		r.inherit(0)
+		r.kill()
+		for _, key := range r.keys(".meta") {
+			r.locked(func() { delete(r.objects, key) })
+		}
+		l := r.archived()
+		equal(t, "damage, and a snapshot", fmt.Sprint(l.Damage != nil, len(l.frontier.Producers) > 0), "true true")
+	})
+}
+
 func TestAtMostOneOfTwoRestoresGetsAGeneration(t *testing.T) {
 	for lag := time.Duration(0); lag < 20*latency; lag += latency / 2 {
 		synctest.Test(t, func(t *testing.T) {

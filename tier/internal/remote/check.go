@@ -47,6 +47,7 @@ func (b *Bucket) Check(ctx context.Context) error { return b.check(ctx, time.Now
 
 // doubt makes the next check a full one.
 func (b *Bucket) doubt() {
+	b.stash.empty()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.verdict.verified = false
@@ -64,6 +65,9 @@ func (b *Bucket) check(ctx context.Context, since time.Time) error {
 		}
 		began := time.Now()
 		verified, err := b.examine(ctx, last.verified)
+		if err != nil {
+			b.stash.empty() // The next check may find another bucket in this one's place.
+		}
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}

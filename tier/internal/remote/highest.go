@@ -121,7 +121,7 @@ func (b *Bucket) choose(ctx context.Context, dir string, listed []rankedManifest
 	}
 	if h.Manifest != nil {
 		if h.Frontier, err = b.lastFrontier(ctx, dir, h.Manifest); Lost(err) {
-			h.Damage, err = cmp.Or(h.Damage, err), nil
+			h.Frontier, h.Damage, err = h.Manifest.Frontier, cmp.Or(h.Damage, err), nil
 		}
 	}
 	return h, read, err

@@ -14,7 +14,7 @@ const (
 // and would read them again. Objects never change, so it is never wrong about what one says.
 type stash struct {
 	mu    sync.Mutex
-	data  map[string][]byte // by key; nil unless a timer will empty it
+	data  map[string][]byte // by key; a timer will empty it
 	bytes int               // put in since it was made
 }
 
