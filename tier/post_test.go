@@ -97,6 +97,12 @@ func (p *post) adopt(r *rig) {
 			if p.holding() && p.hold(log.ctx, &letter{from: from, op: name}) != nil {
 				return time.Time{}
 			}
+			// A merge that waited for the cold task would then race with the rest of that run.
+			for t == &log.mergeTask && p.holding() && awaitCatchingUp(log) {
+				if p.holding() && p.hold(log.ctx, &letter{from: from, op: name}) != nil {
+					return time.Time{}
+				}
+			}
 			t.mu.Lock()
 			t.kicked = false // This run begins after them all.
 			t.mu.Unlock()
@@ -104,6 +110,18 @@ func (p *post) adopt(r *rig) {
 		}
 	}
 	synctest.Wait()
+}
+
+// awaitCatchingUp waits for what a rewrite would before it begins, and reports whether it had to.
+func awaitCatchingUp(l *Log) (waited bool) {
+	v := l.view()
+	err := l.await(l.ctx, func() (bool, error) {
+		ready := l.rewrites.desk != nil && l.rewrites.epoch == l.state.Epoch && l.manifest != nil && l.manifest.Sequence >= v.Pointer.Sequence
+		over := ready || l.term != v.term || !v.Leader || v.Pointer.Sequence == 0
+		waited = waited || !over
+		return over, nil
+	})
+	return waited && err == nil
 }
 
 func (p *post) call(ctx context.Context, from *link, op, key string, effect func() error) error {
